@@ -1,0 +1,96 @@
+"""What a trial asks of a source of data. A simulated scenario and a user's table both meet it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a method is told before it sees a sample.
+
+    `family` is the model, `n` and `d` the rows and columns of the sample, and `classes` every possible
+    label (None in a regression). `law` is the simulated law, with its B and R; a table has none.
+    """
+
+    family: Any
+    n: int
+    d: int
+    classes: Any = None
+    law: Any = None
+
+    @property
+    def model(self) -> str:
+        """The family's name: gaussian, logistic or softmax."""
+        return type(self.family).__name__.lower()
+
+
+class HeldOut(NamedTuple):
+    """A table trial's result on each held-out row, as four arrays of one length.
+
+    `row` numbers the rows of the whole table and `loss` is −log f(y|x). `stated` and `observed` are the
+    two sides of a calibration plot.
+    """
+
+    row: np.ndarray
+    loss: np.ndarray
+    stated: np.ndarray
+    observed: np.ndarray
+
+
+class Score(NamedTuple):
+    """The risks of one fit, in nats. What a source cannot know is NaN."""
+
+    log_loss: float
+    excess_risk: float = math.nan
+    kl_to_truth: float = math.nan
+    mc_excess: float = math.nan
+    heldout: HeldOut | None = None
+
+
+class Replicate(Protocol):
+    """One training sample, ready to fit, with the means to score it. Every method gets the same one."""
+
+    @property
+    def X(self) -> np.ndarray: ...
+
+    @property
+    def y(self) -> np.ndarray: ...
+
+    def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """`count` rows and one response for each, on which prediction is timed."""
+
+    def score(self, estimator: Any) -> Score:
+        """The risks of a fitted estimator, which has `predict_dist`. This is off the clock."""
+
+
+@runtime_checkable
+class Source(Protocol):
+    """Where replicates come from. It is pickled, and each worker unpickles it once."""
+
+    @property
+    def kind(self) -> str:
+        """Either "simulation" or "table"."""
+
+    @property
+    def name(self) -> str:
+        """The name from which the seeds of its replicates are derived."""
+
+    @property
+    def identity(self) -> Mapping[str, Any]:
+        """All that determines its replicates. Stored trials are reused only while this is unchanged."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences for the reader of the results."""
+
+    def setting(self, n: int) -> Setting:
+        """What methods are told at this size. Raises InputError if the size is impossible."""
+
+    def draw(self, n: int, rng: np.random.Generator) -> Replicate:
+        """A replicate of n training rows. Preprocessing is learnt here, once for all methods."""
