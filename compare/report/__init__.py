@@ -1,0 +1,1 @@
+"""The report of a run: one offline page, with its figures and tables as files."""

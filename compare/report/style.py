@@ -1,0 +1,178 @@
+"""How every figure looks: colours and markers, users' text, and saving.
+
+Figures are made without pyplot, and our settings hold only while one is being built or drawn:
+
+    @style.styled
+    def plot(...):
+        figure = style.figure(5.5, 3.2)
+        figure.subplots().plot(x, y, color=style.look("smp").colour, label=style.text(name))
+        return figure
+"""
+
+import functools
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import cycle
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib as mpl
+import pandas as pd
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from compare.report.tables import cell
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+DPI = 200
+INK, MUTED, FAINT = "#222222", "#6b6b6b", "#d4d4d4"
+# Okabe and Ito's colour-blind-safe palette, less its yellow, and then colours of Tol's.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
+    *("#332288", "#882255", "#117733", "#999933", "#44AA99", "#AA4499", "#997700", "#888888", "#CC6677"),
+)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">", "p", "h", "d", "*", "H", "8")
+
+
+@dataclass(frozen=True)
+class Look:
+    """A method's colour, and the marker that tells it apart where colour does not."""
+
+    colour: str
+    marker: str
+
+
+_BUILT_IN = {
+    "smp": Look("#0072B2", "o"),
+    "mixture": Look("#D55E00", "s"),
+    "ridge": Look("#009E73", "^"),
+    "posterior": Look("#CC79A7", "D"),
+    "mle": Look("#000000", "v"),
+    "mle-ball": Look("#888888", "<"),
+    "smp-auto": Look("#332288", "h"),
+    "smp-calibrated": Look("#56B4E9", "p"),
+    "mixture-auto": Look("#E69F00", "d"),
+    "ridge-auto": Look("#117733", ">"),
+    "mixture-full": Look("#882255", "P"),
+    "mixture-exact": Look("#997700", "X"),
+    "mixture-averaged": Look("#CC6677", "*"),
+    "laplace": Look("#AA4499", "H"),
+    "firth": Look("#44AA99", "P"),
+    "aioli": Look("#999933", "X"),
+}
+
+_SETTINGS: dict[Any, Any] = {
+    "font.family": "DejaVu Sans",
+    "font.size": 8.5,
+    "text.usetex": False,
+    "text.parse_math": True,
+    "text.color": INK,
+    "figure.facecolor": "white",
+    "figure.dpi": 110,
+    "figure.titlesize": 9.5,
+    "axes.facecolor": "white",
+    "axes.edgecolor": MUTED,
+    "axes.labelcolor": INK,
+    "axes.linewidth": 0.6,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.labelsize": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "grid.color": "#ececec",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "pdf.fonttype": 42,  # Many publishers refuse Type 3 fonts.
+    "savefig.dpi": DPI,
+    "savefig.bbox": "standard",
+    **{
+        f"{axis}tick.{name}": value
+        for axis in "xy"
+        for name, value in {"labelsize": 8, "color": MUTED, "labelcolor": INK, "major.width": 0.6}.items()
+    },
+}
+
+
+def styled(function: Callable[P, T]) -> Callable[P, T]:
+    """Run `function` under our Matplotlib settings, and leave the user's as they were."""
+
+    @functools.wraps(function)
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
+        with mpl.rc_context(_SETTINGS):
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+class PaperFigure(Figure):
+    """A figure that keeps our settings whenever it is drawn, and that a notebook shows without pyplot."""
+
+    draw = styled(Figure.draw)
+    savefig = styled(Figure.savefig)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return png(self), {"width": round(self.get_figwidth() * self.dpi)}
+
+
+@styled
+def figure(width: float = 5.5, height: float = 3.2, layout: str = "constrained") -> Figure:
+    """Return an empty figure, sized in inches. Fill it inside a function marked `styled`."""
+    return PaperFigure(figsize=(width, height), layout=layout)
+
+
+def text(label: object) -> str:
+    """Return a user's label in a form that Matplotlib prints as it is, on one line, never as maths."""
+    return cell(str(label)).replace("$", r"\$")
+
+
+def look(method: str) -> Look:
+    """Return the look of a built-in method."""
+    return _BUILT_IN[method]
+
+
+def looks(summary: pd.DataFrame) -> dict[str, Look]:
+    """Return a different look for each method label of a study's summary.
+
+    A built-in method has the same look in every study. Its further appearances, and users' own
+    methods, take the colours left over. The values of a sweep share a colour and differ by marker.
+    """
+    labels = summary.drop_duplicates("method")
+    names = dict(zip(labels["method_group"], labels["method_name"], strict=True))
+    groups: dict[str, Look] = {}
+    for group in sorted(names, key=lambda group: group != names[group]):
+        if names[group] in _BUILT_IN and look(names[group]) not in groups.values():
+            groups[group] = look(names[group])
+    taken = {chosen.colour for chosen in groups.values()}
+    spare = zip(cycle(sorted(COLOURS, key=taken.__contains__)), cycle(MARKERS[3:] + MARKERS[:3]))
+    chosen: dict[str, Look] = {}
+    for label, group in zip(labels["method"], labels["method_group"], strict=True):
+        if group not in groups:
+            groups[group] = Look(*next(spare))
+        variants = [groups[group], *(replace(groups[group], marker=marker) for marker in MARKERS)]
+        chosen[label] = next((v for v in variants if v not in chosen.values()), groups[group])
+    return chosen
+
+
+def png(drawing: Figure) -> bytes:
+    """Return the figure as PNG."""
+    buffer = io.BytesIO()
+    drawing.savefig(buffer, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()
+
+
+def save(drawing: Figure, stem: Path) -> bytes:
+    """Write `stem`.png and `stem`.pdf, laying the figure out only once, and return the PNG."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    image = png(drawing)
+    stem.with_name(f"{stem.name}.png").write_bytes(image)
+    drawing.set_layout_engine("none")
+    drawing.savefig(stem.with_name(f"{stem.name}.pdf"), metadata={"CreationDate": None})
+    return image

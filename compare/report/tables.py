@@ -1,0 +1,165 @@
+"""Frames as terminal text, CSV, Markdown and LaTeX, in which users' text stays text."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from compare.report import views
+from compare.report.numbers import number
+from compare.report.ranking import standings
+from condmodel.errors import InputError
+
+if TYPE_CHECKING:
+    from compare.results import Results
+
+FORMATS = ("table", "csv", "markdown", "latex")
+_SUFFIXES = {"csv": "csv", "markdown": "md", "latex": "tex"}
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_QUANTITY = re.compile(r"[+−-]?[\d∞]")
+_MARKDOWN = re.compile(r"[\\`*|\[\]$~]|(?<![^\W_])_|_(?![^\W_])")
+_GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi"
+_LATEX = str.maketrans(
+    {sign: "\\" + sign for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*`"}  # Else they join the \\ of the row above, or form a ligature.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
+    | {"−": "$-$", "²": "$^2$", "³": "$^3$", "‖": r"$\|$", "√": r"$\surd$"}
+    | {
+        sign: f"$\\{name}$"
+        for signs, names in (
+            ("αβγδεζηθικλμνξ", _GREEK),
+            ("πρστυφχψωµ", "pi rho sigma tau upsilon varphi chi psi omega mu"),
+            ("ΓΔΘΛΞΠΣΦΨΩ", "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"),
+            ("±×∞≤≥≈≠ℓ→∈", "pm times infty leq geq approx neq ell to in"),
+        )
+        for sign, name in zip(signs, names.split(), strict=True)
+    }
+)
+
+
+def cell(value: Any) -> str:
+    """Return one value as a line of plain text. Numbers are rounded, and a missing value is empty."""
+    if isinstance(value, str):
+        return _CONTROL.sub(" ", value)
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}".replace("-", "−")
+    if isinstance(value, float | np.floating):
+        return number(float(value), 4)
+    return cell(str(value))
+
+
+def cells(frame: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
+    """Return the header and rows as text, and which columns hold quantities and so align to the right."""
+    columns = [[cell(value) for value in column.tolist()] for _, column in frame.items()]
+    right = [2 * sum(map(bool, map(_QUANTITY.match, texts))) > sum(map(bool, texts)) for texts in columns]
+    return [cell(str(name)) for name in frame.columns], list(map(list, zip(*columns, strict=True))), right
+
+
+def render(frame: pd.DataFrame, format: str = "table", strong: np.ndarray | None = None) -> str:
+    """Return `frame`, less its index, as "table", "csv", "markdown" or "latex", ending in a newline.
+
+    CSV keeps every digit. The others round, and set in bold the cells that the mask `strong` marks.
+    LaTeX is a `tabular` that needs the booktabs package.
+    """
+    if format not in FORMATS:
+        raise InputError(f"Unknown table format {format!r}. Choose one of: {', '.join(FORMATS)}.")
+    if format == "csv":
+        return _csv(frame)
+    header, rows, right = cells(frame)
+    if format == "table":
+        return _aligned(header, rows, right)
+    escape, bold = (_markdown, "**{}**") if format == "markdown" else (_latex, r"\textbf{{\boldmath {}}}")
+    header, rows = list(map(escape, header)), [list(map(escape, row)) for row in rows]
+    for i, j in [] if strong is None else np.argwhere(strong):
+        rows[i][j] = bold.format(rows[i][j])
+    if format == "markdown":
+        rule = ["---:" if flag else ":---" for flag in right]
+        return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+    head, *body = (" & ".join(row) + r" \\" for row in [header, *rows])
+    begin = rf"\begin{{tabular}}{{{''.join('r' if flag else 'l' for flag in right)}}}"
+    return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def save(
+    frame: pd.DataFrame, stem: Path, shown: pd.DataFrame | None = None, strong: np.ndarray | None = None
+) -> None:
+    """Write `frame` to `stem`.csv, and its form for reading, `shown`, to `stem`.md and `stem`.tex."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    for format, suffix in _SUFFIXES.items():
+        text = render(frame if format == "csv" or shown is None else shown, format, strong)
+        stem.with_name(f"{stem.name}.{suffix}").write_text(text, encoding="utf-8")
+
+
+def summary_text(results: Results, format: str = "table") -> str:
+    """Return the summary of a run: every column as CSV, and the main ones, rounded, in other formats."""
+    if format == "csv":
+        return render(results.summary(), format)
+    ranked = standings(results)
+    if format != "table":
+        return render(views.summary(ranked), format)
+    if ranked.empty:
+        return "No trial has finished yet.\n"
+    blocks = [
+        f"{cell(views.heading(rows))}\n{render(views.summary(rows).drop(columns='scenario'))}"
+        for _, rows in ranked.groupby("scenario", sort=False)
+    ]
+    return "\n".join([*blocks, *views.key(ranked)]) + "\n"
+
+
+def _csv(frame: pd.DataFrame) -> str:
+    safe = frame.set_axis(range(frame.shape[1]), axis="columns")
+    for position in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
+        safe[position] = safe[position].astype(object).map(_csv_cell)
+    return safe.to_csv(index=False, header=list(map(_csv_cell, frame.columns)), lineterminator="\n")
+
+
+def _csv_cell(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False) if value else ""
+    if not isinstance(value, str):
+        return value
+    text = re.sub(r"\r\n?", "\n", value)
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _PLAIN_NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
+
+
+def _markdown(text: str) -> str:
+    entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _MARKDOWN.sub(r"\\\g<0>", entities)
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", unicodedata.normalize("NFC", text).translate(_LATEX))
+
+
+def _width(text: str) -> int:
+    """Return how many terminal columns `text` fills."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
+def _aligned(header: list[str], rows: list[list[str]], right: list[bool]) -> str:
+    widths = [max(map(_width, column)) for column in zip(header, *rows, strict=True)]
+    lines = []
+    for row in [header, ["-" * width for width in widths], *rows]:
+        gaps = [" " * (width - _width(text)) for text, width in zip(row, widths, strict=True)]
+        padded = [
+            gap + text if flag else text + gap for text, gap, flag in zip(row, gaps, right, strict=True)
+        ]
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join([*lines, ""])

@@ -1,0 +1,99 @@
+"""The summary arranged for reading: few columns, rounded, with a mean that does not exist said in words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compare.report.numbers import duration, estimate, listed, number
+from compare.report.ranking import LEVEL
+
+_NO_MEAN = {"infinite": "∞", "undefined": "undefined", "failures": "no mean"}
+
+
+def risk_text(row: Any) -> str:
+    """Return the mean risk of one row of the standings, or what stands in its place."""
+    if row.mean_status in _NO_MEAN:
+        return f"{_NO_MEAN[row.mean_status]} (median {number(row.median)})"
+    if row.mean_status == "no-variance":
+        return f"{number(row.risk)} (no variance)"
+    return estimate(row.risk, row.risk_se)
+
+
+def heading(rows: pd.DataFrame) -> str:
+    """Return a scenario's label and what kind of problem it is."""
+    first = rows.iloc[0]
+    facts = ["Gaussian model" if first["model"] == "gaussian" else f"{first['model']} model"]
+    if first["measure"] == "excess risk":
+        facts.append("well specified" if first["well_specified"] else "misspecified")
+    if rows["d"].nunique() == 1:
+        facts.append(f"d = {int(rows['d'].max()):,}")
+    return f"{first['scenario']} ({', '.join(facts)})"
+
+
+def summary(ranked: pd.DataFrame) -> pd.DataFrame:
+    """Return the main columns of the standings as text, each setting's best method first."""
+    if ranked.empty:
+        return pd.DataFrame(columns=["scenario", "n", "method"])
+    ordered = ranked.assign(place=pd.factorize(ranked["scenario"])[0])
+    ordered = ordered.sort_values(["place", "n", "apart", "risk", "median"])
+    rows = list(ordered.itertuples())
+    columns = {
+        "scenario": [row.scenario for row in rows],
+        "n": [row.n for row in rows],
+        "method": [row.method for row in rows],
+        rows[0].measure: [risk_text(row) for row in rows],
+        "paired gap": [_gap(row) for row in rows],
+        "KL to truth": [number(row.kl_to_truth) if np.isfinite(row.risk) else "" for row in rows],
+        "bound": [number(row.bound) for row in rows],
+        "cost": [duration(row.cost_seconds) for row in rows],
+        "notes": [_notes(row) for row in rows],
+    }
+    return pd.DataFrame({name: values for name, values in columns.items() if any(values)})
+
+
+def risk_grid(rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return one scenario's risks with a row per method and a column per n, and the mask of its leaders."""
+    rows = rows.sort_values("apart", kind="stable")
+    rows = rows.assign(
+        label=rows["method"].astype(str) + np.where(rows["apart"], " (learns σ)", ""),
+        text=[risk_text(row) for row in rows.itertuples()],
+    )
+    wide = rows.pivot(index="label", columns="n", values=["text", "verdict"]).loc[rows["label"].unique()]
+    grid = wide["text"].rename(columns=lambda n: f"n = {n:,}").reset_index(names="method")
+    return grid, np.insert(wide["verdict"].isin(["best", "tied"]).to_numpy(), 0, False, axis=1)
+
+
+def key(ranked: pd.DataFrame) -> list[str]:
+    """Return the lines that explain the columns of `summary`."""
+    lines = [
+        "Risks are in nats, ± one standard error; lower is better.",
+        "The paired gap is to the best method; ties are gaps that could be chance "
+        f"({LEVEL:.0%} over all pairs).",
+        f"Cost is one fit and {listed(f'{q:,.0f}' for q in ranked['queries'].dropna().unique()) or 'its'} "
+        "predictions, without compilation.",
+    ]
+    if ranked["apart"].any():
+        lines.append("Methods that learn σ are ranked apart: compare them with the rest by KL to the truth.")
+    if ranked["mc_flag"].any():
+        lines.append("MC error: Monte Carlo error adds more than one standard error to the risk.")
+    return lines
+
+
+def _gap(row: Any) -> str:
+    if row.verdict == "unranked":
+        return ""
+    if np.isnan(row.difference):
+        return "best" if row.verdict == "best" else "lowest, tied"
+    gap = ("+" if row.difference >= 0 else "") + estimate(row.difference, row.difference_se)
+    return f"{gap}, tied" if row.verdict == "tied" else gap
+
+
+def _notes(row: Any) -> str:
+    notes = {
+        "learns σ": row.apart,
+        f"{row.failed:,} of {row.replicates:,} failed": row.failed,
+        f"{row.flagged:,} unconverged": row.flagged,
+        "MC error": row.mc_flag,
+    }
+    return ", ".join(note for note, applies in notes.items() if applies)
