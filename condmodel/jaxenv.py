@@ -1,0 +1,109 @@
+"""How this project runs JAX: in float64, with compiled code kept on disk, and with a clock on compilation.
+
+Importing this module does not load JAX, and nothing here outlives a ``with`` block except the clock.
+"""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+CACHE_VARIABLE = "KLRISK_CACHE"
+_COMPILE = "/jax/core/compile/"
+_settings_lock = threading.RLock()
+
+
+class _Clock(threading.local):
+    """Time that this thread has spent tracing, lowering and compiling. Nested spans count once."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self.compilations = 0
+        self.depth = 0
+
+    def enter(self, event: str, value: float, **_: Any) -> None:
+        if event.startswith(_COMPILE):
+            self.depth += 1
+
+    def leave(self, event: str, duration_secs: float, **_: Any) -> None:
+        if event.startswith(_COMPILE):
+            self.depth = max(self.depth - 1, 0)
+            self.seconds += duration_secs * (self.depth == 0)
+            self.compilations += event.endswith("backend_compile_duration")
+
+
+_clock = _Clock()
+
+
+def compile_seconds() -> float:
+    """Cumulative seconds that this thread has spent compiling, or loading compiled code from disk."""
+    return _clock.seconds
+
+
+def compilations() -> int:
+    """How many programs this thread has compiled, or loaded from disk, since it first used `float64`."""
+    return _clock.compilations
+
+
+@cache
+def _start_clock() -> None:
+    from jax import monitoring
+
+    monitoring.register_scalar_listener(_clock.enter)
+    monitoring.register_event_duration_secs_listener(_clock.leave)
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """Run JAX in double precision in this thread. Convert results to NumPy before leaving the block."""
+    import jax
+
+    _start_clock()
+    with jax.enable_x64(True):
+        yield
+
+
+def cache_folder() -> Path | None:
+    """Where compiled code is kept: ``$KLRISK_CACHE``, or the user's cache folder. ``off`` gives None."""
+    setting = os.environ.get(CACHE_VARIABLE, "")
+    if setting.lower() == "off":
+        return None
+    return Path(setting).expanduser() if setting else user_cache_path("klrisk") / "jax"
+
+
+@contextmanager
+def disk_cache() -> Iterator[None]:
+    """Keep what is compiled inside the block on disk, unless the user has given JAX a cache of their own."""
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    with _settings_lock:
+        folder = cache_folder()
+        if folder is None or jax.config.jax_compilation_cache_dir or not _is_private(folder):
+            yield
+            return
+        threshold = jax.config.jax_persistent_cache_min_compile_time_secs
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        compilation_cache.reset_cache()
+        try:
+            yield
+        finally:
+            jax.config.update("jax_compilation_cache_dir", None)
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", threshold)
+            compilation_cache.reset_cache()
+
+
+def _is_private(folder: Path) -> bool:
+    """Make the folder, and say whether only this user can write to it: its files are run as code."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return False
+    status = folder.stat()
+    return os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
