@@ -1,0 +1,1 @@
+"""One module for each subcommand: its help as docstring, `configure(parser)` and `execute(args)`."""

@@ -1,0 +1,72 @@
+"""The map from a user's columns X to the design matrix Z on which the equations work."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import qr
+
+from condmodel.blocks import row_blocks
+
+
+@dataclass(frozen=True)
+class Design:
+    """Z = [intercept, (X − centre) × weight], the first column being absent if `intercept` is 0.
+
+    Penalties and priors are isotropic in Z, so a larger `intercept` is a wider prior on the intercept.
+
+    With more columns than rows, the scaled columns are replaced by their coordinates in `basis`, which
+    spans the training rows, and one last column: the norm of what is left. An isotropic penalty or prior
+    gives the same predictions from those, at the cost that the rows need.
+    """
+
+    centre: np.ndarray
+    weight: np.ndarray
+    intercept: float
+    constant: np.ndarray  # mask of the columns to which standardising could give no scale
+    basis: np.ndarray | None = None
+
+    @classmethod
+    def learn(cls, X: np.ndarray, fit_intercept: bool, standardize: bool, reduce: bool = True) -> "Design":
+        """Learn the map from training rows. Without an intercept, columns are scaled but not centred."""
+        rows, columns = X.shape
+        centre, spread = np.zeros(columns), np.ones(columns)
+        if standardize:
+            low, high = X.min(axis=0), X.max(axis=0)
+            if fit_intercept:
+                centre = np.where(low == high, low, X.mean(axis=0))
+            reach = np.maximum(high - centre, centre - low)
+            unit = np.where(reach > 0, reach, 1)  # squares in this unit neither overflow nor vanish
+            squares = sum((((X[block] - centre) / unit) ** 2).sum(axis=0) for block in row_blocks(*X.shape))
+            spread = unit * np.sqrt(squares / rows)
+        constant = spread == 0
+        design = cls(centre, 1 / np.where(constant, 1, spread), float(fit_intercept), constant)
+        if reduce and columns > 2 * rows:
+            scaled = (X - centre) * design.weight
+            return replace(design, basis=qr(scaled.T, mode="economic", check_finite=False)[0])
+        return design
+
+    def matrix(self, X: np.ndarray) -> np.ndarray:
+        """Z for these rows, as a new array."""
+        first = int(self.intercept > 0)
+        Z = np.empty((len(X), first + (X.shape[1] if self.basis is None else self.basis.shape[1] + 1)))
+        Z[:, :first] = self.intercept
+        for block in row_blocks(*X.shape, cells=2**15 if self.basis is None else 2**21):
+            scaled = X[block] - self.centre
+            scaled *= self.weight
+            if self.basis is None:
+                Z[block, first:] = scaled
+            else:
+                Z[block, first:-1] = inside = scaled @ self.basis
+                scaled -= inside @ self.basis.T
+                Z[block, -1] = np.linalg.norm(scaled, axis=1)
+        return Z
+
+    def coefficients(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """θ of shape (..., d, K) in the user's units: slopes (..., columns, K) and intercepts (..., K).
+
+        With a `basis`, the part of θ outside the span of the training rows is left out.
+        """
+        first = int(self.intercept > 0)
+        slopes = theta[..., first:, :] if self.basis is None else self.basis @ theta[..., first:-1, :]
+        slopes = slopes * self.weight[:, None]
+        return slopes, self.intercept * theta[..., 0, :] - self.centre @ slopes

@@ -1,0 +1,57 @@
+"""Least squares by QR, which keeps the digits that the normal equations lose, and the span of the rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+from scipy.linalg.lapack import dgeqrf
+
+from condmodel.blocks import row_blocks
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+def _upper(matrix: np.ndarray) -> np.ndarray:
+    return np.triu(dgeqrf(matrix)[0][: matrix.shape[1]])
+
+
+def triangle(Z: np.ndarray, y: np.ndarray, ridge: float = 0.0) -> np.ndarray:
+    """The (d+1, d+1) upper triangle [[R, b], [0, r]] of the QR factorisation of [[Z, y], [√ridge I, 0]].
+
+    So R'R = Z'Z + ridge·I, and ‖y − Zθ‖² + ridge‖θ‖² = ‖b − Rθ‖² + r². The diagonal is not negative.
+    """
+    d = Z.shape[1]
+    upper = np.diag(np.append(np.full(d, np.sqrt(ridge)), 0))
+    for block in row_blocks(len(Z), d + 1, cells=max(2**15, 4 * d * d)):
+        upper = _upper(np.vstack([np.column_stack([Z[block], y[block]]), upper]))
+    return upper * np.where(np.diag(upper) < 0, -1, 1)[:, None]
+
+
+@dataclass(frozen=True)
+class RowSpan:
+    """The span of a design's rows: those z with z[dependent] = z[kept] @ relation."""
+
+    kept: np.ndarray
+    dependent: np.ndarray
+    relation: np.ndarray
+    sizes: np.ndarray  # root mean square of each column
+
+    @classmethod
+    def of(cls, R: np.ndarray, rows: int) -> "RowSpan":
+        """From the design, or the R of its QR factorisation. The rank found ignores the columns' units."""
+        norms = np.linalg.norm(R, axis=0)
+        unit = np.where(norms > 0, norms, 1)
+        upper, order = qr(R / unit, mode="r", pivoting=True, check_finite=False)
+        noise = 32 * _EPSILON * np.sqrt(max(rows, len(norms)))
+        rank = min(rows, int(np.sum(np.abs(np.diag(upper)) > noise)))
+        kept, dependent = order[:rank], order[rank:]
+        relation = solve_triangular(upper[:rank, :rank], upper[:rank, rank:], check_finite=False)
+        return cls(kept, dependent, relation * norms[dependent] / unit[kept, None], norms / np.sqrt(rows))
+
+    def contains(self, Z: np.ndarray) -> np.ndarray:
+        """Whether each row lies in the span, up to rounding."""
+        if not len(self.dependent):
+            return np.ones(len(Z), dtype=bool)
+        gap = Z[:, self.dependent] - Z[:, self.kept] @ self.relation
+        length = np.linalg.norm(Z[:, self.kept] / self.sizes[self.kept], axis=1, keepdims=True)
+        return np.all(np.abs(gap) <= np.sqrt(_EPSILON) * length * self.sizes[self.dependent], axis=1)

@@ -1,0 +1,90 @@
+"""A mixture of normal laws for each query row, computed on demand and in blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize.elementwise import find_root
+from scipy.special import ndtr, ndtri
+
+from condmodel.blocks import map_blocks, row_blocks
+from condmodel.predictive import Seed, levels, per_row
+
+Scale = np.ndarray | float
+
+
+@dataclass(frozen=True)
+class NormalMixture:
+    """Σₘ weights[m] N(loc[row, m], scale[row, m]²), for each row of `Z`.
+
+    `components` takes some rows of Z to their `loc`, (rows, M), and a `scale` that broadcasts to it.
+    """
+
+    Z: np.ndarray
+    components: Callable[[np.ndarray], tuple[np.ndarray, Scale]]
+    weights: np.ndarray
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._map(lambda loc, scale, _: loc @ self.weights, np.zeros(len(self.Z)))
+
+    @property
+    def variance(self) -> np.ndarray:
+        def spread(loc: np.ndarray, scale: Scale, mean: np.ndarray) -> np.ndarray:
+            return ((loc - mean) ** 2 + scale**2) @ self.weights
+
+        return self._map(spread, self.mean)
+
+    def log_prob(self, y: ArrayLike) -> np.ndarray:
+        def log_density(loc: np.ndarray, scale: Scale, at: np.ndarray) -> np.ndarray:
+            terms = -0.5 * ((at - loc) / scale) ** 2 + np.log(self.weights / scale)
+            top = terms.max(axis=1)
+            return top + np.log(np.exp(terms - top[:, None]).sum(axis=1) / np.sqrt(2 * np.pi))
+
+        return self._map(log_density, per_row("y", y, len(self.Z)))
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        values = per_row("y", y, len(self.Z))
+        return self._map(lambda loc, scale, at: ndtr((at - loc) / scale) @ self.weights, values)
+
+    def icdf(self, q: ArrayLike) -> np.ndarray:
+        def quantile(loc: np.ndarray, scale: Scale, level: np.ndarray) -> np.ndarray:
+            scales = np.broadcast_to(scale, loc.shape)
+            inner = np.where((level > 0) & (level < 1), level, 0.5)
+            each = loc + scales * ndtri(inner)
+
+            def gap(at: np.ndarray, row: np.ndarray) -> np.ndarray:
+                return ndtr((at[:, None] - loc[row]) / scales[row]) @ self.weights - inner[row, 0]
+
+            bracket = (each - scales).min(axis=1), (each + scales).max(axis=1)
+            root = find_root(gap, bracket, args=(np.arange(len(loc)),), tolerances={"fatol": 1e-13}).x
+            return np.where(inner == level, root[:, None], ndtri(level))[:, 0]
+
+        return self._map(quantile, levels(q, len(self.Z)))
+
+    def sample(self, rng: Seed = None, sample_shape: tuple[int, ...] = ()) -> np.ndarray:
+        rng = np.random.default_rng(rng)
+        shape = (*sample_shape, len(self.Z))
+        chosen = rng.choice(len(self.weights), size=shape, p=self.weights)
+
+        def pick(values: np.ndarray, index: np.ndarray) -> np.ndarray:
+            return np.take_along_axis(values, index, axis=1)[:, 0]
+
+        locs = self._map(lambda loc, _, index: pick(loc, index), chosen)
+        scales = self._map(lambda loc, scale, index: pick(np.broadcast_to(scale, loc.shape), index), chosen)
+        return locs + scales * rng.standard_normal(shape)
+
+    def _map(
+        self, function: Callable[[np.ndarray, Scale, np.ndarray], np.ndarray], values: np.ndarray
+    ) -> np.ndarray:
+        """Call function(loc, scale, column of values) on each block of rows and each leading index."""
+        shape = values.shape
+        values = values.reshape(-1, len(self.Z))
+
+        def on_block(block: slice) -> np.ndarray:
+            loc, scale = self.components(self.Z[block])
+            return np.stack([function(loc, scale, value[block, None]) for value in values])
+
+        blocks = row_blocks(len(self.Z), len(self.weights), cells=2**15)
+        return np.concatenate(map_blocks(on_block, blocks), axis=1).reshape(shape)
