@@ -1,0 +1,44 @@
+"""The options shared by every command that reads a user's table."""
+
+import argparse
+from typing import Any
+
+_LISTS = {
+    "drop": ("COLUMN", "leave out these columns"),
+    "keep": ("COLUMN", "use these columns although they look like identifiers or copies of the target"),
+    "text": ("COLUMN", "read these columns as categories, exactly as written"),
+    "number": ("COLUMN", "read these columns as numbers"),
+    "missing": ("VALUE", "more marks for a missing value, such as -999"),
+}
+_VALUES: dict[str, dict[str, Any]] = {
+    "separator": {"metavar": "CHARACTER", "help": "what stands between fields, such as ';' or tab"},
+    "decimal": {"metavar": "MARK", "help": "the decimal mark: . or ,"},
+    "dates": {"choices": ["dmy", "mdy"], "help": "whether 01/02/2024 starts with the day or the month"},
+    "encoding": {"metavar": "NAME", "help": "the text's encoding, such as cp1250"},
+    "header": {"metavar": "LINE", "type": int, "help": "the line that holds the column names"},
+    "sheet": {"metavar": "NAME", "help": "the workbook's sheet"},
+}
+
+
+def add_table_arguments(parser: argparse.ArgumentParser, family: bool = True) -> None:
+    """Add --target, and the options that overrule how a table is read."""
+    parser.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+    group = parser.add_argument_group("reading the table (rarely needed)")
+    if family:
+        group.add_argument(
+            "--family",
+            help="gaussian (or regression), logistic or softmax (or classification); default: by the target's values",
+        )
+    for name, (metavar, text) in _LISTS.items():
+        group.add_argument(f"--{name}", nargs="+", action="extend", default=[], metavar=metavar, help=text)
+    for name, settings in _VALUES.items():
+        group.add_argument(f"--{name}", **settings)
+
+
+def table_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords for `compare.tables.load` that the user gave, but the target."""
+    return {
+        name: value
+        for name in ("family", *_LISTS, *_VALUES)
+        if (value := getattr(args, name, None)) not in (None, [])
+    }

@@ -1,0 +1,235 @@
+"""A user's table made ready for modelling, with an account of what was done to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compare.tables import limits, roles
+from compare.tables.cells import Parsed, Style, parse_columns
+from compare.tables.files import Source, open_grid
+from compare.tables.layout import Grid
+from compare.tables.names import Names, distinct, quoted
+from compare.tables.options import Options
+from compare.tables.target import Target, read_target
+from condmodel.errors import InputError
+
+_KINDS = {"number": "Numbers", "date": "Dates, as days", "text": "Text, as categories"}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows that have a target, and the columns that may predict it.
+
+    Attributes:
+        name: The file's name without its extension.
+        target: The target column's name, as the file spells it.
+        features: Float columns (dates as days since 1970) and categorical ones. Missing cells are NaN.
+        y: The response, or each row's position in `classes`.
+        classes: The labels of the whole table, in order, or None for a regression.
+        lines: The line of the file that each row came from.
+        styles: How each column of `features` was written.
+        left_out: The reason for each column that is not used.
+        notes: The account of columns and rows, in sentences.
+    """
+
+    name: str
+    target: str
+    features: pd.DataFrame
+    y: np.ndarray
+    classes: tuple[str, ...] | None
+    lines: np.ndarray
+    styles: dict[str, Style]
+    left_out: dict[str, str]
+    notes: tuple[str, ...]
+
+    @property
+    def model(self) -> str:
+        return "gaussian" if self.classes is None else "logistic" if len(self.classes) == 2 else "softmax"
+
+    def account(self) -> str:
+        """What each column was taken for, which rows were left out, and why."""
+        return "\n".join(self.notes)
+
+    def matrix(self) -> pd.DataFrame:
+        """All rows as floats in the file's units, for a fit that holds nothing out.
+
+        A missing number becomes its column's median. A text column becomes a 0/1 column `name=level` for each
+        level but the first in alphabetical order, with missing as one more level.
+        """
+        names, columns = [], []
+        for name, values in self.features.items():
+            if self.styles[str(name)].kind == "text":
+                for level in sorted(values.cat.categories, key=str.casefold)[1:]:
+                    names.append(f"{name}={level}")
+                    columns.append(values == level)
+                if values.hasnans:
+                    names.append(f"{name} missing")
+                    columns.append(values.isna())
+            else:
+                names.append(str(name))
+                columns.append(values.fillna(values.median()) if values.hasnans else values)
+        return pd.DataFrame(np.array(columns, dtype=float).T, columns=distinct(names))
+
+
+def _asked_styles(names: Names, options: Options) -> dict[str, Style]:
+    text, number = names.find_all(options.text, "--text"), names.find_all(options.number, "--number")
+    if text & number:
+        raise InputError(f"--text and --number both name {quoted(sorted(text & number))}. Choose one.")
+    return dict.fromkeys(text, Style("text", "exact")) | dict.fromkeys(number, Style("number"))
+
+
+def read_table(source: Source, **options: Any) -> pd.DataFrame:
+    """Read every column as floats, dates (days since 1970) or categories. `options` are those of `Options`."""
+    settings = Options(**options)
+    grid = open_grid(source, settings)
+    names = Names(list(grid.columns))
+    dropped = names.find_all(settings.drop, "--drop")
+    wanted = [name for name in grid.columns if name not in dropped]
+    parsed = parse_columns(grid, wanted, settings, _asked_styles(names, settings))
+    return pd.DataFrame({name: column.values for name, column in parsed.items()})
+
+
+def load(
+    source: Source, target: str, drop: Sequence[str] = (), family: str | None = None, **options: Any
+) -> Table:
+    """Read a file or a data frame, and decide what each column is for.
+
+    `family` is "gaussian" (or "regression"), "logistic" or "softmax" (or "classification"), or None to go by the
+    target's values. `options` are those of `Options`.
+    """
+    settings = Options(drop=drop, **options)
+    grid = open_grid(source, settings, [str(target)])
+    names = Names(list(grid.columns))
+    target = names.find(str(target), "--target")
+    if f"{target} (2)" in grid.columns:
+        raise InputError(f"Two columns are called {target!r}. Rename one of them.")
+    dropped = names.find_all(settings.drop, "--drop")
+    if target in dropped:
+        raise InputError(f"{target!r} is the target, so --drop cannot name it.")
+    asked = _asked_styles(names, settings)
+    parsed = parse_columns(grid, [name for name in grid.columns if name not in dropped], settings, asked)
+    response = read_target(target, parsed[target], family, _marks_missing_as_na(grid, parsed, target))
+    remark = parsed.pop(target).remark
+    columns = {name: _rows(column, response.known) for name, column in parsed.items()}
+    kept = names.find_all(settings.keep, "--keep") | set(asked)
+    left_out = {name: "--drop" for name in grid.columns if name in dropped} | _unusable(
+        columns, response, kept
+    )
+    used = {name: column for name, column in columns.items() if name not in left_out}
+    if not used:
+        why = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
+        raise InputError(
+            f"No column is left to predict {target!r} from" + (f" ({why}). See --keep." if why else ".")
+        )
+    _check_levels(used, len(response.y))
+    name = "table" if isinstance(source, pd.DataFrame) else Path(source).stem
+    notes = [
+        _describe_target(target, response, remark),
+        *grid.notes,
+        *_describe_rows(grid, response),
+        *_describe_columns(used, left_out, response),
+    ]
+    features = pd.DataFrame({name: column.values for name, column in used.items()})
+    styles = {name: column.style for name, column in used.items()}
+    lines = grid.lines[response.known]
+    return Table(name, target, features, response.y, response.classes, lines, styles, left_out, tuple(notes))
+
+
+def _marks_missing_as_na(grid: Grid, parsed: dict[str, Parsed], target: str) -> bool:
+    if parsed[target].style.kind != "text":
+        return False
+    numeric = (grid.columns[name] for name, column in parsed.items() if column.style.kind != "text")
+    return any(
+        pa.types.is_large_string(cells.type) and pc.any(pc.equal(cells, "NA")).as_py() for cells in numeric
+    )
+
+
+def _rows(column: Parsed, keep: np.ndarray) -> Parsed:
+    if keep.all():
+        return column
+    values = column.values[keep]
+    values = values.remove_unused_categories() if isinstance(values, pd.Categorical) else values
+    return Parsed(values, column.style, column.remark)
+
+
+def _unusable(columns: dict[str, Parsed], response: Target, kept: set[str]) -> dict[str, str]:
+    reasons = {name: roles.uninformative(column) for name, column in columns.items()}
+    candidates = [name for name, reason in reasons.items() if reason is None]
+    for name in candidates:
+        # A lone column of numbers is the predictor that the user means, whatever it looks like.
+        lone = len(candidates) == 1 and columns[name].style.kind != "text"
+        if name not in kept and not lone:
+            reasons[name] = roles.suspect(name, columns[name], response.y, response.classes is not None)
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _check_levels(used: dict[str, Parsed], rows: int) -> None:
+    width = len(used)
+    for name, column in used.items():
+        if isinstance(column.values, pd.Categorical):
+            limits.check(
+                len(column.values.categories), "levels", f"Column {name!r}", "Merge them, or give --drop."
+            )
+            width += len(column.values.categories) - 1
+    limits.check_shape(rows, width, "With a column for each level of text, the table")
+
+
+def _describe_target(name: str, response: Target, remark: str) -> str:
+    if response.classes is None:
+        what = f"a number from {response.y.min():.6g} to {response.y.max():.6g}, so this is a regression"
+    else:
+        counts = [
+            f"{label!r} ({count:,})"
+            for label, count in zip(response.classes, np.bincount(response.y), strict=True)
+        ]
+        what = f"{len(counts)} classes, {', '.join(counts)}"
+    return f"Target {name!r}: {what}{'; ' + remark if remark else ''}."
+
+
+def _describe_rows(grid: Grid, response: Target) -> list[str]:
+    lost = grid.lines[~response.known]
+    if not len(lost):
+        return [f"Rows: all {len(response.y):,} are used."]
+    shown = ", ".join(map(str, lost[:8])) + (", …" if len(lost) > 8 else "")
+    return [
+        f"Rows: {len(response.y):,} are used. Left out, for lack of a target: {len(lost):,} ({grid.place} {shown})."
+    ]
+
+
+def _describe_column(name: str, column: Parsed) -> str:
+    missing = int(pd.isna(column.values).sum())
+    levels = f"{len(column.values.categories)} levels" if isinstance(column.values, pd.Categorical) else ""
+    details = ", ".join(filter(None, [levels, f"{missing:,} missing" if missing else "", column.remark]))
+    return f"{name!r} ({details})" if details else repr(name)
+
+
+def _describe_columns(
+    used: dict[str, Parsed], left_out: dict[str, str], response: Target, most: int = 100
+) -> list[str]:
+    notes = []
+    for kind, title in _KINDS.items():
+        names = [name for name, column in used.items() if column.style.kind == kind]
+        if names:
+            more = f" and {len(names) - most:,} more" if len(names) > most else ""
+            notes.append(
+                f"{title}: {', '.join(_describe_column(name, used[name]) for name in names[:most])}{more}."
+            )
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in left_out.items():
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
+        remedy = "" if reason in ("--drop", "empty", "constant") else " Overrule with --keep."
+        notes.append(f"Left out {quoted(names, most)}: {reason}.{remedy}")
+    has_classes = response.classes is not None
+    telling = [name for name, column in used.items() if roles.gives_away(column, response.y, has_classes)]
+    if telling:
+        notes.append(
+            f"Check {quoted(telling)}: it alone gives the target away. If that is a leak, give --drop."
+        )
+    return notes
