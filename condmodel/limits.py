@@ -6,6 +6,7 @@ MAX_ROWS = 20_000_000
 MAX_COLUMNS = 200_000
 MAX_CELLS = 1_000_000_000
 MAX_CLASSES = 100
+MAX_TRIALS = 10_000_000
 # The side of the Hessian: min(rows, columns) × (classes − 1).
 MAX_COEFFICIENTS = 10_000
 

@@ -34,6 +34,11 @@ class Problem:
     def prior_scale(self) -> float:
         return self.precision**-0.5 if self.precision else math.inf
 
+    @property
+    def noise_scale(self) -> float:
+        """σ of the Gaussian model; 1 for classes."""
+        return self.family.scale if isinstance(self.family, Gaussian) else 1.0
+
     def radius(self, x_bound: float | None) -> float:
         """R: `x_bound` if it is given, else the largest norm of a training row."""
         if x_bound is not None:
