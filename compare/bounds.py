@@ -1,0 +1,106 @@
+"""Upper bounds on the expected excess risk, and the cases in which that expectation is not a number.
+
+Equation numbers are those of Mourtada, "Apprentissage statistique, estimation de densité et prédiction
+linéaire". The penalty is λ‖θ‖² on the mean loss, and the prior is N(0, τ²I).
+"""
+
+import math
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from compare.scenarios.designs import Design
+from compare.scenarios.law import Law
+from compare.scenarios.responses import Regression
+from compare.theory.minimax import inverse_moments, minimax_kl_risk
+from condmodel.errors import InputError
+from condmodel.families import Family, Gaussian
+
+KINDS = ("mle", "ridge", "smp", "mixture", "aioli", "other")
+Status = Literal["finite", "infinite", "undefined", "no-variance"]
+
+
+def logistic_smp_bound(n: int, d: int, B: float, R: float) -> float:
+    """(35): for ‖X‖ ≤ R and λ = R²/(n+1), over the ball of radius B."""
+    return (3 * d + (B * R) ** 2) / n
+
+
+def ridge_smp_bound(n: int, d: int, B: float, R: float) -> float:
+    """Its counterpart for the Gaussian model with unit noise."""
+    return (1.25 * d + (B * R) ** 2) / (n + 1)
+
+
+@lru_cache(maxsize=1024)
+def leverage_bound(design: Design, n: int) -> float:
+    """(32), which is (28) for the Gaussian model: −E log(1 − h), or twice the minimax risk (30)."""
+    return 2 * minimax_kl_risk(design, n).value
+
+
+def mixture_regret_bound(family: Family, d: int, B: float, tau: float, squared_norms: float) -> float:
+    """How far the cumulative loss of the Bayes predictives can exceed that of any θ with ‖θ‖ ≤ B.
+
+    It holds for every sequence whose Σ‖xᵢ‖² is `squared_norms`, which may be an array of running sums:
+
+        B²/(2τ²) + (dK/2)·log(1 + c·τ²·Σ‖xᵢ‖²/d),
+
+    where θ has K columns, and cK bounds the trace of the loss's curvature, which is largest at zero.
+    """
+    outputs = family.outputs
+    c = np.trace(family.curvature(np.zeros(outputs))) / outputs
+    return B**2 / (2 * tau**2) + d * outputs / 2 * np.log1p(c * tau**2 * squared_norms / d)
+
+
+def aioli_regret_bound(rounds: int, d: int, B: float, R: float) -> float:
+    """The regret of AIOLI against the ball of radius B, for ‖x‖ ≤ R (Jézéquel, Gaillard and Rudi)."""
+    width = d * (1 + B * R)
+    return width * math.log1p(rounds * (B * R) ** 2 / (8 * width)) + 1
+
+
+def bound(kind: str, law: Law, n: int, lam: float | None = None, tau: float | None = None) -> float | None:
+    """The bound on a method's excess risk, or None where no theorem's assumptions hold.
+
+    The method must have no intercept, no scaling and the law's own noise scale. λ and τ must not have been
+    learnt from the sample, and AIOLI must have been given the law's B and R.
+    """
+    _check(kind)
+    binary = law.classes is not None and len(law.classes) == 2
+    if kind == "mixture" and tau and math.isfinite(tau):
+        return float(mixture_regret_bound(law.family, law.d, law.B, tau, (n + 1) * law.R**2) / (n + 1))
+    if kind == "aioli" and binary and law.bounded:
+        return aioli_regret_bound(n + 1, law.d, law.B, law.R) / (n + 1)
+    if kind != "smp" or lam is None or n < 1:
+        return None
+    gaussian = isinstance(law.family, Gaussian)
+    if lam == 0 and gaussian:
+        value = leverage_bound(law.design, n)
+        return value if math.isfinite(value) else None
+    # A larger λ than the theorem's is the theorem's for a larger R, which bounds ‖X‖ all the same.
+    R = math.sqrt(lam * (n + 1))
+    if law.bounded and R >= law.R * (1 - 1e-9) and (gaussian or binary):
+        return (ridge_smp_bound if gaussian else logistic_smp_bound)(n, law.d, law.B, R)
+    return None
+
+
+def mean_status(kind: str, law: Law, n: int, lam: float | None = None) -> Status:
+    """What theory says of the mean over samples of a method's risk, which no number of replicates can show.
+
+    "undefined": the estimator fails to exist with positive probability. "infinite": it exists, and the mean
+    is infinite. "no-variance": the mean is finite, and its standard error means nothing.
+    """
+    _check(kind)
+    plain = kind == "mle" or (kind == "ridge" and lam == 0)
+    if not isinstance(law.response, Regression):
+        return "undefined" if plain else "finite"
+    moments = inverse_moments(law.design, n)
+    if kind == "smp" and lam == 0 and moments == 0:
+        return "infinite"
+    if plain and moments <= 2:
+        return "undefined" if moments == 0 else "infinite" if moments <= 1 else "no-variance"
+    # The risk is quadratic in the training noise, except the mixture's, which its prior term caps.
+    return "no-variance" if law.response.noise.tail_index <= 4 and kind != "mixture" else "finite"
+
+
+def _check(kind: str) -> None:
+    if kind not in KINDS:
+        raise InputError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")

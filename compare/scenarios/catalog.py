@@ -1,0 +1,100 @@
+"""The built-in scenarios, with their parameters. Light to import, so that listing them is quick."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A recipe with its default parameters. A default of None stands for a parameter left unset."""
+
+    recipe: str
+    summary: str
+    defaults: dict[str, Any]
+
+    def variant(self, summary: str, **changes: Any) -> "Entry":
+        return Entry(self.recipe, summary, self.defaults | changes)
+
+
+# The parameters that each design reads.
+DESIGNS = {
+    "gaussian": (),
+    "correlated": ("rho",),
+    "sphere": (),
+    "rademacher": (),
+    "leverage": ("rare", "stretch"),
+    "student": ("design_df",),
+    "table": ("path", "drop", "digest"),
+}
+LINKS = ("logit", "probit", "cloglog", "cauchit", "step")
+
+_SHARED = {
+    "d": 5,
+    "ratio": None,
+    "norm": 1.0,
+    "ball": None,
+    "design": "gaussian",
+    "rho": 0.8,
+    "rare": 0.01,
+    "stretch": 10.0,
+    "design_df": 5.0,
+    "path": None,
+    "drop": None,
+    "digest": None,
+}
+_BOUNDED = _SHARED | {"design": "sphere", "norm": 2.0, "flip": 0.0}
+_LINEAR = Entry(
+    "linear",
+    "Linear mean and normal noise; well specified when noise_scale is 1",
+    _SHARED
+    | {
+        "noise_scale": 1.0,
+        "hetero": 0.0,
+        "df": None,
+        "outliers": 0.0,
+        "outlier_scale": 10.0,
+        "curvature": 0.0,
+    },
+)
+_LOGISTIC = Entry(
+    "logistic",
+    "The logistic model on a sphere, well specified; sweep norm to approach separation",
+    _BOUNDED | {"link": "logit", "curvature": 0.0},
+)
+_SOFTMAX = Entry("softmax", "The softmax model on a sphere, well specified", _BOUNDED | {"classes": 3})
+_GRUNWALD = Entry(
+    "grunwald",
+    "Grünwald and van Ommen's law: half of the rows are exactly (0, 0)",
+    {"d": 50, "coin": True, "rescale": False},
+)
+
+CATALOG = {
+    "linear": _LINEAR,
+    "linear-leverage": _LINEAR.variant("Well specified, with rare high-leverage rows", design="leverage"),
+    "linear-hetero": _LINEAR.variant(
+        "Noise that grows with leverage, on a design with rare large rows", design="leverage", hetero=1.0
+    ),
+    "linear-student": _LINEAR.variant("Student noise with df degrees of freedom", df=5.0),
+    "linear-outliers": _LINEAR.variant("A share of the noise is outlier_scale times as large", outliers=0.05),
+    "linear-nonlinear": _LINEAR.variant("A quadratic term in the mean", curvature=1.0),
+    "linear-table": _LINEAR.variant("A linear law on the rows of the table at path", design="table"),
+    "grunwald": _GRUNWALD,
+    "grunwald-control": _GRUNWALD.variant(
+        "Its control: no zero rows, and half the noise variance", coin=False
+    ),
+    "logistic": _LOGISTIC,
+    "logistic-separable": _LOGISTIC.variant(
+        "The label is the sign of θ'x; the comparator is on a ball", link="step", ball=5.0
+    ),
+    "logistic-noise": _LOGISTIC.variant("Labels flipped with probability flip", flip=0.1),
+    "logistic-link": _LOGISTIC.variant("The wrong link", link="cloglog"),
+    "logistic-nonlinear": _LOGISTIC.variant("A parabolic class boundary", curvature=1.0),
+    "logistic-table": _LOGISTIC.variant("A logistic law on the rows of the table at path", design="table"),
+    "two-point": Entry(
+        "two_point",
+        "Hazan, Koren and Levy's law, on which proper estimators have their lower bound",
+        {"chi": 1, "eps": 0.01, "ball": None},
+    ),
+    "softmax": _SOFTMAX,
+    "softmax-noise": _SOFTMAX.variant("Labels changed to another class with probability flip", flip=0.1),
+}

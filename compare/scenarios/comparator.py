@@ -1,0 +1,92 @@
+"""The minimiser of the population risk L(θ) = −E log f_θ(Y|X), over the model or over a ball.
+
+It is exact where the mean is linear or the law is in the model. Elsewhere it is fitted to the design's
+deterministic quadrature, with the true conditional law in place of labels. The risk is flat at its minimum,
+so an error δ in the quadrature moves excess risks by about δ².
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import optimize, special
+
+from compare.scenarios.designs import Design
+from compare.scenarios.responses import Classification, Regression, Response
+from condmodel.errors import FitError
+
+# The minimiser of L(θ) + μ‖θ‖²/2 as a function of μ, in an orthonormal basis.
+Path = Callable[[float], np.ndarray]
+
+
+def population_minimiser(design: Design, response: Response, ball: float | None) -> np.ndarray:
+    """θ*, of shape (d, outputs)."""
+    theta = response.theta
+    if theta is not None and (ball is None or np.linalg.norm(theta) <= ball * (1 + 1e-12)):
+        return theta
+    if isinstance(response, Regression):
+        return _constrained(_quadratic_path(design, response), ball)
+    directions = response.directions if theta is None else theta
+    rule = design.rule(np.eye(design.d) if directions is None else directions, ball is not None)
+    if theta is None:
+        probs = response.expected(rule.indices)
+    else:
+        probs = np.exp(response.family.log_probs(rule.indices))
+    axes, triangle = np.linalg.qr(rule.basis)
+    features = np.linalg.solve(triangle.T, rule.features.T).T
+    return axes @ _constrained(_newton_path(response, features, probs, rule.weights), ball)
+
+
+def _constrained(path: Path, ball: float | None) -> np.ndarray:
+    """Lower μ until the path leaves the ball or ends, since on separable laws it has no end."""
+    if ball is None:
+        return path(0.0)
+    for log_mu in np.arange(30.0, -40.0, -2.0):
+        if np.linalg.norm(path(np.exp(log_mu))) > ball:
+            root = optimize.brentq(lambda t: np.linalg.norm(path(np.exp(t))) - ball, log_mu, log_mu + 2)
+            return path(np.exp(root))
+    return path(np.exp(log_mu))
+
+
+def _quadratic_path(design: Design, response: Regression) -> Path:
+    """L(θ) is ½‖θ − θ_ls‖²_Σ up to a constant, where θ_ls is the population's least squares."""
+    target = response.theta
+    if target is None:
+        rule = design.rule(np.eye(design.d) if response.directions is None else response.directions, False)
+        moments = rule.features.T @ (rule.weights * response.expected(rule.indices))
+        gram = rule.features.T @ (rule.weights[:, None] * rule.features)
+        target = rule.basis @ np.linalg.solve(gram, moments[:, None])
+    values, vectors = np.linalg.eigh(design.second_moment)
+    values = np.where(values > 1e-12 * values[-1], values, 0)[:, None]
+    return lambda mu: vectors @ (values / (values + mu) * (vectors.T @ target)) if mu else target
+
+
+def _newton_path(response: Classification, Z: np.ndarray, probs: np.ndarray, weights: np.ndarray) -> Path:
+    """Damped Newton steps on weighted rows with soft labels, each solve starting from the last."""
+    outputs = response.classes - 1
+    contrasts = response.family.log_probs(np.eye(outputs))
+    contrasts = contrasts - contrasts.mean(axis=1, keepdims=True)
+    weighted = weights[:, None] * Z
+    theta = np.zeros((Z.shape[1], outputs))
+
+    def objective(theta: np.ndarray, mu: float) -> tuple[float, np.ndarray]:
+        log_probs = special.log_softmax(Z @ (theta @ contrasts), axis=1)
+        return -(weights @ (probs * log_probs)).sum() + mu / 2 * (theta**2).sum(), np.exp(log_probs)
+
+    def solve(mu: float) -> np.ndarray:
+        nonlocal theta
+        value, fitted = objective(theta, mu)
+        for _ in range(60):
+            gradient = weighted.T @ (fitted - probs) @ contrasts.T + mu * theta
+            hessian = mu * np.eye(theta.size)
+            for share, contrast in zip(fitted.T, contrasts.T, strict=True):
+                rows = (Z[:, :, None] * (contrast - fitted @ contrasts.T)[:, None, :]).reshape(len(Z), -1)
+                hessian += rows.T @ ((weights * share)[:, None] * rows)
+            step = np.linalg.lstsq(hessian, gradient.ravel())[0].reshape(theta.shape)
+            if np.linalg.norm(step) <= 1e-7 * (1 + np.linalg.norm(theta)):
+                return theta - step
+            while (trial := objective(theta - step, mu))[0] > value * (1 + 1e-13):
+                step = step / 2
+            theta, (value, fitted) = theta - step, trial
+        raise FitError("No θ minimises the risk of this law, which is separable. Give it a `ball`.")
+
+    return solve

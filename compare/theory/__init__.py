@@ -1,0 +1,52 @@
+"""The theory of least squares under a random design.
+
+It follows Mourtada, "Apprentissage statistique, estimation de densité et prédiction linéaire". The bounds of
+its section 4, on SMP and on the mixture, are in `compare.bounds`.
+"""
+
+from compare.theory.constants import SmallBall, directional_kurtosis, norm_kurtosis, small_ball
+from compare.theory.leastsquares import least_squares_risk, misspecified_bound, well_specified_bounds
+from compare.theory.minimax import (
+    gaussian_minimax_risk,
+    leverage,
+    minimax_kl_risk,
+    minimax_kl_upper_bound,
+    minimax_lower_bound,
+    minimax_risk,
+)
+from compare.theory.sampling import Estimate
+from compare.theory.spectra import (
+    lower_tail_lower_bound,
+    lower_tail_upper_bound,
+    marchenko_pastur,
+    oliveira_level,
+    resolvent_lower_bound,
+    resolvent_trace,
+    small_ball_lower_bound,
+    smallest_eigenvalues,
+)
+
+__all__ = [
+    "Estimate",
+    "SmallBall",
+    "directional_kurtosis",
+    "gaussian_minimax_risk",
+    "least_squares_risk",
+    "leverage",
+    "lower_tail_lower_bound",
+    "lower_tail_upper_bound",
+    "marchenko_pastur",
+    "minimax_kl_risk",
+    "minimax_kl_upper_bound",
+    "minimax_lower_bound",
+    "minimax_risk",
+    "misspecified_bound",
+    "norm_kurtosis",
+    "oliveira_level",
+    "resolvent_lower_bound",
+    "resolvent_trace",
+    "small_ball",
+    "small_ball_lower_bound",
+    "smallest_eigenvalues",
+    "well_specified_bounds",
+]
