@@ -48,7 +48,7 @@ class Style:
 
     kind: Kind
     convention: str | None = None
-    unit: str = ""
+    unit: str | None = None  # "" for bare numbers; None where it is not known
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _parse(column: _Column, style: Style | None, decimal: str | None) -> Parsed:
     if kind in (None, "date") and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
         return Parsed(dates.days(cells.to_pandas()), Style("date"))
     if kind in (None, "number") and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
-        return _finite(column, Parsed(numbers.floats(cells), Style("number")))
+        return _finite(column, Parsed(numbers.floats(cells), Style("number", unit="")))
     try:
         cells = as_text(cells)
     except pa.ArrowException as error:
@@ -178,9 +178,9 @@ def _number(column: _Column, cells: pa.Array, style: Style | None, decimal: str 
         if style or _intruded(cells, readable[mark], bad):
             raise column.refuse("numbers", bad)
         return None
-    if style and style.unit and unit not in ("", style.unit):
+    if style and style.unit is not None and unit not in ("", style.unit):
         raise InputError(
-            f"Column {column.name!r} is in {unit}, but was in {style.unit} in training. Convert it."
+            f"Column {column.name!r} is in {unit}, but had {style.unit or 'no unit'} in training. Convert it."
         )
     either = bool((readable["."] == readable[","]).all())
     if either and decimal is None and numbers.like_groups(cells):
@@ -210,11 +210,11 @@ def _plain(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | No
     except pa.ArrowInvalid:
         return None
     if not pc.any(pc.match_substring(cells, ".")).as_py():
-        return Parsed(values, Style("number"))
+        return Parsed(values, Style("number", unit=""))
     # Semicolons come from places where 1.234 is a whole number.
     if decimal is None and column.grid.separator == ";" and numbers.like_groups(cells):
         return None
-    return Parsed(values, Style("number", "."))
+    return Parsed(values, Style("number", ".", ""))
 
 
 def _date(column: _Column, cells: pa.Array, style: Style | None) -> Parsed | None:

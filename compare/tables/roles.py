@@ -7,6 +7,7 @@ import pandas as pd
 
 from compare.tables.cells import Parsed
 from compare.tables.names import fold
+from compare.tables.target import Target
 
 FEWEST_ROWS = 12  # below this, a pattern in a column may well be chance
 
@@ -37,7 +38,7 @@ def uninformative(column: Parsed) -> str | None:
     return "constant" if not level.any() else None
 
 
-def suspect(name: str, column: Parsed, target: np.ndarray, has_classes: bool) -> str | None:
+def suspect(name: str, column: Parsed, target: Target | None) -> str | None:
     """Why the column should be left out unless the user keeps it, or None."""
     level = codes(column.values)
     present = level >= 0
@@ -52,7 +53,11 @@ def suspect(name: str, column: Parsed, target: np.ndarray, has_classes: bool) ->
             return f"identifier or free text ({distinct:,} different values in {count:,} cells)"
     elif column.style.kind == "number" and _identifies(words, column.values[present], distinct):
         return "identifier"
-    if count >= FEWEST_ROWS and _restates(column, present, level[present], target[present], has_classes):
+    if (
+        target
+        and count >= FEWEST_ROWS
+        and _restates(column.values[present], target.y[present], target.classes is not None)
+    ):
         return "a copy of the target in another form"
     return None
 
@@ -72,33 +77,34 @@ def _identifies(words: str, values: np.ndarray, distinct: int) -> bool:
     return len(values) >= FEWEST_ROWS and (counts_rows or in_order) and not _TIME.search(words)
 
 
-def _restates(
-    column: Parsed, present: np.ndarray, level: np.ndarray, target: np.ndarray, has_classes: bool
-) -> bool:
+def _restates(values: np.ndarray | pd.Categorical, y: np.ndarray, has_classes: bool) -> bool:
     """Whether column and target determine each other: as labels, or as numbers in one order."""
-    if not level.any() or not np.array_equal(level, codes(target)):
+    level = codes(values)
+    if not level.any() or not np.array_equal(level, codes(y)):
         return False
-    if has_classes or isinstance(column.values, pd.Categorical):
+    if has_classes or isinstance(values, pd.Categorical):
         return 2 * (level.max() + 1) <= len(level)
-    steps = np.diff(column.values[present][np.argsort(target)])
+    return _monotone(values[np.argsort(y)])
+
+
+def _monotone(values: np.ndarray) -> bool:
+    steps = np.diff(values)
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def gives_away(column: Parsed, target: np.ndarray, has_classes: bool) -> bool:
-    """Whether the column alone predicts the target (almost) perfectly, as a leak or a very good predictor would."""
+def gives_away(column: Parsed, target: Target) -> bool:
+    """Whether the column alone settles the target, as a leak or a very good predictor would."""
     present = ~pd.isna(column.values)
-    values, target = column.values[present], target[present]
-    if len(target) < 2 * FEWEST_ROWS or np.ptp(target) == 0:
+    values, y = column.values[present], target.y[present]
+    if len(y) < 2 * FEWEST_ROWS or np.ptp(y) == 0:
         return False
     if isinstance(values, pd.Categorical):
         level = codes(values)
-        one_of_each = np.zeros(level.max() + 1, target.dtype)
-        one_of_each[level] = target
-        return bool((one_of_each[level] == target).all())
+        one_of_each = np.zeros(level.max() + 1, y.dtype)
+        one_of_each[level] = y
+        return bool((one_of_each[level] == y).all())
     order = np.argsort(values)
-    values, target = values[order], target[order]
-    if has_classes:
-        changes = np.diff(target) != 0
-        return changes.sum() == len(np.unique(target)) - 1 and bool((np.diff(values)[changes] > 0).all())
-    steps = np.diff(target)
-    return np.ptp(values) > 0 and bool((steps >= 0).all() or (steps <= 0).all())
+    changes = np.diff(y[order]) != 0
+    if (np.diff(values[order])[changes] == 0).any():
+        return False
+    return _monotone(y[order]) if target.classes is None else changes.sum() == len(np.unique(y)) - 1

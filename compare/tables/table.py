@@ -36,6 +36,7 @@ class Table:
         styles: How each column of `features` was written.
         left_out: The reason for each column that is not used.
         notes: The account of columns and rows, in sentences.
+        options: What the user said about the file.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Table:
     styles: dict[str, Style]
     left_out: dict[str, str]
     notes: tuple[str, ...]
+    options: Options
 
     @property
     def model(self) -> str:
@@ -62,19 +64,23 @@ class Table:
         A missing number becomes its column's median. A text column becomes a 0/1 column `name=level` for each
         level but the first in alphabetical order, with missing as one more level.
         """
-        names, columns = [], []
-        for name, values in self.features.items():
-            if self.styles[str(name)].kind == "text":
-                for level in sorted(values.cat.categories, key=str.casefold)[1:]:
-                    names.append(f"{name}={level}")
-                    columns.append(values == level)
-                if values.hasnans:
-                    names.append(f"{name} missing")
-                    columns.append(values.isna())
-            else:
-                names.append(str(name))
-                columns.append(values.fillna(values.median()) if values.hasnans else values)
-        return pd.DataFrame(np.array(columns, dtype=float).T, columns=distinct(names))
+        return _matrix(self.features)
+
+
+def _matrix(features: pd.DataFrame) -> pd.DataFrame:
+    names, columns = [], []
+    for name, values in features.items():
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            for level in sorted(values.cat.categories, key=str.casefold)[1:]:
+                names.append(f"{name}={level}")
+                columns.append(values == level)
+            if values.hasnans:
+                names.append(f"{name} missing")
+                columns.append(values.isna())
+        else:
+            names.append(str(name))
+            columns.append(values.fillna(values.median()) if values.hasnans else values)
+    return pd.DataFrame(np.array(columns, dtype=float).T, columns=distinct(names))
 
 
 def _asked_styles(names: Names, options: Options) -> dict[str, Style]:
@@ -84,15 +90,32 @@ def _asked_styles(names: Names, options: Options) -> dict[str, Style]:
     return dict.fromkeys(text, Style("text", "exact")) | dict.fromkeys(number, Style("number"))
 
 
-def read_table(source: Source, **options: Any) -> pd.DataFrame:
-    """Read every column as floats, dates (days since 1970) or categories. `options` are those of `Options`."""
-    settings = Options(**options)
+def _read_columns(source: Source, settings: Options) -> dict[str, Parsed]:
     grid = open_grid(source, settings)
     names = Names(list(grid.columns))
     dropped = names.find_all(settings.drop, "--drop")
     wanted = [name for name in grid.columns if name not in dropped]
-    parsed = parse_columns(grid, wanted, settings, _asked_styles(names, settings))
-    return pd.DataFrame({name: column.values for name, column in parsed.items()})
+    return parse_columns(grid, wanted, settings, _asked_styles(names, settings))
+
+
+def _frame(columns: dict[str, Parsed]) -> pd.DataFrame:
+    return pd.DataFrame({name: column.values for name, column in columns.items()})
+
+
+def read_table(source: Source, **options: Any) -> pd.DataFrame:
+    """Read every column as floats, dates (days since 1970) or categories. See `Options` for the keywords."""
+    return _frame(_read_columns(source, Options(**options)))
+
+
+def load_design(source: Source, drop: Sequence[str] = ()) -> pd.DataFrame:
+    """A table that has no target, as `Table.matrix` gives it: without constants and identifiers."""
+    columns = _read_columns(source, Options(drop=drop))
+    left_out = _unusable(columns, None, set())
+    used = {name: column for name, column in columns.items() if name not in left_out}
+    if not used:
+        raise InputError("The table has no column but constants and identifiers.")
+    _check_levels(used)
+    return _matrix(_frame(used))
 
 
 def load(
@@ -127,7 +150,7 @@ def load(
         raise InputError(
             f"No column is left to predict {target!r} from" + (f" ({why}). See --keep." if why else ".")
         )
-    _check_levels(used, len(response.y))
+    _check_levels(used)
     name = "table" if isinstance(source, pd.DataFrame) else Path(source).stem
     notes = [
         _describe_target(target, response, remark),
@@ -135,10 +158,20 @@ def load(
         *_describe_rows(grid, response),
         *_describe_columns(used, left_out, response),
     ]
-    features = pd.DataFrame({name: column.values for name, column in used.items()})
     styles = {name: column.style for name, column in used.items()}
     lines = grid.lines[response.known]
-    return Table(name, target, features, response.y, response.classes, lines, styles, left_out, tuple(notes))
+    return Table(
+        name,
+        target,
+        _frame(used),
+        response.y,
+        response.classes,
+        lines,
+        styles,
+        left_out,
+        tuple(notes),
+        settings,
+    )
 
 
 def _marks_missing_as_na(grid: Grid, parsed: dict[str, Parsed], target: str) -> bool:
@@ -158,19 +191,19 @@ def _rows(column: Parsed, keep: np.ndarray) -> Parsed:
     return Parsed(values, column.style, column.remark)
 
 
-def _unusable(columns: dict[str, Parsed], response: Target, kept: set[str]) -> dict[str, str]:
+def _unusable(columns: dict[str, Parsed], response: Target | None, kept: set[str]) -> dict[str, str]:
     reasons = {name: roles.uninformative(column) for name, column in columns.items()}
     candidates = [name for name, reason in reasons.items() if reason is None]
     for name in candidates:
         # A lone column of numbers is the predictor that the user means, whatever it looks like.
         lone = len(candidates) == 1 and columns[name].style.kind != "text"
         if name not in kept and not lone:
-            reasons[name] = roles.suspect(name, columns[name], response.y, response.classes is not None)
+            reasons[name] = roles.suspect(name, columns[name], response)
     return {name: reason for name, reason in reasons.items() if reason}
 
 
-def _check_levels(used: dict[str, Parsed], rows: int) -> None:
-    width = len(used)
+def _check_levels(used: dict[str, Parsed]) -> None:
+    rows, width = len(next(iter(used.values())).values), len(used)
     for name, column in used.items():
         if isinstance(column.values, pd.Categorical):
             limits.check(
@@ -226,8 +259,7 @@ def _describe_columns(
     for reason, names in by_reason.items():
         remedy = "" if reason in ("--drop", "empty", "constant") else " Overrule with --keep."
         notes.append(f"Left out {quoted(names, most)}: {reason}.{remedy}")
-    has_classes = response.classes is not None
-    telling = [name for name, column in used.items() if roles.gives_away(column, response.y, has_classes)]
+    telling = [name for name, column in used.items() if roles.gives_away(column, response)]
     if telling:
         notes.append(
             f"Check {quoted(telling)}: it alone gives the target away. If that is a leak, give --drop."

@@ -1,0 +1,62 @@
+"""Fit a method on one table and write, as CSV, its predictions for the rows of another."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from compare.commands.table_arguments import add_table_arguments, table_options
+from condmodel.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "train", metavar="TRAIN", type=Path, help="the rows to learn from: CSV, TSV, xlsx or Parquet"
+    )
+    parser.add_argument(
+        "new", metavar="NEW", type=Path, help="the rows to predict, with columns of the same names"
+    )
+    add_table_arguments(parser)
+    parser.add_argument(
+        "--method", metavar="NAME", help="default: smp-calibrated for classes, smp-auto for numbers"
+    )
+    parser.add_argument(
+        "--out", metavar="FILE", type=Path, help="the CSV file to write (default: standard output)"
+    )
+    parser.add_argument(
+        "--level", type=float, default=0.95, help="the intervals' probability (default: 0.95)"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="for a method that samples")
+    parser.add_argument("--new-sheet", metavar="NAME", help="NEW's sheet, if not that of --sheet")
+    parser.add_argument(
+        "--new-header", metavar="LINE", type=int, help="NEW's header, if not that of --header"
+    )
+
+
+def _check_out(out: Path, inputs: list[Path]) -> None:
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"--out {out} is one of the input files. Name another file.")
+    if out.is_dir() or out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
+        raise InputError(f"--out names the CSV file to write, such as predictions.csv, not {out}.")
+
+
+def execute(args: argparse.Namespace) -> int:
+    from compare.report.tables import render
+    from compare.tables import load, predict
+
+    if args.out:
+        _check_out(args.out, [args.train, args.new])
+    table = load(args.train, args.target, **table_options(args))
+    print(table.account(), file=sys.stderr, flush=True)
+    overrides = {
+        name: value for name in ("sheet", "header") if (value := getattr(args, f"new_{name}")) is not None
+    }
+    predictions = predict(table, args.new, args.method, args.level, args.seed, **overrides)
+    print("\n".join(predictions.notes), file=sys.stderr, flush=True)
+    text = render(predictions.frame, "csv")
+    if args.out:
+        args.out.parent.mkdir(parents=True, exist_ok=True)
+        args.out.write_text(text, encoding="utf-8")
+        print(f"Wrote {args.out}", file=sys.stderr)
+    else:
+        sys.stdout.write(text)
+    return 0
