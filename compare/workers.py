@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -23,12 +24,8 @@ ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "PJRT_NPROC"],
     "1",
 )
-# loky replaces a worker that grows by 300 MB, which loading JAX and compiling a sampler can do. Workers
-# share a GPU, so none may reserve most of its memory.
-WORKER_ENVIRONMENT = ONE_THREAD | {
-    "LOKY_MAX_MEMORY_LEAK_SIZE": str(4 * 10**9),
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-}
+# Workers share a GPU, so none may reserve most of its memory.
+WORKER_ENVIRONMENT = ONE_THREAD | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 MAX_WORKERS = 1024
 
 
@@ -152,6 +149,12 @@ def _limit_threads() -> None:
 def _on_one_thread(function: Callable[[Any], Any], task: Any) -> Any:
     _limit_threads()
     return function(task)
+
+
+def add_import_folder(folder: os.PathLike[str]) -> None:
+    """Let this process import the modules in a user's folder. They cannot shadow an installed package."""
+    if os.fspath(folder) not in sys.path:
+        sys.path.append(os.fspath(folder))
 
 
 def open_pool(workers: int | None = None, scheduler: str | None = None) -> closing[Pool]:

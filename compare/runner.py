@@ -1,0 +1,160 @@
+"""Run the trials that a study still lacks, and save them as they finish."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
+import numpy as np
+from tqdm import tqdm
+
+from compare import environment, store
+from compare.fingerprint import PARTS, code_digest
+from compare.plan import Cell, plan
+from compare.study import QUICK, Study, read
+from compare.trial import Batch, Bench, Trial, run_batch
+from compare.workers import Pool, completed, open_pool
+
+if TYPE_CHECKING:
+    from compare.results import Results
+
+# A batch is long enough to hide its round trip and its commit, and short enough to lose without regret.
+BATCH_SECONDS = 0.25
+MAX_BATCH = 500
+DEAD_WORKER = "The worker died during this trial, twice. It may have run out of memory."
+
+
+def run(
+    study: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Results:
+    """Run a study: a dict, the path of a TOML file, or by default the built-in quick study.
+
+    Trials are saved in the folder `out` as they finish, and those already there are not run again. With no
+    `out`, nothing is written. `workers` is the number of local processes: one a core by default, and 0 to
+    stay in this process. `scheduler` is the address of a Dask scheduler to use instead.
+    """
+    checked = read(QUICK if study is None else study)
+    cells, notes = plan(checked)
+    folder = None if out is None else Path(out)
+    with open_pool(workers, scheduler) as pool, store.writing(folder) as saved:
+        number = saved.begin_run(checked.record, environment.versions(), notes, cells)
+        code = {part: code_digest(part) for part in PARTS} if scheduler else {}
+        with tqdm(total=0, unit="trial", disable=None, leave=False, smoothing=0.02) as bar:
+            runner = _Runner(checked, saved, pool, code, bar)
+            runner.complete(cells)
+            while checked.target_se and _extend(cells, saved, checked.target_se):
+                saved.replan(number, cells)
+                runner.complete(cells)
+        from compare.results import Results  # pandas loads here, so that the workers start sooner
+
+        return Results(saved, folder, number)
+
+
+@dataclass
+class _Queue:
+    """The replicates that one bench lacks, and how many of them make a batch."""
+
+    work: Iterator[tuple[int, tuple[int, ...]]]
+    size: int = 1
+
+
+class _Runner:
+    def __init__(self, study: Study, saved: store.Store, pool: Pool, code: dict[str, str], bar: tqdm) -> None:
+        self.study, self.saved, self.pool, self.code, self.bar = study, saved, pool, code, bar
+        self.reached: dict[int, int] = {}  # how many replicates of each cell this run has dealt with
+
+    def complete(self, cells: list[Cell]) -> None:
+        """Run every trial that the cells lack. After a worker's death, each of its trials is run alone."""
+        queues = self._queues(cells)
+        suspects = []
+        for batch, future in completed(self.pool, run_batch, self._batches(queues)):
+            try:
+                trials, seconds = future.result()
+            except self.pool.died:
+                suspects += [replace(batch, work=[(r, (cell,))]) for r, ids in batch.work for cell in ids]
+                continue
+            fitting = BATCH_SECONDS * len(batch.work) / seconds
+            queues[batch.bench].size = max(1, min(int(fitting), 4 * len(batch.work), MAX_BATCH))
+            self._save(trials)
+        for batch, future in completed(self.pool, run_batch, suspects):
+            try:
+                trials, _ = future.result()
+            except self.pool.died:
+                ((replicate, (cell,)),) = batch.work
+                trials = [Trial(cell, replicate, failed=True, transient=True, reason=DEAD_WORKER)]
+            self._save(trials)
+
+    def _save(self, trials: list[Trial]) -> None:
+        self.saved.add(trials)
+        self.bar.update(len(trials))
+
+    def _queues(self, cells: list[Cell]) -> dict[bytes, _Queue]:
+        """The missing work, by pickled bench."""
+        benches: dict[tuple[str, int], list[Cell]] = {}
+        for cell in cells:
+            benches.setdefault((cell.source_key, cell.n), []).append(cell)
+        queues: dict[bytes, _Queue] = {}
+        for members in benches.values():
+            # Two labels may name one cell. The longer of them goes first, and leaves nothing to the other.
+            missing = {}
+            for cell in sorted(members, key=lambda cell: -cell.replicates):
+                lacks = ~self.saved.done(cell.id, cell.replicates)
+                lacks[: self.reached.get(cell.id, 0)] = False
+                self.reached[cell.id] = max(cell.replicates, self.reached.get(cell.id, 0))
+                if lacks.any():
+                    missing[cell.id] = lacks
+                    self.bar.total += int(lacks.sum())
+            if missing:
+                methods = {cell.id: cell.method for cell in members}
+                bench = Bench(members[0].source, members[0].n, methods, self.study.seed, self.study.queries)
+                queues[cloudpickle.dumps(bench)] = _Queue(_work(missing))
+        self.bar.refresh()
+        return queues
+
+    def _batches(self, queues: dict[bytes, _Queue]) -> Iterator[Batch]:
+        """Benches take turns, so that an unfinished run has something of each."""
+        turns = deque(queues.items())
+        while turns:
+            bench, queue = turns.popleft()
+            if work := list(islice(queue.work, queue.size)):
+                turns.append((bench, queue))
+                yield Batch(bench, work, self.study.folder, self.code)
+
+
+def _work(missing: dict[int, np.ndarray]) -> Iterator[tuple[int, tuple[int, ...]]]:
+    for replicate in range(max(map(len, missing.values()))):
+        if ids := tuple(
+            cell for cell, lacks in missing.items() if replicate < len(lacks) and lacks[replicate]
+        ):
+            yield replicate, ids
+
+
+def _extend(cells: list[Cell], saved: store.Store, target: float) -> bool:
+    """Plan more replicates where the standard error is above target, and say whether any were added.
+
+    The step depends only on a cell's own first replicates, so resuming or adding workers cannot change it.
+    """
+    extended = False
+    for cell in cells:
+        if cell.replicates >= cell.cap or cell.facts["mean_status"] != "finite":
+            continue
+        trials = saved.trials(cell.id, cell.replicates)
+        risks = trials["excess_risk" if cell.source.kind == "simulation" else "log_loss"]
+        if not np.isfinite(risks).all():
+            continue
+        count = cell.replicates
+        needed = risks.var(ddof=1) / target**2 if count > 1 else math.inf
+        if needed > count:
+            cell.replicates = min(math.ceil(np.clip(1.1 * needed, 1.25 * count, 4 * count)), cell.cap)
+            extended = True
+    return extended

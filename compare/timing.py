@@ -1,0 +1,51 @@
+"""Fair clocks: a fit and its predictions, awaited, with compilation, imports and warm-up left out."""
+
+import sys
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from condmodel.jaxenv import compile_seconds
+
+# Past this, what a first call wastes on filling caches is too small a share to be worth a second call.
+WARM_UP_SECONDS = 2.0
+
+
+class Timed(NamedTuple):
+    estimator: Any
+    compile_seconds: float
+    fit_seconds: float
+    predict_seconds: float
+
+
+Rows = tuple[np.ndarray, np.ndarray]
+
+
+def fit_and_predict(make: Callable[[], Any], sample: Rows, queries: Rows, first: bool) -> Timed:
+    """Fit a new estimator on `sample` and predict `queries`, on the clock.
+
+    The work is done again, and the second clock kept, if it imported a module or was the `first` of its kind
+    in this process. `make` gives the same estimator each time, so this changes no risk.
+    """
+    modules = len(sys.modules)
+    cold = _once(make, sample, queries)
+    is_short = cold.fit_seconds + cold.predict_seconds < WARM_UP_SECONDS
+    if len(sys.modules) > modules or (is_short and (first or cold.compile_seconds > 0)):
+        return _once(make, sample, queries)._replace(compile_seconds=cold.compile_seconds)
+    return cold
+
+
+def _once(make: Callable[[], Any], sample: Rows, queries: Rows) -> Timed:
+    estimator = make()
+    # A method may overwrite its input, and the next one must not see that.
+    X, y, X_new, y_new = (array.copy() for array in (*sample, *queries))
+    compiled, start = compile_seconds(), perf_counter()
+    estimator.fit(X, y)
+    if "jax" in sys.modules:
+        sys.modules["jax"].block_until_ready(list(getattr(estimator, "__dict__", {}).values()))
+    fitted, in_fit = perf_counter(), compile_seconds() - compiled
+    np.asarray(estimator.predict_dist(X_new).log_prob(y_new))
+    end, in_all = perf_counter(), compile_seconds() - compiled
+    return Timed(estimator, in_all, fitted - start - in_fit, end - fitted - (in_all - in_fit))
