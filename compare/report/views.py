@@ -24,7 +24,7 @@ def heading(rows: pd.DataFrame) -> str:
     """Return a scenario's label and what kind of problem it is."""
     first = rows.iloc[0]
     facts = ["Gaussian model" if first["model"] == "gaussian" else f"{first['model']} model"]
-    if first["measure"] == "excess risk":
+    if rows["well_specified"].nunique() == 1:
         facts.append("well specified" if first["well_specified"] else "misspecified")
     if rows["d"].nunique() == 1:
         facts.append(f"d = {int(rows['d'].max()):,}")
@@ -35,8 +35,9 @@ def summary(ranked: pd.DataFrame) -> pd.DataFrame:
     """Return the main columns of the standings as text, each setting's best method first."""
     if ranked.empty:
         return pd.DataFrame(columns=["scenario", "n", "method"])
-    ordered = ranked.assign(place=pd.factorize(ranked["scenario"])[0])
-    ordered = ordered.sort_values(["place", "n", "apart", "risk", "median"])
+    standing = ranked["verdict"].map({"best": 0, "tied": 0, "behind": 1, "unranked": 2})
+    ordered = ranked.assign(place=pd.factorize(ranked["scenario"])[0], standing=standing)
+    ordered = ordered.sort_values(["place", "n", "apart", "standing", "risk", "median"])
     rows = list(ordered.itertuples())
     columns = {
         "scenario": [row.scenario for row in rows],

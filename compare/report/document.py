@@ -1,0 +1,87 @@
+"""The whole report: its sections in order, and what is needed to reproduce it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import tomli_w
+
+from compare.report import page
+from compare.report.files import Files
+from compare.report.numbers import counted, listed
+from compare.report.page import Block, Bullets, Code, Fold, Section, Table
+from compare.report.sections import Sections
+
+if TYPE_CHECKING:
+    from compare.results import Results
+
+
+def write_document(results: Results, folder: Path) -> Path:
+    """Write the page and its files into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    trials, summary, files = results.trials(), results.summary(), Files(folder)
+    trials.to_parquet(folder / "trials.parquet", index=False)
+    progress = f"This run is unfinished: {len(trials):,} of {counted(results.planned, 'trial')} are in."
+    opening: list[Block] = [progress] if len(trials) < results.planned else []
+    if trials.empty:
+        sections = [Section("Findings", [*opening, "There is nothing to compare yet."])]
+    else:
+        parts = Sections(results, trials, files)
+        sections = [
+            parts.findings(opening),
+            parts.risk(),
+            parts.sweeps(),
+            parts.calibration(),
+            parts.cost(),
+            parts.break_even(),
+            parts.spread(),
+            parts.monte_carlo(),
+            parts.failures(),
+        ]
+    scenarios = summary["scenario"].unique()
+    subject = listed(scenarios) if len(scenarios) in (1, 2) else counted(len(scenarios), "scenario")
+    sizes = listed((f"{n:,}" for n in sorted(summary["n"].unique())), 10)
+    facts = [counted(summary["method"].nunique(), "method"), f"n = {sizes}", counted(len(trials), "trial")]
+    return page.write(
+        folder / "report.html",
+        f"Risk and cost on {subject}" if len(trials) else "Risk and cost",
+        [*sections, _reproduce(results, summary, files)],
+        " · ".join(facts) if len(trials) else "",
+    )
+
+
+def _reproduce(results: Results, summary: pd.DataFrame, files: Files) -> Section:
+    environment = results.environment
+    facts = {
+        "started": environment["started"],
+        "processor": "; ".join(environment["processors"]),
+        "device": "; ".join(environment["devices"]),
+        **environment["versions"],
+    }
+    blocks: list[Block] = [
+        "Seeds derive from the study's seed and from names, so the same study and versions give the same "
+        "risks on any number of workers. Times depend on the machine. Every trial is in trials.parquet, "
+        "and every column of the summary in tables/summary.csv.",
+        *([Bullets(results.notes)] if results.notes else []),
+        Code(tomli_w.dumps(_without_none(results.study))),
+        Table(pd.DataFrame({"run with": list(facts), "": list(facts.values())})),
+    ]
+    used = summary[["scenario", "n", "method", "lam", "tau"]].dropna(subset=["lam", "tau"], how="all")
+    if len(used):
+        shown = used.rename(columns={"lam": "λ", "tau": "τ"})
+        caption = "Medians over replicates. A penalty λ matches the prior scale τ when τ² = 1/(2(n+1)λ)."
+        blocks.append(
+            Fold("The penalties and prior scales used", [files.table("tuning", used, caption, shown)])
+        )
+    return Section("Reproducing this", blocks)
+
+
+def _without_none(value: Any) -> Any:
+    """Drop unset keys, for which TOML has no value."""
+    if isinstance(value, dict):
+        return {str(key): _without_none(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return ["None" if item is None else _without_none(item) for item in value]
+    return value

@@ -1,0 +1,122 @@
+"""The report's figures, as Matplotlib figures that a notebook shows and `savefig` writes.
+
+In each function `scenario` is a label, which a study of one scenario need not give; `methods` keeps
+only those labels, with their usual colours; and `sizes` are the n that get a panel, by default the
+smallest and the largest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from compare.report import style
+from compare.report.figures import boxes, curves, front, reliability
+from compare.report.numbers import listed
+from compare.report.ranking import measured
+from condmodel.errors import InputError
+
+if TYPE_CHECKING:
+    from compare.results import Results
+
+__all__ = ["calibration", "cost", "method_sweep", "risk", "scenario_sweep", "spread"]
+
+Labels = Sequence[str] | None
+Sizes = Sequence[int] | None
+
+
+def risk(results: Results, scenario: str | None = None, methods: Labels = None) -> Figure:
+    """Draw the excess risk against n, with the theorems' bounds. On a table, draw the learning curves."""
+    return curves.against_n(*_select(results, scenario, methods))
+
+
+def cost(
+    results: Results, scenario: str | None = None, methods: Labels = None, sizes: Sizes = None
+) -> Figure:
+    """Draw the risk against the time to fit and predict, with the Pareto front."""
+    rows, looks = _select(results, scenario, methods)
+    return front.against_cost(rows, looks, _sizes(rows, sizes))
+
+
+def spread(
+    results: Results, scenario: str | None = None, methods: Labels = None, sizes: Sizes = None
+) -> Figure:
+    """Draw the quantiles of the risk over replicates."""
+    rows, looks = _select(results, scenario, methods)
+    trials = results.trials()
+    return boxes.over_replicates(
+        rows, trials[trials["scenario"] == rows["scenario"].iloc[0]], looks, _sizes(rows, sizes)
+    )
+
+
+def calibration(
+    results: Results, scenario: str | None = None, methods: Labels = None, sizes: Sizes = None
+) -> Figure:
+    """Draw what each method stated against what happened on a table's held-out rows."""
+    if results.kind != "table":
+        raise InputError("Calibration is measured on a table's held-out rows; this study is simulated.")
+    rows, looks = _select(results, scenario, methods)
+    points = reliability.points(results.heldout(), rows)
+    return reliability.against_stated(rows, points, looks, _sizes(rows, sizes))
+
+
+def method_sweep(results: Results, scenario: str | None = None, methods: Labels = None) -> Figure:
+    """Draw the risk against each swept parameter of the methods, a curve for each n."""
+    rows, looks = _select(results, scenario, methods)
+    if not rows["method_sweep"].map(bool).any():
+        raise InputError("No parameter of these methods is swept. Write one as {sweep = [...]} in the study.")
+    return curves.against_method_value(rows, looks)
+
+
+def scenario_sweep(
+    results: Results,
+    parameter: str | None = None,
+    scenario: str | None = None,
+    methods: Labels = None,
+    sizes: Sizes = None,
+) -> Figure:
+    """Draw the risk against a swept `parameter` of a scenario.
+
+    Here `scenario` is the title of the series: its label, followed by any other swept values, as in
+    "linear, noise_scale = 3.0".
+    """
+    frame, looks = _measured(results, methods)
+    series = list(curves.sweeps(frame, "scenario"))
+    parameter = _choose("swept parameter", parameter, [name for _, name, _ in series])
+    candidates = {title: rows for title, name, rows in series if name == parameter}
+    title = _choose("scenario", scenario, list(candidates))
+    rows = candidates[title]
+    return curves.against_scenario_value(title, parameter, rows, looks, _sizes(rows, sizes))
+
+
+def _choose(what: str, wanted: Any, present: list[Any]) -> Any:
+    present = list(dict.fromkeys(present))
+    if wanted in present or (wanted is None and len(present) == 1):
+        return present[0] if wanted is None else wanted
+    if not present:
+        raise InputError(f"These results have no {what} to draw.")
+    problem = f"Say which {what} to draw" if wanted is None else f"There is no {what} {wanted!r}"
+    raise InputError(f"{problem}. These results have {listed(map(repr, present), 40)}.")
+
+
+def _measured(results: Results, methods: Labels) -> tuple[pd.DataFrame, dict[str, style.Look]]:
+    frame = measured(results)
+    looks = style.looks(frame)
+    if methods is not None:
+        wanted = [methods] if isinstance(methods, str) else methods
+        frame = frame[frame["method"].isin([_choose("method", label, list(looks)) for label in wanted])]
+    return frame, looks
+
+
+def _select(
+    results: Results, scenario: str | None, methods: Labels
+) -> tuple[pd.DataFrame, dict[str, style.Look]]:
+    frame, looks = _measured(results, methods)
+    return frame[frame["scenario"] == _choose("scenario", scenario, frame["scenario"].tolist())], looks
+
+
+def _sizes(rows: pd.DataFrame, sizes: Sizes) -> list[int]:
+    return [_choose("size", n, rows["n"].tolist()) for n in sizes] if sizes else curves.ends(rows["n"])

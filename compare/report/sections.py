@@ -1,0 +1,263 @@
+"""The report's sections that show results, in the order of the page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from compare.report import costs, findings, style, views
+from compare.report.figures import boxes, curves, front, reliability
+from compare.report.files import Files
+from compare.report.numbers import duration, estimate, listed, number
+from compare.report.page import Block, Bullets, Fold, Section
+from compare.report.ranking import SETTING, comparisons, standings
+
+if TYPE_CHECKING:
+    from compare.results import Results
+
+_MOST_OPEN = 6  # With more parts than this in a section, all but the first start folded.
+_BARS = "Bars are ± 2 standard errors."
+_CELL = [*SETTING, "method"]
+
+
+class Sections:
+    """Builds the sections from a run that has at least one trial, saving their figures and tables."""
+
+    def __init__(self, results: Results, trials: pd.DataFrame, files: Files) -> None:
+        self.results, self.trials, self.files = results, trials, files
+        self.ranked = standings(results)
+        self.looks = style.looks(self.ranked)
+        self.crossings = costs.break_even(self.ranked)
+        self.measure = self.ranked["measure"].iloc[0]
+        self.simulated = results.kind == "simulation"
+
+    def findings(self, opening: list[Block]) -> Section:
+        pairs = comparisons(self.results, self.ranked)
+        self.files.table("summary", self.results.summary(), shown=views.summary(self.ranked))
+        self.files.table(
+            "paired", self.results.paired().merge(pairs[[*_CELL, "reference", "clear"]], how="left")
+        )
+        board = findings.scoreboard(self.ranked)
+        return Section(
+            "Findings",
+            [
+                *opening,
+                Bullets(findings.headlines(self.ranked, pairs, self.crossings)),
+                self.files.table(
+                    "scoreboard", board, f"Settings, by each method's standing. {findings.METHOD}"
+                ),
+                *self._each_scenario(lambda _, rows: [Bullets(findings.by_size(rows))]),
+            ],
+        )
+
+    def risk(self) -> Section:
+        def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
+            grid, leaders = views.risk_grid(rows)
+            numbers = rows[[*_CELL, "mean_status", "risk", "risk_se", "median", "bound", "verdict"]]
+            caption = f"Mean {self.measure} ± one standard error. Bold: lowest, or tied for lowest."
+            return [
+                self.files.figure(
+                    f"risk {label}",
+                    curves.against_n(rows, self.looks),
+                    f"Mean risk against n on {label}. {_BARS}",
+                ),
+                self.files.table(f"risk {label}", numbers, caption, grid, leaders),
+            ]
+
+        if not self.simulated:
+            opening = (
+                "Each method is trained on n random rows and scored on the others. Standard errors allow "
+                "for the overlap between splits."
+            )
+            return Section("Learning curves", [opening, *self._each_scenario(blocks)])
+        opening = (
+            "Excess risk is the expected log loss less that of the best comparator in the model, so an "
+            "improper estimator can make it negative. A bound is drawn, in its method's colour, only where "
+            "the theorem's assumptions hold. An axis with both signs is linear near zero, and logarithmic "
+            "beyond if its ticks say so."
+        )
+        return Section("Risk against n", [opening, *self._each_scenario(blocks)])
+
+    def sweeps(self) -> Section:
+        parts: dict[str, list[Block]] = {}
+        for title, parameter, rows in curves.sweeps(self.ranked, "scenario"):
+            drawing = curves.against_scenario_value(
+                title, parameter, rows, self.looks, curves.ends(rows["n"])
+            )
+            caption = f"Mean risk against {parameter} on {title}. {_BARS}"
+            parts[f"{title}: {parameter}"] = [
+                self.files.figure(f"sweep {parameter} {title}", drawing, caption)
+            ]
+        swept = self.ranked[self.ranked["method_sweep"].map(bool)]
+        for label, rows in swept.groupby("scenario", sort=False):
+            caption = f"Mean risk against the methods' swept parameters on {label}. {_BARS}"
+            drawing = curves.against_method_value(rows, self.looks)
+            parts[f"{label}: the methods' parameters"] = [
+                self.files.figure(f"method sweep {label}", drawing, caption)
+            ]
+        return Section("Swept parameters", _folded(parts))
+
+    def calibration(self) -> Section:
+        if self.simulated:
+            return Section("Calibration", [])
+        heldout = self.results.heldout()
+
+        def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
+            points = reliability.points(heldout, rows)
+            self.files.table(f"calibration {label}", points)
+            drawing = reliability.against_stated(rows, points, self.looks, curves.ends(rows["n"]))
+            caption = (
+                f"What each method stated, against what happened on the held-out rows of {label}. {_BARS}"
+            )
+            return [self.files.figure(f"calibration {label}", drawing, caption)]
+
+        opening = (
+            "A calibrated method lies on the diagonal. A steeper curve is too cautious, and a flatter one "
+            "too confident."
+        )
+        return Section("Calibration", [opening, *self._each_scenario(blocks)])
+
+    def cost(self) -> Section:
+        def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
+            drawing = front.against_cost(rows, self.looks, curves.ends(rows["n"]))
+            best = rows[costs.on_front(rows)].sort_values("cost_seconds")
+            fronts = [
+                f"n = {n:,}{', σ learnt' if apart else ''}: "
+                + listed((f"{r.method} ({duration(r.cost_seconds, 2)})" for r in part.itertuples()), 12)
+                + "."
+                for (n, apart), part in best.groupby(["n", "apart"])
+            ]
+            caption = f"Mean risk against cost on {label}. {_BARS}"
+            listing: list[Block] = ["On the front, cheapest first:", Bullets(fronts)] if fronts else []
+            return [self.files.figure(f"cost {label}", drawing, caption), *listing]
+
+        times = ["compile_seconds", "fit_seconds", "predict_seconds", "cost_seconds"]
+        table = self.ranked[[*_CELL, *times, "queries", "processor"]].assign(
+            on_front=costs.on_front(self.ranked)
+        )
+        shown = _shown(table.drop(columns="processor"), dict.fromkeys(times, duration) | {"queries": number})
+        opening = (
+            "Cost is one fit and one batch of predictions, on one thread, without compilation. A method is "
+            "on the Pareto front if no other has both a lower cost and a lower mean risk; neighbours on it "
+            "may be tied in risk."
+        )
+        if self.ranked["processor"].nunique() > 1:
+            opening += (
+                " This run used several processors: each has its own front, and their times cannot be "
+                "compared."
+            )
+        listing = Fold(
+            "All times", [self.files.table("cost", table, "Times for each method and setting.", shown)]
+        )
+        return Section("Cost and risk", [opening, *self._each_scenario(blocks), listing])
+
+    def break_even(self) -> Section:
+        rows = list(self.crossings.itertuples())
+        shown = self.crossings[SETTING].assign(
+            **{
+                "mixture": self.crossings["method"],
+                "SMP": self.crossings["method_smp"],
+                "mixture's fit + query": [_linear(row.fit_seconds, row.query_seconds) for row in rows],
+                "SMP's fit + query": [_linear(row.fit_seconds_smp, row.query_seconds_smp) for row in rows],
+                "the mixture is cheaper": [_when(row.cheaper, row.threshold) for row in rows],
+            }
+        )
+        opening = (
+            "The mixture does its work in the fit, and SMP does some for each query. Each total below is "
+            "the fit plus a constant time per query, extrapolated from the batch that was timed. Where the "
+            "two times per query are close, the crossing is sensitive to noise in the timings."
+        )
+        blocks = [opening, self.files.table("break even", self.crossings, "", shown)] if rows else []
+        return Section("When the mixture is cheaper", blocks)
+
+    def spread(self) -> Section:
+        trials = dict(list(self.trials.groupby("scenario", observed=True)))
+
+        def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
+            drawing = boxes.over_replicates(rows, trials[label], self.looks, curves.ends(rows["n"]))
+            caption = (
+                f"Risk over replicates on {label}. Marker: median. Box: quartiles. Line: 10% to 90%. Tick: "
+                "99%. ∞: failures or infinite risks reach that tail."
+            )
+            return [self.files.figure(f"spread {label}", drawing, caption)]
+
+        opening = (
+            "A low mean can hide bad samples, and the theorems bound only the mean. A failed fit counts as "
+            "+∞ here."
+        )
+        table = self.ranked[[*_CELL, "replicates", "median", "q90", "q99"]]
+        listing = Fold(
+            "All quantiles", [self.files.table("quantiles", table, f"Quantiles of the {self.measure}.")]
+        )
+        return Section("Spread over replicates", [opening, *self._each_scenario(blocks), listing])
+
+    def monte_carlo(self) -> Section:
+        sampled = self.ranked[(self.ranked["mc_excess"].fillna(0) != 0) | (self.ranked["flagged"] > 0)]
+        if sampled.empty:
+            return Section("Monte Carlo error", [])
+        table = sampled[[*_CELL, "mc_excess", "risk_se", "mc_flag", "flagged"]].sort_values(
+            "mc_flag", ascending=False, kind="stable"
+        )
+        headers = ["added risk", "standard error of the risk", "exceeds it", "fits flagged by diagnostics"]
+        shown = _shown(table, dict.fromkeys(["mc_excess", "risk_se"], lambda value: number(value, 2)))
+        shown = shown.set_axis([*_CELL, *headers], axis="columns")
+        opening = (
+            "Finitely many draws add to the mixture's log loss. That added risk is estimated from "
+            "independent parts of the draws, and is included in every risk above. It exceeds the standard "
+            f"error in {sampled['mc_flag'].sum():,} of {len(sampled):,} cases."
+        )
+        return Section("Monte Carlo error", [opening, self.files.table("monte carlo", table, "", shown)])
+
+    def failures(self) -> Section:
+        failed = self.trials[self.trials["failed"]]
+        meanless = self.ranked[(self.ranked["mean_status"] != "finite") | (self.ranked["failed"] > 0)]
+        blocks: list[Block] = ["No trial failed."]
+        if len(failed):
+            reasons = failed.groupby([*_CELL, "reason"], observed=True).size().reset_index(name="trials")
+            grouped = reasons.groupby(["method", "reason"], observed=True).agg(
+                trials=("trials", "sum"), scenarios=("scenario", lambda labels: listed(labels.unique(), 4))
+            )
+            shown = grouped.reset_index().sort_values("trials", ascending=False).head(200)
+            caption = "Why trials failed, commonest first. The CSV lists every reason for every setting."
+            blocks = [self.files.table("failures", reasons, caption, shown)]
+        if len(meanless):
+            given = ["mean_given_success", "mean_given_success_se"]
+            table = meanless[[*_CELL, "mean_status", "failed", "replicates", "median", *given]]
+            shown = table.drop(columns=given).rename(columns={"mean_status": "mean"})
+            shown["mean given success"] = [estimate(*pair) for pair in table[given].to_numpy()]
+            caption = (
+                "Cases without a finite mean and variance. The median counts failures as +∞. The mean "
+                "given success averages only the fits that worked: it flatters the method, and may itself "
+                "not converge."
+            )
+            blocks.append(self.files.table("no mean", table, caption, shown))
+        return Section("Failures", blocks)
+
+    def _each_scenario(self, blocks: Callable[[str, pd.DataFrame], list[Block]]) -> list[Block]:
+        groups = self.ranked.groupby("scenario", sort=False)
+        return _folded({views.heading(rows): blocks(str(label), rows) for label, rows in groups})
+
+
+def _folded(parts: dict[str, list[Block]]) -> list[Block]:
+    return [
+        Fold(title, blocks, open=k == 0 or len(parts) <= _MOST_OPEN)
+        for k, (title, blocks) in enumerate(parts.items())
+    ]
+
+
+def _shown(table: pd.DataFrame, formats: dict[str, Callable[[Any], str]]) -> pd.DataFrame:
+    """Return `table` with some columns formatted, under headers in plain words."""
+    shown = table.assign(**{column: table[column].map(show) for column, show in formats.items()})
+    return shown.rename(columns=lambda name: name.removesuffix("_seconds").replace("_", " "))
+
+
+def _linear(fit: float, query: float) -> str:
+    return f"{duration(fit, 2)} + {duration(query, 2)}"
+
+
+def _when(cheaper: str, threshold: float) -> str:
+    return (
+        cheaper if cheaper in ("always", "never") else f"{cheaper} {findings.queries_text(threshold)} queries"
+    )
