@@ -1,0 +1,85 @@
+"""Sample single posteriors ρ̂ᵢ, Mourtada's (24): long chains on one, or short chains on many."""
+
+import math
+
+import numpy as np
+
+from bayesmix.batch import Batch, Chains, Effort, sample_soundly
+from bayesmix.checks import half_chain_gaps, mixing_fault, rhat_and_ess, sampler_fault
+from bayesmix.kernel import GROUP
+from bayesmix.potential import load
+from bayesmix.settings import Settings
+from bayesmix.target import Target
+from condmodel.jaxenv import float64
+
+LANES = 16  # short chains in a batch
+MAX_RHAT, MIN_ESS = 1.01, 1000
+_EFFORTS = [
+    Effort(5, 4, 0, 0.9),
+    Effort(25, 16, 0.85, 1.5),
+    Effort(80, 64, 0.93, 2),
+    Effort(300, 256, 0.99, 4),
+]
+
+
+def prefix_masks(prefixes: np.ndarray) -> np.ndarray:
+    """For each i, the mask of the first i rows."""
+    return np.arange(max(prefixes.max(), 1)) < prefixes[:, None]
+
+
+def sample_short(
+    batch: Batch, posterior: np.ndarray, draws: int, level: int, settings: Settings
+) -> tuple[Chains, int]:
+    """Draw from short chains, with an effort of at least `level`. Return them and the level that it took.
+
+    Chains with equal entries of `posterior` have the same law, and are compared.
+    """
+
+    def fault(chains: Chains) -> str | None:
+        return sampler_fault(chains) or mixing_fault(half_chain_gaps(chains, posterior))
+
+    # Longer chains are asked to be more accurate, so their warm-up must leave less bias.
+    least = max(settings.num_warmup or 0, round(2 * math.log2(draws)) - 1)
+    efforts = [
+        Effort(max(effort.warmup, least), max(effort.draws, draws), effort.accept, effort.reach)
+        for effort in _EFFORTS[min(level, len(_EFFORTS) - 1) :]
+    ]
+    chains, extra = sample_soundly(batch, efforts, settings.target_accept, fault)
+    return chains, len(_EFFORTS) - len(efforts) + extra
+
+
+def sample_posterior(
+    target: Target, order: np.ndarray, i: int, rng: np.random.Generator, draws: int = 1000
+) -> Chains:
+    """Four independent chains on ρ̂ᵢ, of at least `draws` each, with R-hat under 1.01 and ESS of 1,000."""
+
+    def fault(chains: Chains) -> str | None:
+        if found := sampler_fault(chains):
+            return found
+        rhat, ess = rhat_and_ess(chains.z)
+        return None if rhat < MAX_RHAT and ess >= MIN_ESS else f"R-hat is {rhat:.3f} and the ESS is {ess:.0f}"
+
+    plans = [(100, 1, 0.85), (200, 2, 0.9), (400, 4, 0.97), (1000, 8, 0.995)]
+    efforts = [Effort(warmup, factor * draws, accept, math.inf) for warmup, factor, accept in plans]
+    with float64():
+        data = load(target.rows, target.row_shapes(), order)
+        batch = Batch(target, data, prefix_masks(np.full(4, i)), target.initial(rng, 4), rng, mirrored=False)
+        batch.lanes.u[:] *= 2  # start wider than the posterior, so that R-hat can tell
+        return sample_soundly(batch, efforts, 0, fault)[0]
+
+
+def sample_path(
+    target: Target, order: np.ndarray, prefixes: np.ndarray, rng: np.random.Generator, draws: int = 200
+) -> np.ndarray:
+    """At least `draws` draws of ρ̂ᵢ for each i of `prefixes`: (prefixes, draws, dim)."""
+    length = 2 * max(2, math.ceil(draws / GROUP / 2))
+    each = np.repeat(prefixes, GROUP)
+    each = np.pad(each, (0, -len(each) % LANES), mode="edge")
+    pieces = []
+    with float64():
+        data = load(target.rows, target.row_shapes(), order)
+        for lanes in each.reshape(-1, LANES):
+            batch = Batch(target, data, prefix_masks(lanes), target.initial(rng, LANES), rng, mirrored=True)
+            z = sample_short(batch, lanes, length, 0, Settings(num_warmup=10))[0].z
+            pieces.append(z[:, np.arange(length) * z.shape[1] // length])
+    return np.concatenate(pieces).reshape(-1, GROUP * length, target.dim)[: len(prefixes)]

@@ -1,0 +1,161 @@
+"""The built-in models as targets: a family of `condmodel` with the prior θ ~ N(0, τ²I)."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from bayesmix.laplace import laplace
+from bayesmix.potential import Data
+from bayesmix.predict import class_probabilities
+from bayesmix.target import Frames, Probe, Target
+from condmodel.blocks import row_blocks
+from condmodel.families import Array, ClassFamily, Gaussian
+from condmodel.problem import Problem
+
+_CLASS_ROWS, _RESPONSE_PAIRS = 128, 512  # the size of a probe
+
+
+@dataclass(frozen=True)
+class ClassDensity:
+    """z is θ, flattened. `constants` is (1/τ²,)."""
+
+    family: ClassFamily
+
+    def log_prior(self, z: Array, constants: Any) -> Array:
+        return -0.5 * constants[0] * (z @ z)
+
+    def log_lik(self, z: Array, rows: tuple[Array, ...], constants: Any) -> Array:
+        # The product is in float64, as it may cancel. Each row's term then needs only seven digits.
+        eta = rows[0] @ z.reshape(-1, self.family.outputs)
+        return self.family.log_prob(eta.astype(jnp.float32), rows[1], jnp)
+
+
+@dataclass(frozen=True)
+class GaussianDensity:
+    """z is θ. `constants` is (1/τ², σ)."""
+
+    def log_prior(self, z: Array, constants: Any) -> Array:
+        return -0.5 * constants[0] * (z @ z)
+
+    def log_lik(self, z: Array, rows: tuple[Array, ...], constants: Any) -> Array:
+        return Gaussian(constants[1]).log_prob(rows[0] @ z[:, None], rows[1], jnp)
+
+
+class LinearTarget(Target):
+    """A model whose likelihood depends on θ through Zθ. `problem` is the sample in the user's order."""
+
+    can_overflow = False
+    samples_noise = False
+
+    def __init__(self, density: Any, problem: Problem, y: np.ndarray, constants: tuple[Any, ...]) -> None:
+        self.problem, self.columns = problem, problem.Z.shape[1]
+        super().__init__(density, (problem.Z, y), self.d + self.samples_noise, constants)
+
+    @property
+    def d(self) -> int:
+        return self.columns * self.problem.family.outputs
+
+    @property
+    def width(self) -> int:
+        return self.row_shapes()[0][0] * self.problem.family.outputs + self.samples_noise
+
+    def row_shapes(self) -> list[tuple[int, ...]]:
+        # 8, 24, 56, then a quarter more each time: wide steps while the columns cost less than the rest.
+        columns = 8
+        while columns < self.columns:
+            columns = 2 * columns + 8 if columns < 56 else 8 * math.ceil(columns * 1.25 / 8)
+        return [(columns,), ()]
+
+    def theta(self, z: np.ndarray) -> np.ndarray:
+        """The coefficients of draws (..., dim), as (..., columns of Z, K)."""
+        return z[..., self.samples_noise :].reshape(*z.shape[:-1], self.columns, -1)
+
+    def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
+        return Frames(*laplace(partial(self._derivatives, data, seen), start))
+
+    def _derivatives(self, data: Data, seen: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each chain's minus log posterior, with its gradient and Hessian."""
+        family, precision, chains = self.problem.family, self.problem.precision, len(z)
+        d, K = self.columns, family.outputs
+        theta = z.reshape(chains, d, K)
+        value, gradient = precision / 2 * np.sum(z**2, axis=1), precision * theta
+        hessian = np.zeros((chains * K * K * d, d))
+        for block in row_blocks(seen.shape[1], chains * K * K * d, cells=max(2**17, 64 * chains * K * K * d)):
+            Z, y, mask = data.host[0][block, :d], data.host[1][block], seen[:, block]
+            eta = Z @ theta
+            value -= np.sum(family.log_prob(eta, y) * mask, axis=1)
+            gradient -= Z.T @ (family.gradient(eta, y) * mask[..., None])
+            curvature = (family.curvature(eta) * mask[..., None, None]).transpose(0, 2, 3, 1)
+            hessian += (curvature.reshape(-1, 1, len(Z)) * Z.T.copy()).reshape(-1, len(Z)) @ Z
+        square = hessian.reshape(chains, K, K, d, d).transpose(0, 3, 1, 4, 2).reshape(chains, d * K, d * K)
+        return value, gradient.reshape(z.shape), square + precision * np.eye(d * K)
+
+
+class ClassTarget(LinearTarget):
+    """The logistic or softmax model.
+
+    The sampler numbers the classes as they first appear, so that no draw depends on how labels are spelt.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        family: Any = problem.family
+        first = np.full(family.n_classes, len(problem.y))
+        np.minimum.at(first, problem.y, np.arange(len(problem.y)))
+        codes = np.argsort(np.argsort(first, kind="stable"))
+        contrasts = family.contrasts if family.outputs > 1 else np.array([[-0.5, 0.5]])
+        self._relabel = 2 * contrasts[:, codes] @ contrasts.T
+        super().__init__(
+            ClassDensity(family), problem, codes[problem.y].astype(np.int32), (problem.precision,)
+        )
+
+    def theta(self, z: np.ndarray) -> np.ndarray:
+        return super().theta(z) @ self._relabel
+
+    def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
+        family: Any = self.problem.family
+        count = min(self.n, _CLASS_ROWS, max(16, 512 // family.n_classes))
+        Z = self.problem.Z[rng.choice(self.n, count, replace=False)]
+
+        def density(z: np.ndarray) -> np.ndarray:
+            probabilities = class_probabilities(family, Z, z.reshape(len(z), self.columns, -1), np.float32)
+            return np.concatenate(probabilities).T
+
+        return Probe(density, np.full(count * family.n_classes, 1 / count))
+
+
+class GaussianTarget(LinearTarget):
+    """The Gaussian model with a known noise scale."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(GaussianDensity(), problem, problem.y, (problem.precision, problem.noise_scale))
+
+    def noise(self, z: np.ndarray) -> np.ndarray:
+        """σ of each draw (..., dim)."""
+        return np.full(z.shape[:-1], self.constants[1])
+
+    def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
+        """Half of the y come from the draws, and half are uniform out to beyond the farthest draw."""
+        rows, each = 64, _RESPONSE_PAIRS // 64
+        Z = self.problem.Z[rng.choice(self.n, rows, replace=self.n < rows)]
+        loc, scale = Z @ self.theta(z)[..., 0].T, self.noise(z)
+        low, high = (loc - 4 * scale).min(axis=1)[:, None], (loc + 4 * scale).max(axis=1)[:, None]
+        uniform = low + (high - low) * (np.arange(each // 2) + rng.random((rows, 1))) / (each // 2)
+        chosen = rng.integers(len(z), size=uniform.shape)
+        simulated = np.take_along_axis(loc, chosen, axis=1) + scale[chosen] * rng.standard_normal(
+            chosen.shape
+        )
+        y = np.hstack([uniform, simulated]).T
+
+        def density(z: np.ndarray) -> np.ndarray:
+            inverse = 1 / self.noise(z)[:, None, None]
+            terms = ((y - (self.theta(z)[..., 0] @ Z.T)[:, None]) * inverse).astype(np.float32)
+            terms *= terms
+            np.minimum(terms, 160, out=terms)  # beyond, float32 turns subnormal and slow
+            terms *= -0.5
+            return (np.exp(terms, out=terms) * (inverse / math.sqrt(2 * math.pi))).reshape(len(z), -1)
+
+        return Probe(density, simulated=0.5, background=np.tile(0.5 / (high - low)[:, 0], each))

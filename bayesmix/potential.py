@@ -1,0 +1,140 @@
+"""Minus the log posterior of any subset of the rows, from one compiled program.
+
+Rows are padded to one of a few capacities and visited in blocks. The number of blocks is a run-time value,
+so a short prefix costs what its rows need, and neither the prefix nor n changes any shape.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from condmodel.blocks import row_blocks
+from condmodel.families import Array
+from condmodel.jaxenv import disk_cache
+
+# Capacity: rows in a block. Past the last, capacities grow by a quarter, to bound the memory wasted.
+_CAPACITIES = {256: 32, 2048: 128, 16384: 256, 131072: 256}
+_ALIGNMENT = 64  # bytes; on a CPU, JAX uses an array so aligned without copying it
+
+
+@dataclass(frozen=True)
+class Data:
+    """Training rows in sampling order: `blocks` on the device, (blocks, rows in a block, ...)."""
+
+    blocks: tuple[jax.Array, ...]
+    host: tuple[np.ndarray, ...]  # the same rows, (capacity, ...)
+    n: int
+
+    def masks(self, seen: np.ndarray) -> tuple[np.ndarray, np.int32]:
+        """Masks (chains, rows) as (chains, blocks, rows in a block), and the number of blocks in use."""
+        blocks, size = self.blocks[0].shape[:2]
+        padded = np.zeros((len(seen), blocks * size), bool)
+        padded[:, : seen.shape[1]] = seen
+        return padded.reshape(len(seen), blocks, size), np.int32(math.ceil(seen.shape[1] / size))
+
+
+def load(rows: tuple[np.ndarray, ...], shapes: list[tuple[int, ...]], order: np.ndarray) -> Data:
+    """Put `rows` on the device in this order. Spare rows repeat the first, so they are valid input."""
+    n = len(order)
+    capacity = min((size for size in _CAPACITIES if size >= n), default=max(_CAPACITIES))
+    block = _CAPACITIES[capacity]
+    while capacity < n:
+        capacity = math.ceil(1.25 * capacity / block) * block
+    host = []
+    for array, shape in zip(rows, shapes, strict=True):
+        padded = _aligned_zeros((capacity, *shape), array.dtype)
+        inner = padded[(slice(math.ceil(n / block) * block), *map(slice, array.shape[1:]))]
+        for part in row_blocks(n, math.prod(shape)):
+            inner[part] = array[order[part]]
+        inner[n:] = inner[0]
+        host.append(padded)
+    blocks = [array.reshape(-1, block, *array.shape[1:]) for array in host]
+    return Data(tuple(jax.device_put(blocks)), tuple(host), n)
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    skip = -memory.ctypes.data % _ALIGNMENT
+    return memory[skip : skip + size].view(dtype).reshape(shape)
+
+
+def energy_and_gradient(
+    density: Any, guarded: bool, constants: Any, blocks: tuple[Array, ...], seen: Array, used: Array, z: Array
+) -> tuple[Array, Array]:
+    """U(z) = −log prior − Σ log likelihood of the rows that `seen` marks, and its gradient, for one chain.
+
+    An overflow on a masked row makes the gradient NaN. `guarded` first replaces such rows by one that is
+    seen, which is slower, as chains then share no matrix product.
+    """
+
+    def loss(z: Array, rows: tuple[Array, ...], mask: Array) -> Array:
+        if guarded:
+            rows = tuple(array[jnp.where(mask, jnp.arange(len(mask)), mask.argmax())] for array in rows)
+        return -jnp.where(mask, density.log_lik(z, rows, constants), 0).astype(z.dtype).sum()
+
+    def add_block(index: Array, total: tuple[Array, Array]) -> tuple[Array, Array]:
+        take = partial(
+            jax.lax.dynamic_index_in_dim, index=index, keepdims=False, allow_negative_indices=False
+        )
+        mask = take(seen)
+        value, gradient = jax.value_and_grad(loss)(z, tuple(map(take, blocks)), mask)
+        return total[0] + value, total[1] + (jnp.where(mask.any(), gradient, 0) if guarded else gradient)
+
+    prior = jax.value_and_grad(lambda z: -density.log_prior(z, constants))(z)
+    return jax.lax.fori_loop(np.int32(0), used, add_block, prior)
+
+
+def autodiff(
+    density: Hashable, constants: Any, data: Data, seen: np.ndarray
+) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
+    """A function from points (chains, dim) to each chain's U, its gradient and its Hessian."""
+    masks, used = data.masks(seen)
+
+    def derivatives(z: np.ndarray) -> tuple[np.ndarray, ...]:
+        for guarded in (False, True):
+            value, gradient, hessian = map(
+                np.array, run(_derivatives, (density, guarded), constants, data.blocks, masks, used, z)
+            )
+            if np.isfinite(hessian[np.isfinite(value)]).all():
+                break
+        return value, gradient, hessian
+
+    return derivatives
+
+
+def _derivatives(
+    density: Any, guarded: bool, constants: Any, blocks: tuple[Array, ...], seen: Array, used: Array, z: Array
+) -> tuple[Array, Array, Array]:
+    def one_chain(seen: Array, z: Array) -> tuple[Array, Array, Array]:
+        def gradient(z: Array) -> tuple[Array, tuple[Array, Array]]:
+            both = energy_and_gradient(density, guarded, constants, blocks, seen, used, z)
+            return both[1], both
+
+        hessian, (value, slope) = jax.jacfwd(gradient, has_aux=True)(z)
+        return value, slope, hessian
+
+    return jax.vmap(one_chain)(seen, z)
+
+
+def run(function: Callable[..., Any], static: tuple[Hashable, ...], *arguments: Any) -> Any:
+    """function(*static, *arguments), compiled once for each `static` and each set of shapes."""
+    leaves, tree = jax.tree.flatten(arguments)
+    leaves = [leaf if isinstance(leaf, jax.Array) else np.asarray(leaf) for leaf in leaves]
+    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    return _compiled(function, static, tree, shapes)(*leaves)
+
+
+@lru_cache(maxsize=48)  # bounded, because each program holds memory and memory mappings
+def _compiled(function: Callable[..., Any], static: tuple[Hashable, ...], tree: Any, shapes: Any) -> Any:
+    def program(*leaves: Array) -> Any:
+        return function(*static, *jax.tree.unflatten(tree, leaves))
+
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"), disk_cache():
+        return jax.jit(program).lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).compile()

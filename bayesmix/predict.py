@@ -1,0 +1,60 @@
+"""Predictions of weighted draws of θ: matrix products, in blocks of queries."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from condmodel.blocks import map_blocks, row_blocks
+from condmodel.families import ClassFamily, Logistic
+
+# Probabilities are kept above e^−range, where arithmetic is fast and nothing overflows.
+_RANGE = {np.float32: 80, np.float64: 700}
+_EXACT_ABOVE = 1e-280
+
+
+def class_probabilities(
+    family: ClassFamily, Z: np.ndarray, theta: np.ndarray, dtype: Any
+) -> list[np.ndarray]:
+    """For each class, its probability under each of the draws `theta` (draws, d, K): (rows, draws)."""
+    if isinstance(family, Logistic):
+        odds = (Z @ theta[..., 0].T).astype(dtype, copy=False)
+        np.exp(np.clip(odds, -_RANGE[dtype], _RANGE[dtype], out=odds), out=odds)
+        first = odds + 1
+        np.reciprocal(first, out=first)
+        return [first, np.multiply(odds, first, out=odds)]
+    eta = Z @ theta.transpose(2, 1, 0)
+    logits = np.tensordot(family.contrasts.T, eta, 1)
+    logits -= logits.max(axis=0)
+    odds = np.exp(np.maximum(logits, -_RANGE[dtype], dtype=dtype))
+    odds /= odds.sum(axis=0)
+    return list(odds)
+
+
+def class_log_probs(family: ClassFamily, Z: np.ndarray, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """log Σⱼ weightⱼ P(class | Z, θⱼ), of shape (rows, classes)."""
+    theta = np.ascontiguousarray(theta.transpose(2, 1, 0)).transpose(2, 1, 0)
+
+    def on_block(block: slice) -> np.ndarray:
+        rows = Z[block]
+        probs = np.column_stack(
+            [each @ weights for each in class_probabilities(family, rows, theta, np.float64)]
+        )
+        log_probs = np.log(probs / probs.sum(axis=1, keepdims=True))
+        # Far queries can be less likely than a float64 can hold: average those in log space.
+        far = probs.min(axis=1) < _EXACT_ABOVE
+        if far.any():
+            log_probs[far] = logsumexp(family.log_probs(rows[far] @ theta), axis=0, b=weights[:, None, None])
+        return log_probs
+
+    width = len(weights) * family.outputs
+    return np.concatenate(map_blocks(on_block, row_blocks(len(Z), width, cells=max(2**15, 16 * width))))
+
+
+def normal_components(
+    theta: np.ndarray, offset: float, scale: np.ndarray | float, Z: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | float]:
+    """The mean of each row under each column of `theta`, (rows, draws), and the draws' noise scales."""
+    loc = Z @ theta
+    loc += offset
+    return loc, scale

@@ -1,0 +1,49 @@
+"""The sampling keywords that every progressive mixture takes."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any
+
+from condmodel.errors import InputError, positive
+
+MAX_DRAWS = 200_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Which mixture to compute, and how accurately. `ProgressiveMixtureClassifier` describes each field."""
+
+    order: str = "shuffle"
+    start: float = 0.0
+    prefixes: str = "stratified"
+    mc_tol: float = 0.002
+    num_warmup: int | None = None
+    target_accept: float = 0.8
+    max_draws: int = MAX_DRAWS
+
+    def __post_init__(self) -> None:
+        _one_of("order", self.order, ("shuffle", "given", "average"))
+        _one_of("prefixes", self.prefixes, ("stratified", "all"))
+        if positive("start", self.start, or_zero=True) > 1:
+            raise InputError(f"start must lie between 0 and 1, not {self.start!r}.")
+        positive("mc_tol", self.mc_tol)
+        if positive("target_accept", self.target_accept) >= 1:
+            raise InputError(f"target_accept must lie strictly between 0 and 1, not {self.target_accept!r}.")
+        if self.num_warmup is not None:
+            _whole("num_warmup", self.num_warmup, 0)
+        _whole("max_draws", self.max_draws, 1)
+
+    @classmethod
+    def of(cls, estimator: Any) -> "Settings":
+        """The settings that an estimator holds as attributes."""
+        return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+
+
+def _one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def _whole(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
