@@ -27,7 +27,7 @@ def add_table_arguments(parser: argparse.ArgumentParser, family: bool = True) ->
     if family:
         group.add_argument(
             "--family",
-            help="gaussian (or regression), logistic or softmax (or classification); default: by the target's values",
+            help="gaussian (or regression), logistic or softmax (or classification); default: by the values",
         )
     for name, (metavar, text) in _LISTS.items():
         group.add_argument(f"--{name}", nargs="+", action="extend", default=[], metavar=metavar, help=text)

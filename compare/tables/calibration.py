@@ -14,9 +14,9 @@ _Point = tuple[float, float, float, int]
 def calibration(heldout: pd.DataFrame, model: str, bins: int = 10) -> pd.DataFrame:
     """One curve for each scenario, method and n of `Results.heldout()`: stated, observed, se and count.
 
-    "logistic": the mean probability of the second class in each of `bins` equally full bins, against its share.
-    "softmax": the same for the most probable class. "gaussian": a level, against the share of responses that
-    fell below the predicted quantile of that level.
+    "logistic": the mean probability of the second class in each of `bins` equally full bins, against its
+    share. "softmax": the same for the most probable class. "gaussian": a level, against the share of
+    responses that fell below the predicted quantile of that level.
     """
     curve = _quantile_curve if model == "gaussian" else _probability_curve
     points = [

@@ -1,6 +1,6 @@
-"""Decide whether a column holds numbers, dates or text, and read it so. Ambiguity is an error, never a guess."""
+"""Read a column as numbers, dates or text. What is ambiguous is an error, never a guess."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -63,6 +63,10 @@ class Parsed:
 class _UndecidedMark(InputError):
     """A column such as 1.234, 5.678, which the file's other columns may settle."""
 
+    def __init__(self, message: str, mark: str) -> None:
+        super().__init__(message)
+        self.mark = mark
+
 
 @dataclass(frozen=True)
 class _Column:
@@ -70,15 +74,18 @@ class _Column:
     grid: Grid
     options: Options
 
-    def at(self, row: int) -> str:
-        cell = self.grid.columns[self.name][int(row)].as_py()
+    def first(self, among: np.ndarray) -> str:
+        """The first of these cells, and where it stands."""
+        row = int(among.argmax())
+        cell = self.grid.columns[self.name][row].as_py()
         return f"{quoted([cell])} ({self.grid.place} {self.grid.lines[row]})"
 
     def refuse(self, expected: str, bad: np.ndarray) -> InputError:
         more = f" and {bad.sum() - 1:,} more like it" if bad.sum() > 1 else ""
         return InputError(
-            f"Column {self.name!r} holds {expected}, but also {self.at(int(bad.argmax()))}{more}. Correct the cell, "
-            "or give --missing VALUE if it marks a missing value, --text COLUMN for categories, or --drop COLUMN."
+            f"Column {self.name!r} holds {expected}, but also {self.first(bad)}{more}. Correct the cell, or "
+            "give --missing VALUE if it marks a missing value, --text COLUMN for categories, "
+            "or --drop COLUMN."
         )
 
 
@@ -91,15 +98,21 @@ def parse_columns(
     for name in names:
         try:
             parsed[name] = _parse(_Column(name, grid, options), styles.get(name), options.decimal)
-        except _UndecidedMark as error:
-            undecided[name] = error
-    marks = {column.style.convention for column in parsed.values() if column.style.kind == "number"} - {None}
+        except _UndecidedMark as doubt:
+            undecided[name] = doubt
+    marks = _decimal_marks(column.style for column in parsed.values()) or _decimal_marks(styles.values())
     for name, error in undecided.items():
-        known = marks or {styles[name].convention if name in styles else None} - {None}
+        # With no other evidence a point is a decimal point, except among semicolons, which come from places
+        # where 1.234 is a whole number.
+        known = marks or ({"."} if error.mark == "." and grid.separator != ";" else set())
         if len(known) != 1:
             raise InputError(str(error))
-        parsed[name] = _parse(_Column(name, grid, options), styles.get(name), next(iter(known)))
+        parsed[name] = _parse(_Column(name, grid, options), styles.get(name), min(known))
     return {name: parsed[name] for name in names}
+
+
+def _decimal_marks(styles: Iterable[Style]) -> set[str]:
+    return {style.convention for style in styles if style.kind == "number" and style.convention}
 
 
 def as_text(cells: pa.Array) -> pa.Array:
@@ -151,7 +164,7 @@ def _finite(column: _Column, parsed: Parsed) -> Parsed:
 
 
 def _intruded(cells: pa.Array, good: np.ndarray, bad: np.ndarray) -> bool:
-    """Whether the unreadable cells are slips or marks among readable ones, rather than levels of a category."""
+    """Whether the unreadable cells are slips or marks among readable ones, and not levels of a category."""
     if good.sum() <= bad.sum():
         return False
     varied = pc.count_distinct(cells.filter(good)).as_py() > 10
@@ -162,38 +175,35 @@ def _intruded(cells: pa.Array, good: np.ndarray, bad: np.ndarray) -> bool:
 def _number(column: _Column, cells: pa.Array, style: Style | None, decimal: str | None) -> Parsed | None:
     if style is None and _zero_padded(cells):
         return None
-    if decimal != "," and (plain := _plain(column, cells, decimal)):
+    if plain := _plain(column, cells, decimal):
         return _finite(column, plain)
     cells, unit = numbers.without_unit(numbers.normalised(cells))
     present = mask(cells.is_valid())
     readable = {mark: numbers.readable(cells, mark) for mark in ".,"}
     mark = decimal or max(readable, key=lambda mark: readable[mark].sum())
     bad = present & ~readable[mark]
-    if (readable["."] | readable[","])[present].all() and bad.any():
+    if bad.any() and (readable["."] | readable[","])[present].all():
         raise InputError(
-            f"Column {column.name!r} holds {column.at(int(bad.argmax()))}, which is no number with the decimal "
-            f"mark {mark!r}. Write all numbers in one way, or give --decimal, or --text COLUMN for categories."
+            f"Column {column.name!r} holds {column.first(bad)}, which is no number with the decimal mark "
+            f"{mark!r}. Write all numbers in one way, or give --decimal, or --text COLUMN for categories."
         )
     if bad.any():
         if style or _intruded(cells, readable[mark], bad):
             raise column.refuse("numbers", bad)
         return None
     if style and style.unit is not None and unit not in ("", style.unit):
-        raise InputError(
-            f"Column {column.name!r} is in {unit}, but had {style.unit or 'no unit'} in training. Convert it."
-        )
-    either = bool((readable["."] == readable[","]).all())
-    if either and decimal is None and numbers.like_groups(cells):
+        before = style.unit or "no unit"
+        raise InputError(f"Column {column.name!r} is in {unit}, but had {before} in training. Convert it.")
+    if decimal is None and numbers.like_groups(cells):
         raise _UndecidedMark(
-            f"Column {column.name!r} holds {column.at(int(mask(pc.match_substring_regex(cells, '[.,]')).argmax()))}, "
-            "whose mark could start the decimals or separate thousands. Give --decimal . or --decimal ,"
+            f"Column {column.name!r} holds {column.first(numbers.marked(cells))}, whose mark could start "
+            "the decimals or separate thousands. Give --decimal . or --decimal ,",
+            "," if pc.any(pc.match_substring(cells, ",")).as_py() else ".",
         )
-    convention = decimal if either else mark
+    convention = mark if numbers.marked(cells).any() else None
     remarks = [f"in {unit}" if unit else "", "decimal comma" if convention == "," else ""]
-    parsed = Parsed(
-        numbers.convert(cells, mark), Style("number", convention, unit), ", ".join(filter(None, remarks))
-    )
-    return _finite(column, parsed)
+    remark = ", ".join(filter(None, remarks))
+    return _finite(column, Parsed(numbers.convert(cells, mark), Style("number", convention, unit), remark))
 
 
 def _zero_padded(cells: pa.Array) -> bool:
@@ -211,8 +221,9 @@ def _plain(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | No
         return None
     if not pc.any(pc.match_substring(cells, ".")).as_py():
         return Parsed(values, Style("number", unit=""))
-    # Semicolons come from places where 1.234 is a whole number.
-    if decimal is None and column.grid.separator == ";" and numbers.like_groups(cells):
+    is_text_file = column.grid.separator is not None  # the others store numbers with no decimal mark
+    could_group = decimal != "." and (column.grid.separator != "," or decimal == ",")
+    if (decimal == "," and is_text_file) or (could_group and numbers.like_groups(cells)):
         return None
     return Parsed(values, Style("number", ".", ""))
 
@@ -238,7 +249,7 @@ def _date(column: _Column, cells: pa.Array, style: Style | None) -> Parsed | Non
     known = style.convention if style else None
     if differ.any() and known is None:
         raise InputError(
-            f"Column {column.name!r} holds dates such as {column.at(int(differ.argmax()))}, which could start with "
+            f"Column {column.name!r} holds dates such as {column.first(differ)}, which could start with "
             "the day or the month. Give --dates dmy or --dates mdy."
         )
     return Parsed(readings[known or "dmy"], Style("date", known))

@@ -11,7 +11,8 @@ _TIME = r"(?:[T ,]+(?P<time>\d{1,2}:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|utc|[-+]\d\
 _FIELDS = r"(?i)^(?P<a>\d{4}|\d\d?)[-/.] ?(?P<b>\d\d?)[-/.] ?(?P<c>\d{4}|\d\d?)" + _TIME
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
-_PLAIN = rf"(?i)^(?:(?:{_DAY}[-. ]+{_MONTH}|{_MONTH} {_DAY})[-, ]+(?:\d\d)?\d\d|{_MONTH}[- ]\d{{4}}|\d{{4}}-[01]\d){_TIME}"
+_DAY_AND_MONTH = rf"(?:{_DAY}[-. ]+{_MONTH}|{_MONTH} {_DAY})[-, ]+(?:\d\d)?\d\d"
+_PLAIN = rf"(?i)^(?:{_DAY_AND_MONTH}|{_MONTH}[- ]\d{{4}}|\d{{4}}-[01]\d){_TIME}"
 _VERSION = r"^\d\.\d\d?\.\d\d?$|^\d\d?\.\d\.\d\d?$|^\d\d?[-/.]\d\d?[-/.]\d$"
 
 

@@ -25,19 +25,8 @@ from condmodel.errors import InputError
 
 Source = str | os.PathLike[str] | pd.DataFrame
 
-# Unicode, and the code pages in which Windows saves text.
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_32",
-    "cp1252",
-    "cp1251",
-    "cp932",
-    "gb18030",
-    "cp949",
-    "cp950",
-]
+# Unicode, and the code pages in which Windows saves text. Of equally plausible ones the earlier wins.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
 _SEPARATORS = "\t;,|"  # on a tie the earlier wins, since a comma is the likeliest to be part of a value
 _UNREAD = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".gz", ".zip", ".dta", ".sav", ".rds", ".feather"}
 
@@ -116,7 +105,13 @@ def _workbook(path: Path, options: Options, expected: Collection[str]) -> Grid:
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # the stated size is often wrong, in either direction
     for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        yield line, ["" if value is None else str(value) for value in values]
+        yield line, [_sheet_cell(value) for value in values]
+
+
+def _sheet_cell(value: Any) -> str:
+    """A stored 1.234 becomes 1.2340, which no decimal mark can turn into 1234."""
+    text = "" if value is None else str(value)
+    return text + "0" if isinstance(value, float) and text[-4:-3] == "." and text[-3:].isdigit() else text
 
 
 def _choose_sheet(sheets: list[Any], wanted: str | None, expected: Collection[str]) -> Any:
@@ -142,10 +137,14 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, expected: Collection[st
 
 
 def _encoding(data: bytes, name: str) -> str:
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
+    # A table does not look like prose, so the library is told to reject nothing for looking odd.
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    if not matches:
         raise InputError(f"{name} is not text in a known encoding. Save it as UTF-8 CSV, or give --encoding.")
-    return match.encoding
+    chaos = {encoding: match.chaos for match in matches for encoding in match.could_be_from_charset}
+    return min(chaos, key=lambda e: (not e.startswith("utf"), round(chaos[e], 1), _ENCODINGS.index(e)))
 
 
 def _text_rows(data: bytes, encoding: str, separator: str, strict: bool = True) -> Iterator[Row]:

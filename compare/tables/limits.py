@@ -1,14 +1,15 @@
 """The largest tables that are read and modelled."""
 
 from condmodel.errors import InputError
+from condmodel.limits import MAX_CLASSES
 
 LIMITS = {
     "bytes": 2_000_000_000,
     "rows": 5_000_000,
     "columns": 50_000,
     "cells": 100_000_000,
-    "levels": 1_000,
-    "classes": 100,
+    "levels": 20_000,
+    "classes": MAX_CLASSES,
 }
 
 

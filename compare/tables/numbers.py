@@ -13,12 +13,9 @@ _AFFIXES = (
 
 def _pattern(decimal: str) -> str:
     point, group = f"[{decimal}]", f"[{_OTHER[decimal]}' ]"
-    grouped = (
-        rf"[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"
-        if decimal == "."
-        else (rf"[1-9]\d{{0,2}}({group}\d{{3}})+")
-    )
-    return rf"(?i)^[-+]?((({grouped}|\d+)({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf|infinity)$"
+    lakhs = r"|[1-9]\d?(,\d\d)+,\d{3}" if decimal == "." else ""
+    whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{3}})+{lakhs}"
+    return rf"(?i)^[-+]?((({whole})({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
 def mask(flags: pa.Array) -> np.ndarray:
@@ -65,5 +62,13 @@ def convert(cells: pa.Array, decimal: str) -> np.ndarray:
 
 def like_groups(cells: pa.Array) -> bool:
     """Whether there are points or commas, and each could as well separate thousands, as in 1.234."""
-    marked = cells.filter(pc.match_substring_regex(cells, "[.,]"))
-    return bool(pc.all(pc.match_substring_regex(marked, r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")).as_py())
+    fits = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$|^[^.,]*$"
+    if not all(
+        pc.all(pc.match_substring_regex(part, fits), min_count=0).as_py() for part in (cells[:20], cells)
+    ):
+        return False
+    return bool(marked(cells).any())
+
+
+def marked(cells: pa.Array) -> np.ndarray:
+    return mask(pc.match_substring_regex(cells, "[.,]"))

@@ -103,9 +103,7 @@ def _read_new(
             known = table.features[name].cat.categories
             values, unseen = _align(values, known, exact=style.convention == "exact")
             if unseen:
-                notes.append(
-                    f"New rows: {name!r} has levels not seen in training, taken as average: {quoted(unseen)}."
-                )
+                notes.append(f"New rows: unseen levels of {name!r} count as average ones: {quoted(unseen)}.")
         features[name] = values
     frame = pd.DataFrame(features)
     if gaps := list(frame.columns[frame.isna().any()]):
@@ -118,7 +116,7 @@ def _read_new(
 
 
 def _match(grid: Grid, table: Table) -> dict[str, str]:
-    """The grid's column for each of the table's. One that has another's exact name stands for that one alone."""
+    """The grid's column for each of the table's. One with another's exact name stands for that alone."""
     known = {table.target, *table.styles, *table.left_out}
     names, found = Names(list(grid.columns)), {}
     for name in [*table.styles, *table.left_out]:

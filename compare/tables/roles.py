@@ -49,6 +49,8 @@ def suspect(name: str, column: Parsed, target: Target | None) -> str | None:
     if isinstance(column.values, pd.Categorical):
         if {fold(text) for text in column.values.categories[:10]} <= _SPLIT_LEVELS and distinct > 1:
             return "marks a train/test split"
+        if _IDENTIFIER.search(words) and distinct > 10:
+            return "identifier"
         if distinct == count > 2 or (2 * distinct > count and distinct > 20):
             return f"identifier or free text ({distinct:,} different values in {count:,} cells)"
     elif column.style.kind == "number" and _identifies(words, column.values[present], distinct):

@@ -100,6 +100,7 @@ class TableSource:
         """What a method is told before it is fitted on n rows."""
         classes, width = self.table.classes, self.layout.width
         family = Gaussian() if classes is None else class_family(len(classes))
+        limits.check_shape(min(n + MOST_HELD_OUT, len(self.table.y)), width)
         limits.check("coefficients", min(n, width) * family.outputs, limits.MAX_COEFFICIENTS)
         return Setting(family, n, width, None if classes is None else np.arange(len(classes)))
 

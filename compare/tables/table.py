@@ -68,6 +68,10 @@ class Table:
 
 
 def _matrix(features: pd.DataFrame) -> pd.DataFrame:
+    levels = [len(dtype.categories) for dtype in features.dtypes if isinstance(dtype, pd.CategoricalDtype)]
+    limits.check_shape(
+        len(features), features.shape[1] + sum(levels), "With a column for each level, the table"
+    )
     names, columns = [], []
     for name, values in features.items():
         if isinstance(values.dtype, pd.CategoricalDtype):
@@ -123,8 +127,8 @@ def load(
 ) -> Table:
     """Read a file or a data frame, and decide what each column is for.
 
-    `family` is "gaussian" (or "regression"), "logistic" or "softmax" (or "classification"), or None to go by the
-    target's values. `options` are those of `Options`.
+    `family` is "gaussian" (or "regression"), "logistic" or "softmax" (or "classification"), or None to go by
+    the target's values. See `Options` for the other keywords.
     """
     settings = Options(drop=drop, **options)
     grid = open_grid(source, settings, [str(target)])
@@ -203,14 +207,10 @@ def _unusable(columns: dict[str, Parsed], response: Target | None, kept: set[str
 
 
 def _check_levels(used: dict[str, Parsed]) -> None:
-    rows, width = len(next(iter(used.values())).values), len(used)
     for name, column in used.items():
         if isinstance(column.values, pd.Categorical):
-            limits.check(
-                len(column.values.categories), "levels", f"Column {name!r}", "Merge them, or give --drop."
-            )
-            width += len(column.values.categories) - 1
-    limits.check_shape(rows, width, "With a column for each level of text, the table")
+            count = len(column.values.categories)
+            limits.check(count, "levels", f"Column {name!r}", "Merge the rare ones, or give --drop.")
 
 
 def _describe_target(name: str, response: Target, remark: str) -> str:
@@ -230,9 +230,8 @@ def _describe_rows(grid: Grid, response: Target) -> list[str]:
     if not len(lost):
         return [f"Rows: all {len(response.y):,} are used."]
     shown = ", ".join(map(str, lost[:8])) + (", …" if len(lost) > 8 else "")
-    return [
-        f"Rows: {len(response.y):,} are used. Left out, for lack of a target: {len(lost):,} ({grid.place} {shown})."
-    ]
+    left_out = f"Left out, for lack of a target: {len(lost):,} ({grid.place} {shown})."
+    return [f"Rows: {len(response.y):,} are used. {left_out}"]
 
 
 def _describe_column(name: str, column: Parsed) -> str:

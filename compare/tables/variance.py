@@ -8,16 +8,17 @@ _SWEEPS = 5
 
 
 def two_way_se(values: ArrayLike, splits: ArrayLike, rows: ArrayLike, n: int) -> float:
-    """The standard error of the mean of `values`, as an estimate of the risk at n rows of the table's population.
+    """The standard error of the mean of `values`, as an estimate of the population's risk at n rows.
 
-    The three arrays have one entry for each held-out row of each split: a loss or a paired difference of losses,
-    the split, and the row's position in the table. Write value = mean + a(split) + b(row) + noise. The variance is
+    The arrays have one entry for each held-out row of each split: a loss or a paired difference of losses,
+    the split, and the row's position among the table's N. With value = mean + a(split) + b(row) + noise,
 
-        clustered by split + clustered by row − unclustered + (n/N) Var a − 2 Cov(a, mean of b over the split),
+        variance = clustered by split + clustered by row − unclustered
+                   + (n/N) Var a − 2 Cov(a, mean of b over the split's held-out rows).
 
-    for a table of N rows. The first three terms are the usual two-way variance. The last two are there because a
-    row also trains: a(split) is a sum of its training rows' effects, and more splits do not average those away.
-    They may lower the two-way variance by half at most. NaN for a single split, or a value that is not finite.
+    The first line is the usual two-way variance. The second is there because a row also trains: a(split) is
+    a sum of its training rows' effects, and more splits do not average those away. It may lower the first
+    by half at most. The result is NaN for a single split, or if a value is not finite.
     """
     value, position = np.asarray(values, dtype=float), np.asarray(rows)
     split, row = pd.factorize(np.asarray(splits))[0], pd.factorize(position)[0]

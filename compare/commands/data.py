@@ -1,0 +1,43 @@
+"""Compare the methods on your own table, by held-out log loss."""
+
+import argparse
+
+from compare.commands.run import add_run_options, run_and_report
+from compare.commands.table_arguments import add_table_arguments, table_options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a CSV, TSV, xlsx or Parquet file")
+    add_table_arguments(parser)
+    parser.add_argument(
+        "--sizes",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="training sizes (default: from 20 to most of the table)",
+    )
+    parser.add_argument(
+        "--replicates", type=int, metavar="COUNT", help="random splits at each size (default: 20)"
+    )
+    parser.add_argument(
+        "--methods", nargs="+", metavar="NAME", help="the methods to compare; see `klrisk list`"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="another seed gives other splits")
+    parser.add_argument("--check", action="store_true", help="say how the table is read, and stop")
+    add_run_options(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    from compare.tables import load, study
+
+    table = load(args.file, args.target, **table_options(args))
+    print(table.account(), flush=True)
+    if args.check:
+        return 0
+    print()
+    settings = {
+        name: value
+        for name in ("sizes", "replicates", "methods", "seed")
+        if (value := getattr(args, name)) is not None
+    }
+    return run_and_report(study(table, **settings), args, table.name)

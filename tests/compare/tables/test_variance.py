@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import ndtr
+
+from compare.tables.calibration import calibration
+from compare.tables.variance import two_way_se
+
+THETA = np.full(8, 0.3)
+TABLES, SPLITS = 250, 20
+
+
+def ridge(X, y, train, penalty):
+    """Each split's loss on every row, and its exact risk, for standard normal X and unit noise."""
+    rows = X[train]
+    theta = np.linalg.solve(rows.mT @ rows + penalty * np.eye(len(THETA)), rows.mT @ y[train][..., None])[
+        ..., 0
+    ]
+    return (y - theta @ X.T) ** 2 / 2, (1 + ((theta - THETA) ** 2).sum(axis=1)) / 2
+
+
+@pytest.mark.parametrize(("size", "n", "held"), [(200, 20, 180), (200, 160, 40), (2000, 30, 200)])
+@pytest.mark.parametrize("rival", [None, 10, 1000])
+def test_intervals_cover_the_population_risk(size, n, held, rival):
+    rng = np.random.default_rng([size, n])
+    means, errors, risks = [], [], []
+    for _ in range(TABLES):
+        X = rng.normal(size=(size, len(THETA)))
+        y = X @ THETA + rng.normal(size=size)
+        order = rng.permuted(np.tile(np.arange(size), (SPLITS, 1)), axis=1)
+        loss, risk = ridge(X, y, order[:, :n], 1)
+        if rival:
+            rival_loss, rival_risk = ridge(X, y, order[:, :n], rival)
+            loss, risk = loss - rival_loss, risk - rival_risk
+        splits, rows = np.repeat(np.arange(SPLITS), held), order[:, n : n + held].ravel()
+        means.append(loss[splits, rows].mean())
+        errors.append(two_way_se(loss[splits, rows], splits, rows, n))
+        risks.append(risk.mean())
+    coverage = np.mean(np.abs(means - np.mean(risks)) < 1.96 * np.array(errors))
+    assert coverage > 0.95 - 3 * np.sqrt(0.95 * 0.05 / TABLES)
+    assert np.sqrt(np.mean(np.square(errors))) < 2 * np.std(means)
+
+
+def test_pure_row_and_split_effects_give_the_textbook_errors():
+    effects = np.random.default_rng(0).normal(size=400)
+    splits, rows = np.divmod(np.arange(160_000), 400)
+    textbook = effects.std(ddof=1) / 20
+    assert two_way_se(effects[rows], splits, rows, 5) == pytest.approx(textbook, rel=1 / 400)
+    apart = np.arange(160_000) * 1000
+    assert two_way_se(effects[splits], splits, apart, 5) == pytest.approx(textbook, rel=1 / 400)
+
+
+def test_no_error_is_claimed_without_the_means_to_know_it():
+    assert np.isnan(two_way_se([1, 2], [0, 0], [0, 1], 3))
+    assert np.isnan(two_way_se([1, np.inf], [0, 1], [0, 1], 3))
+    assert two_way_se([0, 0, 0, 0], [0, 0, 1, 1], [0, 1, 1, 2], 3) == 0
+
+
+def heldout(stated, observed):
+    index = np.arange(len(stated))
+    keys = {"scenario": "t", "method": "m", "n": 10, "replicate": index % 50, "row": index}
+    return pd.DataFrame({**keys, "stated": stated, "observed": observed})
+
+
+def test_calibration_of_probabilities():
+    rng = np.random.default_rng(0)
+    stated = rng.random(20_000)
+    curve = calibration(heldout(stated, rng.random(20_000) < stated / 2), "logistic")
+    assert list(curve["count"]) == [2000] * 10
+    assert (abs(curve["observed"] - curve["stated"] / 2) < 4 * curve["se"]).all()
+
+
+def test_calibration_of_intervals_that_are_too_narrow():
+    curve = calibration(heldout(ndtr(np.random.default_rng(0).normal(0, 2, 20_000)), np.nan), "gaussian")
+    last = curve.iloc[-1]
+    assert last["stated"] == 0.975
+    assert last["observed"] == pytest.approx(ndtr(1.96 / 2), abs=4 * last["se"])
