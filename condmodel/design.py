@@ -22,7 +22,7 @@ class Design:
     centre: np.ndarray
     weight: np.ndarray
     intercept: float
-    constant: np.ndarray  # mask of the columns to which standardising could give no scale
+    standardized: bool
     basis: np.ndarray | None = None
 
     @classmethod
@@ -38,12 +38,24 @@ class Design:
             unit = np.where(reach > 0, reach, 1)  # squares in this unit neither overflow nor vanish
             squares = sum((((X[block] - centre) / unit) ** 2).sum(axis=0) for block in row_blocks(*X.shape))
             spread = unit * np.sqrt(squares / rows)
-        constant = spread == 0
-        design = cls(centre, 1 / np.where(constant, 1, spread), float(fit_intercept), constant)
+        design = cls(centre, 1 / np.where(spread > 0, spread, 1), float(fit_intercept), standardize)
         if reduce and columns > 2 * rows:
             scaled = (X - centre) * design.weight
             return replace(design, basis=qr(scaled.T, mode="economic", check_finite=False)[0])
         return design
+
+    def columns(self, Z: np.ndarray) -> np.ndarray:
+        """The user's columns, scaled, from the Z of the training rows."""
+        features = Z[:, int(self.intercept > 0) :]
+        return features if self.basis is None else features[:, :-1] @ self.basis.T
+
+    def reweighted(self, Z: np.ndarray, factors: np.ndarray) -> tuple["Design", np.ndarray]:
+        """The design with each of the user's columns multiplied by a factor, and the training rows' new Z."""
+        design, first = replace(self, weight=self.weight * factors), int(self.intercept > 0)
+        if self.basis is None:
+            return design, Z * np.append(np.ones(first), factors)
+        basis, upper = qr((self.columns(Z) * factors).T, mode="economic", check_finite=False)
+        return replace(design, basis=basis), np.column_stack([Z[:, :first], upper.T, Z[:, -1]])
 
     def matrix(self, X: np.ndarray) -> np.ndarray:
         """Z for these rows, as a new array."""

@@ -1,0 +1,33 @@
+"""Which rows each posterior ρ̂ᵢ of a progressive mixture sees, however that mixture is computed."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from condmodel.errors import InputError
+
+ORDERS = ("shuffle", "given", "average")
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """A generator from any of scikit-learn's forms of `random_state`, or from a generator."""
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise InputError(f"random_state must be None, a seed or a generator, not {random_state!r}.") from None
+
+
+def row_order(order: str, n: int, rng: np.random.Generator) -> np.ndarray:
+    """A permutation of the rows. Draw it first, so that one seed gives every mixture the same one."""
+    if order not in ORDERS:
+        raise InputError(f"order must be one of {', '.join(map(repr, ORDERS))}, not {order!r}.")
+    return np.arange(n) if order == "given" else rng.permutation(n)
+
+
+def first_prefix(start: float, n: int) -> int:
+    """⌈start × n⌉, the first posterior that is kept."""
+    if not (isinstance(start, Real) and 0 <= start <= 1):
+        raise InputError(f"start must be a number from 0 to 1, not {start!r}.")
+    return math.ceil(round(start * n, 9))

@@ -1,0 +1,136 @@
+"""Settle λ, τ and σ: take the numbers that the user gave, and learn the "auto" ones from the training rows.
+
+Every estimator gets the same column weights, intercept prior and search. Only the `Criterion` differs.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from condmodel import newton
+from condmodel.errors import positive
+from condmodel.evidence import Spectrum, least_noise, least_squares_noise, weighted_mean
+from condmodel.families import Gaussian
+from condmodel.leaveout import leave_out
+from condmodel.newton import NewtonFit
+from condmodel.problem import Problem
+from condmodel.relevance import weigh_columns
+
+_INTERCEPT_SCALE = 2.5  # the least prior standard deviation of the intercept: in log odds, or in those of y
+_STEP = math.log(2.5)  # between the precisions that are tried
+_MAX_STEPS = 25
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """How an estimator judges a fit on its own training rows.
+
+    `loss` is a total in nats, for classes. `variance` is the σ² that suits a Gaussian fit made with unit
+    noise, or None for the posterior mean of σ².
+    """
+
+    loss: Callable[[Problem, NewtonFit], float]
+    variance: Callable[[Problem, NewtonFit], float] | None = None
+
+
+def _left_out_loss(problem: Problem, found: NewtonFit) -> float:
+    parts = leave_out(problem, found)
+    return -sum(problem.family.log_prob(part.eta, problem.y[part.rows]).sum() for part in parts)
+
+
+def _left_out_variance(problem: Problem, found: NewtonFit) -> float:
+    squares = sum(np.sum((problem.y[part.rows] - part.eta[:, 0]) ** 2) for part in leave_out(problem, found))
+    return squares / len(problem.y)
+
+
+def _evidence_loss(problem: Problem, found: NewtonFit) -> float:
+    """Minus the log marginal likelihood, by Laplace's method: the total loss of the posteriors in turn."""
+    fit = newton.objective(problem.family, problem.Z, problem.y, problem.precision, found.theta)
+    return fit + np.log(np.diag(found.factor) * problem.prior_scale).sum()
+
+
+PLUG_IN = Criterion(_left_out_loss, _left_out_variance)
+EVIDENCE = Criterion(_evidence_loss)
+
+
+def _at_precision(problem: Problem, precision: float, intercept_scale: float) -> Problem:
+    """The problem at this precision, with a wide enough intercept. This overwrites that column of Z."""
+    design = problem.design
+    if design.intercept:
+        design = replace(design, intercept=max(1.0, intercept_scale * math.sqrt(precision)))
+        problem.Z[:, 0] = design.intercept
+    return replace(problem, design=design, precision=precision)
+
+
+def _tune_classes(problem: Problem, criterion: Criterion) -> Problem:
+    """Walk both ways from a middle precision, until the loss has clearly risen or is flat far out."""
+    (n, d), first = problem.Z.shape, int(problem.design.intercept > 0)
+    squares = np.einsum("ij,ij->j", problem.Z, problem.Z)[first:].sum() / n or 1.0
+    columns = max(1, np.count_nonzero(problem.design.weight))
+    middle = math.log(squares / math.sqrt(columns))
+    usual = math.log(squares / columns / 100), math.log(4 * squares * max(n / columns, 4))
+    losses: dict[int, float] = {}
+    thetas = {0: np.zeros((d, problem.family.outputs))}  # with the intercept in log odds
+    for direction in (1, -1):
+        for step in range(0 if direction > 0 else -1, direction * _MAX_STEPS, direction):
+            log_precision = middle + step * _STEP
+            posed = _at_precision(problem, math.exp(log_precision), _INTERCEPT_SCALE)
+            units = np.append(np.full(first, posed.design.intercept), np.ones(d - first))[:, None]
+            start = thetas[step - direction if step else 0]
+            if step and step - 2 * direction in thetas:
+                start = 2 * start - thetas[step - 2 * direction]
+            found = newton.fit(posed.family, posed.Z, posed.y, posed.precision, start / units, tol=0.03)
+            thetas[step], losses[step] = found.theta * units, criterion.loss(posed, found)
+            flat = losses[step] > losses.get(step - direction, math.inf) - 0.1
+            if losses[step] > min(losses.values()) + 3 or (flat and not usual[0] < log_precision < usual[1]):
+                break
+    best = weighted_mean(np.array(list(losses)), np.array(list(losses.values())))
+    return _at_precision(problem, math.exp(middle + best * _STEP), _INTERCEPT_SCALE)
+
+
+def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) -> Problem:
+    """The ridge σ²/τ² comes from the marginal likelihood, and σ from the criterion."""
+    spectrum, n = Spectrum.of(problem), len(problem.y)
+    ridge = spectrum.ridge()
+    noise = spectrum.noise_at_ridge(ridge)
+    spread = max(float(np.std(problem.y)), noise)
+    unit = _at_precision(problem, ridge, _INTERCEPT_SCALE * spread / (sigma or noise))
+    if sigma is None and criterion.variance is not None and n > 2:
+        variance = criterion.variance(unit, newton.fit(unit.family, unit.Z, unit.y, ridge))
+        # Log loss punishes too small a variance more than too large a one, as Student's law allows for.
+        noise = max(math.sqrt(variance * (n + 2) / (n - 2)), least_noise(problem))
+    sigma = sigma or noise
+    return replace(unit, family=Gaussian(sigma), precision=ridge / sigma**2)
+
+
+def _settle(problem: Problem, tune: bool, noise_scale: float | str, criterion: Criterion) -> Problem:
+    if not isinstance(problem.family, Gaussian):
+        return _tune_classes(weigh_columns(problem), criterion) if tune else problem
+    sigma = None if noise_scale == "auto" else positive("noise_scale", noise_scale, words=("auto",))
+    if tune:
+        return _tune_gaussian(weigh_columns(problem), sigma, criterion)
+    if sigma is None and problem.precision:
+        sigma = Spectrum.of(problem).noise_at_precision(problem.precision)
+    return replace(problem, family=Gaussian(sigma or least_squares_noise(problem)))
+
+
+def settle_lam(
+    problem: Problem,
+    lam: float | str,
+    x_bound: float | None,
+    noise_scale: float | str = 1.0,
+    criterion: Criterion = PLUG_IN,
+) -> Problem:
+    """The problem at the λ of (33): a number, "theory" or "auto"."""
+    if lam != "auto":
+        problem = problem.with_lam(lam, x_bound)
+    return _settle(problem, lam == "auto", noise_scale, criterion)
+
+
+def settle_prior(problem: Problem, prior_scale: float | str, noise_scale: float | str = 1.0) -> Problem:
+    """The problem under the prior N(0, τ²I), where τ is a number or "auto"."""
+    if prior_scale != "auto":
+        problem = replace(problem, precision=positive("prior_scale", prior_scale, words=("auto",)) ** -2)
+    return _settle(problem, prior_scale == "auto", noise_scale, EVIDENCE)

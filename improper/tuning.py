@@ -1,0 +1,84 @@
+"""SMP's "auto" settings and its calibration, from its own leave-one-out predictions.
+
+Leaving a row out and adding it back with its true label gives the base fit, so one fit serves every row.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from condmodel import newton
+from condmodel.blocks import row_blocks
+from condmodel.families import Family, log_softmax
+from condmodel.leaveout import LeftOut, leave_out
+from condmodel.newton import NewtonFit
+from condmodel.problem import Problem
+from condmodel.tuning import Criterion, settle_lam
+
+_FACTORS = np.geomspace(0.5, 6, 41)
+_USUAL_FACTOR, _FACTOR_SPREAD = 1.3, 0.5  # a log-normal prior on the calibration factor
+
+
+def _virtual_log_probs(family: Family, part: LeftOut) -> np.ndarray:
+    """Each class's log probability, (rows, classes), from virtual fits with the other rows' loss quadratic.
+
+    The virtual predictor is eta + spread·a, where a is the virtual row's gradient there. Newton's steps on a
+    are damped by log(1 + r)/r, with r the move in log odds: as |ℓ'''| ≤ ℓ'', that always lowers the loss.
+    """
+    K = family.outputs
+    labels = np.arange(K + 1)[:, None]
+    eta, pull = np.tile(part.eta, (K + 1, 1, 1)), np.zeros((K + 1, *part.eta.shape))
+    for _ in range(60):
+        gap, curvature = family.gradient(eta, labels) - pull, family.curvature(eta)
+        if K == 1:
+            step = gap / (1 + (curvature * part.spread)[..., 0])
+        else:
+            step = np.linalg.solve(np.eye(K) + curvature @ part.spread, gap[..., None])[..., 0]
+        move = np.einsum("ikl,cil->cik", part.spread, step)
+        size = np.sqrt(np.einsum("cik,cik->ci", move, move))[..., None] + 1e-12
+        damping = np.log1p(size) / size
+        eta, pull = eta + damping * move, pull + damping * step
+        if size.max() < 0.03:
+            break
+    return log_softmax(family.log_prob(eta, labels).T)
+
+
+def _left_out(problem: Problem, found: NewtonFit) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each block of rows, SMP's left-out log probabilities, and those of the observed classes."""
+    for part in leave_out(problem, found):
+        log_probs = _virtual_log_probs(problem.family, part)
+        yield log_probs, log_probs[np.arange(len(log_probs)), problem.y[part.rows]]
+
+
+def _loss(problem: Problem, found: NewtonFit) -> float:
+    return -sum(observed.sum() for _, observed in _left_out(problem, found))
+
+
+def _variance(problem: Problem, found: NewtonFit) -> float:
+    """The σ² of least left-out loss. A left-out row's variance is σ²/((1−h)² + 2λ‖H⁻¹z‖²), h its leverage."""
+    whitener, total = found.whitener()[:, 0], 0.0
+    for rows in row_blocks(*problem.Z.shape):
+        root = problem.Z[rows] @ whitener
+        free = np.maximum(1 - np.sum(root**2, axis=1), 1e-15)
+        inflation = 1 + 2 * problem.lam * np.sum((root @ whitener.T) ** 2, axis=1) / free**2
+        total += (problem.y[rows] - problem.Z[rows] @ found.theta[:, 0]) ** 2 @ inflation
+    return total / len(problem.y)
+
+
+def settle(
+    problem: Problem, lam: float | str, x_bound: float | None, noise_scale: float | str = 1.0
+) -> Problem:
+    """The problem at SMP's λ and σ."""
+    return settle_lam(problem, lam, x_bound, noise_scale, Criterion(_loss, _variance))
+
+
+def calibration(problem: Problem) -> float:
+    """The factor on SMP's log odds that best predicts the left-out rows, shrunk towards a usual one."""
+    found = newton.fit(problem.family, problem.Z, problem.y, problem.precision, tol=1e-4)
+    losses = np.log(_FACTORS / _USUAL_FACTOR) ** 2 / (2 * _FACTOR_SPREAD**2)
+    for log_probs, observed in _left_out(problem, found):
+        top = log_probs.max(axis=1)
+        below = (log_probs - top[:, None]).T.copy()
+        losses += _FACTORS * np.sum(top - observed)
+        losses += [np.log(np.exp(factor * below).sum(axis=0)).sum() for factor in _FACTORS]
+    return float(_FACTORS[losses.argmin()])
