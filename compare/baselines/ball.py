@@ -1,0 +1,70 @@
+"""Maximum likelihood on the ball ‖θ‖ ≤ B, the proper estimator of Mourtada's section 4."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg.lapack import dtrtrs
+
+from compare.baselines.plugin import Estimate, PluginClassifier, PluginRegressor
+from condmodel import newton
+from condmodel.errors import FitError, positive
+from condmodel.problem import Problem
+from condmodel.tuning import settle_lam
+
+_MAX_STEPS = 200
+
+
+def minimise_on_ball(problem: Problem, radius: float) -> Estimate:
+    """The ridge fit whose norm is `radius`, or the least-norm MLE if that lies inside the ball.
+
+    Newton's method on 1/‖θ(precision)‖, which is nearly linear, is kept within a bracket. A precision p
+    leaves the loss within p·radius²/2 of its minimum on the ball, so the search ends where that is rounding.
+    """
+    family, Z, y = problem.family, problem.Z, problem.y
+    theta = np.zeros((Z.shape[1], family.outputs))
+    high = float(np.linalg.norm(Z.T @ family.gradient(Z @ theta, y))) / radius
+    if high == 0:
+        return Estimate(theta)
+    floor = 1e-12 * high
+    low, precision = 0.0, high / 10
+    for _ in range(_MAX_STEPS):
+        found = newton.fit(family, Z, y, precision, start=theta)
+        theta, norm = found.theta, float(np.linalg.norm(found.theta))
+        if abs(norm - radius) <= 1e-9 * radius or (norm < radius and precision <= floor):
+            return Estimate(theta * min(1.0, radius / norm))
+        low, high = (precision, high) if norm > radius else (low, precision)
+        slope = np.sum(dtrtrs(found.factor, theta.ravel(), trans=1)[0] ** 2)
+        precision += norm**2 / slope * (norm - radius) / radius
+        if not low < precision < high:
+            precision = np.sqrt(low * high) if low else max(floor, high / 1000)
+    raise FitError("The search for the maximum likelihood estimate on the ball did not converge.")
+
+
+@dataclass(eq=False, repr=False)
+class BallClassifier(PluginClassifier):
+    """Logistic or softmax regression with ‖θ‖ ≤ `radius`."""
+
+    radius: float = 1.0
+    classes: ArrayLike | None = None
+    fit_intercept: bool = True
+    standardize: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = self._pose(X, y)
+        return self._keep(problem, minimise_on_ball(problem, positive("radius", self.radius)))
+
+
+@dataclass(eq=False, repr=False)
+class BallRegressor(PluginRegressor):
+    """Least squares with ‖θ‖ ≤ `radius`, and a known noise scale."""
+
+    radius: float = 1.0
+    noise_scale: float = 1.0
+    fit_intercept: bool = True
+    standardize: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = settle_lam(self._pose(X, y), 0.0, None, positive("noise_scale", self.noise_scale))
+        return self._keep(problem, minimise_on_ball(problem, positive("radius", self.radius)))

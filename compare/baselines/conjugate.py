@@ -1,0 +1,77 @@
+"""The progressive mixture (25) of the Gaussian model in closed form: each ρ̂ᵢ is normal."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from compare.baselines import rank_one
+from condmodel.estimator import ConditionalRegressor
+from condmodel.normal_mixture import NormalMixture
+from condmodel.prefixes import first_prefix, generator, row_order
+from condmodel.problem import Problem
+from condmodel.tuning import settle_prior
+
+_ORDERS_AVERAGED = 16
+
+
+@dataclass(frozen=True)
+class Posteriors:
+    """The means of ρ̂ᵢ for i = first, …, n, and their covariances in the form of `rank_one`."""
+
+    means: np.ndarray
+    falls: np.ndarray
+    root: np.ndarray
+
+
+def posteriors(problem: Problem, order: np.ndarray, first: int) -> Posteriors:
+    """Update the prior with one row at a time."""
+    (n, d), sigma = problem.Z.shape, problem.noise_scale
+    means, falls, root = np.zeros((n + 1, d)), np.empty((n, d)), np.eye(d) * problem.prior_scale
+    for i, (z, y) in enumerate(zip(problem.Z[order], problem.y[order].tolist(), strict=True)):
+        inner = z @ root
+        surprise = (y - float(z @ means[i])) / math.sqrt(sigma**2 + float(inner @ inner))
+        falls[i] = rank_one.absorb(root, inner, sigma**-2)
+        means[i + 1] = means[i] + surprise * falls[i]
+    return Posteriors(means[first:], falls[first:], root)
+
+
+@dataclass(eq=False, repr=False)
+class ExactMixtureRegressor(ConditionalRegressor):
+    """(25) with no Monte Carlo error. Its settings are those of `ProgressiveMixtureRegressor`.
+
+    `order="average"` takes 16 orders, and `noise_scale="auto"` is a point estimate, not a prior.
+    """
+
+    prior_scale: float | str = "auto"
+    order: str = "shuffle"
+    start: float = 0.0
+    noise_scale: float | str = "auto"
+    fit_intercept: bool = True
+    standardize: bool = True
+    random_state: int | None = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = settle_prior(self._pose(X, y), self.prior_scale, self.noise_scale)
+        n, rng = len(problem.y), generator(self.random_state)
+        orders = [
+            row_order(self.order, n, rng) for _ in range(_ORDERS_AVERAGED if self.order == "average" else 1)
+        ]
+        self.design_, self.offset_, self.order_ = problem.design, problem.offset, orders[0]
+        self.prior_scale_, self.noise_scale_ = problem.prior_scale, problem.noise_scale
+        self.posteriors_ = [posteriors(problem, order, first_prefix(self.start, n)) for order in orders]
+        return self
+
+    def predict_dist(self, X: ArrayLike) -> NormalMixture:
+        rows = self._queries(X)
+        paths, offset, noise = self.posteriors_, self.offset_, self.noise_scale_
+
+        def components(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            loc = np.hstack([Z @ path.means.T for path in paths])
+            variance = np.hstack([rank_one.variances(Z, path.falls, path.root) for path in paths])
+            return loc + offset, np.sqrt(noise**2 + variance)
+
+        count = len(paths) * len(paths[0].means)
+        return NormalMixture(self.design_.matrix(rows), components, np.full(count, 1 / count))

@@ -1,0 +1,124 @@
+"""The Laplace predictive: f_θ(y|x) averaged over N(θ̂, H⁻¹), the normal law at the last posterior's mode."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_ndtr, logsumexp, ndtri, roots_hermitenorm
+from scipy.stats import qmc
+
+from condmodel import newton
+from condmodel.blocks import map_blocks, row_blocks
+from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
+from condmodel.families import Softmax, log_softmax, sigmoid, softplus
+from condmodel.predictive import Categorical, Normal
+from condmodel.problem import Problem
+from condmodel.tuning import settle_prior
+
+_NARROW = 1.5  # the largest standard deviation that 24 Gauss-Hermite nodes integrate to 1e-6
+_SOFTMAX_NODES = 1024
+
+
+def _log_smaller_probability(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """log E sigmoid(mean + spread·N(0, 1)), for mean ≤ 0, with a small relative error however far out."""
+    # sigmoid(t) = eᵗ sigmoid(−t), so tilting by eᵗ reflects the mean about −spread²/2.
+    far = mean < -(spread**2) / 2
+    result = np.where(far, mean + spread**2 / 2, 0.0)
+    mean = np.where(far, -mean - spread**2, mean)
+    narrow = spread <= _NARROW
+    nodes, weights = _HERMITE
+    result[narrow] += np.log(sigmoid(mean[narrow, None] + spread[narrow, None] * nodes) @ weights)
+    if not narrow.all():
+        # A wide normal is the smooth factor: integrate its cdf against the logistic density instead.
+        grid = np.arange(-30, 30.1, 0.5)
+        terms = log_ndtr((mean[~narrow, None] + grid) / spread[~narrow, None])
+        result[~narrow] += logsumexp(terms + np.log(0.5) - softplus(grid) - softplus(-grid), axis=1)
+    return result
+
+
+_HERMITE = roots_hermitenorm(24)[0], roots_hermitenorm(24)[1] / np.sqrt(2 * np.pi)
+
+
+def logistic_normal(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The log probabilities, (rows, 2), of the two classes when the log odds are N(mean, spread²)."""
+    smaller = _log_smaller_probability(-np.abs(mean), spread)
+    pair = np.column_stack([smaller, np.log1p(-np.exp(smaller))])
+    return np.where(mean[:, None] > 0, pair, pair[:, ::-1])
+
+
+def softmax_normal(family: Softmax, mean: np.ndarray, root: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """The log probabilities, (rows, classes), when the predictor is N(mean, root·root'), from normal nodes."""
+    values, vectors = np.linalg.eigh(root @ root.swapaxes(1, 2))
+    half = (vectors * np.sqrt(np.maximum(values, 0))[:, None, :]) @ vectors.swapaxes(1, 2)
+    logits = (mean @ family.contrasts)[:, :, None] + (family.contrasts.T @ half) @ nodes.T
+    logits -= logits.max(axis=1, keepdims=True)
+    top = logits.max(axis=2, keepdims=True)
+    terms = np.exp(logits - top)
+    terms /= np.exp(top).swapaxes(1, 2) @ terms
+    return log_softmax(top[:, :, 0] + np.log(terms.sum(axis=2)))
+
+
+class _Laplace(ConditionalEstimator):
+    def _keep(self, problem: Problem) -> Self:
+        found = newton.fit(problem.family, problem.Z, problem.y, problem.precision)
+        self.family_, self.design_, self.offset_ = problem.family, problem.design, problem.offset
+        self.theta_, self.whitener_, self.prior_scale_ = found.theta, found.whitener(), problem.prior_scale
+        return self
+
+    def _predictor(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The predictor's mean, (rows, K), and a root of its covariance, (rows, K, dK)."""
+        Z = self.design_.matrix(rows)
+        return Z @ self.theta_ + self.offset_, np.tensordot(Z, self.whitener_, 1)
+
+
+@dataclass(eq=False, repr=False)
+class LaplaceClassifier(_Laplace, ConditionalClassifier):
+    """The Laplace predictive under the prior N(0, prior_scale² I).
+
+    Two classes are integrated by quadrature, and more by 1,024 fixed quasi-random points.
+    """
+
+    prior_scale: float | str = "auto"
+    classes: ArrayLike | None = None
+    fit_intercept: bool = True
+    standardize: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = settle_prior(self._pose(X, y), self.prior_scale)
+        if isinstance(problem.family, Softmax):
+            half = ndtri(qmc.Sobol(problem.family.outputs, rng=0).random(_SOFTMAX_NODES // 2))
+            self.nodes_ = np.vstack([half, -half])
+        return self._keep(problem)
+
+    def predict_dist(self, X: ArrayLike) -> Categorical:
+        rows = self._queries(X)
+
+        def on_block(block: slice) -> np.ndarray:
+            mean, root = self._predictor(rows[block])
+            if isinstance(self.family_, Softmax):
+                return softmax_normal(self.family_, mean, root, self.nodes_)
+            return logistic_normal(mean[:, 0], np.linalg.norm(root[:, 0], axis=1))
+
+        nodes = _SOFTMAX_NODES if isinstance(self.family_, Softmax) else 32
+        blocks = row_blocks(len(rows), len(self.classes_) * (nodes + self.theta_.size))
+        return Categorical(np.concatenate(map_blocks(on_block, blocks)), self.classes_)
+
+
+@dataclass(eq=False, repr=False)
+class LaplaceRegressor(_Laplace, ConditionalRegressor):
+    """The posterior predictive of the Gaussian model, for which Laplace's approximation is exact."""
+
+    prior_scale: float | str = "auto"
+    noise_scale: float | str = "auto"
+    fit_intercept: bool = True
+    standardize: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = settle_prior(self._pose(X, y), self.prior_scale, self.noise_scale)
+        self.noise_scale_ = problem.noise_scale
+        return self._keep(problem)
+
+    def predict_dist(self, X: ArrayLike) -> Normal:
+        mean, root = self._predictor(self._queries(X))
+        return Normal(mean[:, 0], np.sqrt(self.noise_scale_**2 + np.einsum("ijk,ijk->i", root, root)))

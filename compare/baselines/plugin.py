@@ -1,0 +1,138 @@
+"""Proper estimators, which predict with f_θ at one fitted θ: maximum likelihood (23) and ridge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from condmodel import newton
+from condmodel.errors import FitError
+from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
+from condmodel.families import Gaussian, class_family
+from condmodel.leastsquares import RowSpan, triangle
+from condmodel.predictive import Categorical, Normal
+from condmodel.problem import Problem
+from condmodel.tuning import settle_lam
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """θ, and the span in which it is determined: None for everywhere."""
+
+    theta: np.ndarray
+    span: RowSpan | None = None
+
+
+def on_independent_columns(problem: Problem, solve: Callable[[Problem], np.ndarray]) -> Estimate:
+    """Fit without a penalty. Columns that the others determine get the coefficient 0."""
+    n, d = problem.Z.shape
+    span = RowSpan.of(triangle(problem.Z, problem.y)[:d, :d], n)
+    if not len(span.dependent):
+        return Estimate(solve(problem))
+    theta = np.zeros((d, problem.family.outputs))
+    if len(span.kept):
+        theta[span.kept] = solve(replace(problem, Z=problem.Z[:, span.kept]))
+    return Estimate(theta, span)
+
+
+def minimise(problem: Problem) -> Estimate:
+    """The minimiser of the problem's objective."""
+
+    def solve(posed: Problem) -> np.ndarray:
+        return newton.fit(posed.family, posed.Z, posed.y, posed.precision).theta
+
+    return Estimate(solve(problem)) if problem.precision else on_independent_columns(problem, solve)
+
+
+class PluginEstimator(ConditionalEstimator):
+    """Keeps one θ, and shows it in the user's units as `coef_` and `intercept_`."""
+
+    def _keep(self, problem: Problem, estimate: Estimate) -> Self:
+        self.design_, self.estimate_, self.offset_ = problem.design, estimate, problem.offset
+        theta = estimate.theta @ getattr(problem.family, "contrasts", np.eye(1))
+        slopes, intercept = problem.design.coefficients(theta)
+        self.coef_, self.intercept_ = slopes.T, intercept + problem.offset
+        if isinstance(problem.family, Gaussian):
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+            self.noise_scale_ = problem.family.scale
+        return self
+
+    def _predictor(self, X: ArrayLike) -> np.ndarray:
+        rows = self._queries(X)
+        Z, span = self.design_.matrix(rows), self.estimate_.span
+        if span is not None and not span.contains(Z).all():
+            raise FitError("The training design is singular, so the fit is not determined at every query.")
+        return Z @ self.estimate_.theta + self.offset_
+
+
+class PluginClassifier(PluginEstimator, ConditionalClassifier):
+    def predict_dist(self, X: ArrayLike) -> Categorical:
+        """The fitted model's law of the label, for each row of X."""
+        eta = self._predictor(X)
+        return Categorical(class_family(len(self.classes_)).log_probs(eta), self.classes_)
+
+
+class PluginRegressor(PluginEstimator, ConditionalRegressor):
+    def predict_dist(self, X: ArrayLike) -> Normal:
+        """The fitted model's law of the response, for each row of X."""
+        return Normal(self._predictor(X)[:, 0], self.noise_scale_)
+
+
+@dataclass(eq=False, repr=False)
+class MLEClassifier(PluginClassifier):
+    """Unpenalised logistic or softmax regression. Separated classes raise FitError."""
+
+    classes: ArrayLike | None = None
+    fit_intercept: bool = True
+    standardize: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = self._pose(X, y)
+        return self._keep(problem, minimise(problem))
+
+
+@dataclass(eq=False, repr=False)
+class MLERegressor(PluginRegressor):
+    """Least squares. With `noise_scale="auto"`, σ² is the residual sum of squares over n − rank."""
+
+    noise_scale: float | str = "auto"
+    fit_intercept: bool = True
+    standardize: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = settle_lam(self._pose(X, y), 0.0, None, self.noise_scale)
+        return self._keep(problem, minimise(problem))
+
+
+@dataclass(eq=False, repr=False)
+class RidgeClassifier(PluginClassifier):
+    """Minimises Σᵢ ℓᵢ(θ)/(n+1) + λ‖θ‖², the base fit of SMP. Its settings are those of `SMPClassifier`."""
+
+    lam: float | str = "auto"
+    x_bound: float | None = None
+    classes: ArrayLike | None = None
+    fit_intercept: bool = True
+    standardize: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = settle_lam(self._pose(X, y), self.lam, self.x_bound)
+        self.lam_ = problem.lam
+        return self._keep(problem, minimise(problem))
+
+
+@dataclass(eq=False, repr=False)
+class RidgeRegressor(PluginRegressor):
+    """Minimises Σᵢ ℓᵢ(θ)/(n+1) + λ‖θ‖², the base fit of SMP. Its settings are those of `SMPRegressor`."""
+
+    lam: float | str = "auto"
+    x_bound: float | None = None
+    noise_scale: float | str = "auto"
+    fit_intercept: bool = True
+    standardize: bool = True
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        problem = settle_lam(self._pose(X, y), self.lam, self.x_bound, self.noise_scale)
+        self.lam_ = problem.lam
+        return self._keep(problem, minimise(problem))
