@@ -11,7 +11,7 @@ import tomli_w
 from compare.report import page
 from compare.report.files import Files
 from compare.report.numbers import counted, listed
-from compare.report.page import Block, Bullets, Code, Fold, Section, Table
+from compare.report.page import Block, Bullets, Code, Fold, Section
 from compare.report.sections import Sections
 
 if TYPE_CHECKING:
@@ -47,7 +47,11 @@ def write_document(results: Results, folder: Path) -> Path:
     return page.write(
         folder / "report.html",
         f"Risk and cost on {subject}" if len(trials) else "Risk and cost",
-        [*sections, _reproduce(results, summary, files)],
+        [
+            *sections,
+            Section("Notes", [Bullets(results.notes)] if results.notes else []),
+            _reproduce(results, summary, files),
+        ],
         " · ".join(facts) if len(trials) else "",
     )
 
@@ -55,18 +59,17 @@ def write_document(results: Results, folder: Path) -> Path:
 def _reproduce(results: Results, summary: pd.DataFrame, files: Files) -> Section:
     environment = results.environment
     facts = {
-        "started": environment["started"],
-        "processor": "; ".join(environment["processors"]),
-        "device": "; ".join(environment["devices"]),
-        **environment["versions"],
+        "Started": environment["started"],
+        "Processor": "; ".join(environment["processors"]),
+        "Device": "; ".join(environment["devices"]),
+        "Versions": ", ".join(f"{name} {version}" for name, version in environment["versions"].items()),
     }
     blocks: list[Block] = [
         "Seeds derive from the study's seed and from names, so the same study and versions give the same "
         "risks on any number of workers. Times depend on the machine. Every trial is in trials.parquet, "
         "and every column of the summary in tables/summary.csv.",
-        *([Bullets(results.notes)] if results.notes else []),
-        Code(tomli_w.dumps(_without_none(results.study))),
-        Table(pd.DataFrame({"run with": list(facts), "": list(facts.values())})),
+        Bullets([f"{name}: {value}" for name, value in facts.items() if value]),
+        Fold("The study", [Code(tomli_w.dumps(_without_none(results.study)))], open=True),
     ]
     used = summary[["scenario", "n", "method", "lam", "tau"]].dropna(subset=["lam", "tau"], how="all")
     if len(used):

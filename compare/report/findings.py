@@ -21,7 +21,10 @@ METHOD = (
 def headlines(ranked: pd.DataFrame, pairs: pd.DataFrame, crossings: pd.DataFrame) -> list[str]:
     """Return the main findings, from `standings`, `comparisons` and `break_even`."""
     return [
-        *_leaders(ranked[~ranked["apart"]], "" if not ranked["apart"].any() else "With σ fixed, "),
+        *_leaders(
+            ranked[~ranked["apart"]],
+            "" if not ranked["apart"].any() else "Leaving aside the methods that learn σ, ",
+        ),
         *_leaders(ranked[ranked["apart"]], "Among the methods that learn σ, "),
         *_head_to_head(pairs, crossings),
         *_losses(ranked),
@@ -67,8 +70,16 @@ def _setting(rows: pd.DataFrame) -> Iterator[str]:
             )
         if behind:
             yield f"Next comes {behind[0].method}, {_gap(behind[0])} behind {behind[0].reference}."
-        if unranked := [f"{row.method} ({_why_unranked(row)})" for row in pool if row.verdict == "unranked"]:
-            yield f"Not ranked: {listed(unranked)}."
+        unranked: dict[str, list[str]] = {}
+        for row in pool:
+            if row.verdict == "unranked" and row.mean_status != "finite":
+                unranked.setdefault(_why_unranked(row), []).append(row.method)
+        for reason, methods in unranked.items():
+            yield f"Not ranked, as {reason}: {listed(methods)}."
+        alone = [row for row in pool if row.verdict == "unranked" and row.mean_status == "finite"]
+        if alone and (not apart or not np.isfinite(alone[0].kl_to_truth) or len(pool) == len(everyone)):
+            values = listed(f"{views.risk_text(row)} for {row.method}" for row in alone)
+            yield f"The {alone[0].measure} is {values}, with too little to rank on."
     usable = [row for row in everyone if np.isfinite(row.risk + row.kl_to_truth)]
     learning, fixed = ([row for row in usable if row.apart == apart] for apart in (True, False))
     if learning and fixed:
@@ -91,13 +102,12 @@ def _why_unranked(row: Any) -> str:
     if row.failed == row.replicates:
         return "every fit failed"
     reasons = {
-        "infinite": "its mean risk is infinite",
-        "undefined": "its mean risk is undefined",
+        "infinite": "the mean risk is infinite",
+        "undefined": "the mean risk is undefined",
         "failures": f"{row.failed:,} of {row.replicates:,} fits failed",
-        "no-variance": "its risk has no variance",
+        "no-variance": "the risk has no variance",
     }
-    alone = "one replicate" if row.replicates == 1 else "no rival"
-    return reasons.get(row.mean_status, f"{views.risk_text(row)}, {alone}")
+    return reasons[row.mean_status]
 
 
 def _leaders(pool: pd.DataFrame, scope: str) -> Iterator[str]:
@@ -255,8 +265,8 @@ def _caveats(ranked: pd.DataFrame) -> Iterator[str]:
         )
     if failed := ranked["failed"].sum():
         yield (
-            f"{failed:,} of {counted(ranked['replicates'].sum(), 'trial')} failed, with "
-            f"{methods(ranked['failed'] > 0)}. No mean leaves them out."
+            f"{failed:,} of {counted(ranked['replicates'].sum(), 'trial')} failed: those are fits of "
+            f"{methods(ranked['failed'] > 0)}. Where a fit failed, the method has no mean."
         )
     if flags := ranked["mc_flag"].sum():
         yield (

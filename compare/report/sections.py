@@ -11,7 +11,7 @@ from compare.report import costs, findings, style, views
 from compare.report.figures import boxes, curves, front, reliability
 from compare.report.files import Files
 from compare.report.numbers import duration, estimate, listed, number
-from compare.report.page import Block, Bullets, Fold, Section
+from compare.report.page import Block, Bullets, Fold, Section, Table
 from compare.report.ranking import SETTING, comparisons, standings
 
 if TYPE_CHECKING:
@@ -122,16 +122,10 @@ class Sections:
     def cost(self) -> Section:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
             drawing = front.against_cost(rows, self.looks, curves.ends(rows["n"]))
-            best = rows[costs.on_front(rows)].sort_values("cost_seconds")
-            fronts = [
-                f"n = {n:,}{', σ learnt' if apart else ''}: "
-                + listed((f"{r.method} ({duration(r.cost_seconds, 2)})" for r in part.itertuples()), 12)
-                + "."
-                for (n, apart), part in best.groupby(["n", "apart"])
+            return [
+                self.files.figure(f"cost {label}", drawing, f"Mean risk against cost on {label}. {_BARS}"),
+                *_fronts(rows),
             ]
-            caption = f"Mean risk against cost on {label}. {_BARS}"
-            listing: list[Block] = ["On the front, cheapest first:", Bullets(fronts)] if fronts else []
-            return [self.files.figure(f"cost {label}", drawing, caption), *listing]
 
         times = ["compile_seconds", "fit_seconds", "predict_seconds", "cost_seconds"]
         table = self.ranked[[*_CELL, *times, "queries", "processor"]].assign(
@@ -226,7 +220,10 @@ class Sections:
             given = ["mean_given_success", "mean_given_success_se"]
             table = meanless[[*_CELL, "mean_status", "failed", "replicates", "median", *given]]
             shown = table.drop(columns=given).rename(columns={"mean_status": "mean"})
-            shown["mean given success"] = [estimate(*pair) for pair in table[given].to_numpy()]
+            shown["mean given success"] = [
+                estimate(mean, se) if status == "failures" else number(mean)
+                for status, mean, se in table[["mean_status", *given]].to_numpy()
+            ]
             caption = (
                 "Cases without a finite mean and variance. The median counts failures as +∞. The mean "
                 "given success averages only the fits that worked: it flatters the method, and may itself "
@@ -237,7 +234,7 @@ class Sections:
 
     def _each_scenario(self, blocks: Callable[[str, pd.DataFrame], list[Block]]) -> list[Block]:
         groups = self.ranked.groupby("scenario", sort=False)
-        return _folded({views.heading(rows): blocks(str(label), rows) for label, rows in groups})
+        return _folded({str(label): blocks(str(label), rows) for label, rows in groups})
 
 
 def _folded(parts: dict[str, list[Block]]) -> list[Block]:
@@ -251,6 +248,19 @@ def _shown(table: pd.DataFrame, formats: dict[str, Callable[[Any], str]]) -> pd.
     """Return `table` with some columns formatted, under headers in plain words."""
     shown = table.assign(**{column: table[column].map(show) for column, show in formats.items()})
     return shown.rename(columns=lambda name: name.removesuffix("_seconds").replace("_", " "))
+
+
+def _fronts(rows: pd.DataFrame) -> list[Block]:
+    """List the Pareto front of one scenario at every n."""
+    best = rows[costs.on_front(rows)].sort_values("cost_seconds")
+    fronts = [
+        (
+            f"{n:,}{', σ learnt' if apart else ''}",
+            ";  ".join(f"{row.method}, {duration(row.cost_seconds, 2)}" for row in part.itertuples()),
+        )
+        for (apart, n), part in best.groupby(["apart", "n"])
+    ]
+    return [Table(pd.DataFrame(fronts, columns=["n", "on the front, cheapest first"]))] if fronts else []
 
 
 def _linear(fit: float, query: float) -> str:

@@ -12,14 +12,16 @@ Figures are made without pyplot, and our settings hold only while one is being b
 import functools
 import io
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 from cycler import cycler
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 
 from compare.report.tables import cell
@@ -52,16 +54,16 @@ _BUILT_IN = {
     "posterior": Look("#CC79A7", "D"),
     "mle": Look("#000000", "v"),
     "mle-ball": Look("#888888", "<"),
-    "smp-auto": Look("#332288", "h"),
-    "smp-calibrated": Look("#56B4E9", "p"),
+    "smp-auto": Look("#332288", "p"),
+    "smp-calibrated": Look("#56B4E9", "*"),
     "mixture-auto": Look("#E69F00", "d"),
     "ridge-auto": Look("#117733", ">"),
     "mixture-full": Look("#882255", "P"),
-    "mixture-exact": Look("#997700", "X"),
-    "mixture-averaged": Look("#CC6677", "*"),
-    "laplace": Look("#AA4499", "H"),
+    "mixture-exact": Look("#997700", "h"),
+    "mixture-averaged": Look("#CC6677", "8"),
+    "laplace": Look("#AA4499", "X"),
     "firth": Look("#44AA99", "P"),
-    "aioli": Look("#999933", "X"),
+    "aioli": Look("#999933", "H"),
 }
 
 _SETTINGS: dict[Any, Any] = {
@@ -142,7 +144,7 @@ def looks(summary: pd.DataFrame) -> dict[str, Look]:
     """Return a different look for each method label of a study's summary.
 
     A built-in method has the same look in every study. Its further appearances, and users' own
-    methods, take the colours left over. The values of a sweep share a colour and differ by marker.
+    methods, take the colours left over. A sweep takes tints of one colour, each with its own marker.
     """
     labels = summary.drop_duplicates("method")
     names = dict(zip(labels["method_group"], labels["method_name"], strict=True))
@@ -153,12 +155,19 @@ def looks(summary: pd.DataFrame) -> dict[str, Look]:
     taken = {chosen.colour for chosen in groups.values()}
     spare = zip(cycle(sorted(COLOURS, key=taken.__contains__)), cycle(MARKERS[3:] + MARKERS[:3]))
     chosen: dict[str, Look] = {}
-    for label, group in zip(labels["method"], labels["method_group"], strict=True):
-        if group not in groups:
-            groups[group] = Look(*next(spare))
-        variants = [groups[group], *(replace(groups[group], marker=marker) for marker in MARKERS)]
-        chosen[label] = next((v for v in variants if v not in chosen.values()), groups[group])
+    for group, members in labels.groupby("method_group", sort=False)["method"]:
+        base = groups.get(str(group)) or Look(*next(spare))
+        markers = cycle(dict.fromkeys([base.marker, *MARKERS]))
+        for label, tint in zip(members[::-1], tints(base.colour, len(members))[::-1], strict=True):
+            chosen[label] = Look(tint, next(markers))
     return chosen
+
+
+def tints(colour: str, count: int) -> list[str]:
+    """Return `count` tints of a colour, from pale to the colour itself."""
+    full = np.array(to_rgb(colour))
+    whiteness = np.linspace(0, min(0.55, 0.22 * (count - 1)), count)[::-1]
+    return [to_hex(tuple(full + share * (1 - full))).upper() for share in whiteness]
 
 
 def png(drawing: Figure) -> bytes:

@@ -28,7 +28,7 @@ def heading(rows: pd.DataFrame) -> str:
         facts.append("well specified" if first["well_specified"] else "misspecified")
     if rows["d"].nunique() == 1:
         facts.append(f"d = {int(rows['d'].max()):,}")
-    return f"{first['scenario']} ({', '.join(facts)})"
+    return f"{first['scenario']}: {', '.join(facts)}"
 
 
 def summary(ranked: pd.DataFrame) -> pd.DataFrame:
@@ -39,17 +39,22 @@ def summary(ranked: pd.DataFrame) -> pd.DataFrame:
     ordered = ranked.assign(place=pd.factorize(ranked["scenario"])[0], standing=standing)
     ordered = ordered.sort_values(["place", "n", "apart", "standing", "risk", "median"])
     rows = list(ordered.itertuples())
+    risks = [risk_text(row) for row in rows]
     columns = {
         "scenario": [row.scenario for row in rows],
         "n": [row.n for row in rows],
         "method": [row.method for row in rows],
-        rows[0].measure: [risk_text(row) for row in rows],
+        rows[0].measure: risks,
         "paired gap": [_gap(row) for row in rows],
-        "KL to truth": [number(row.kl_to_truth) if np.isfinite(row.risk) else "" for row in rows],
+        "KL to truth": [_kl(row) for row in rows],
         "bound": [number(row.bound) for row in rows],
         "cost": [duration(row.cost_seconds) for row in rows],
         "notes": [_notes(row) for row in rows],
     }
+    if columns["KL to truth"] == [
+        text if np.isfinite(row.risk) else "" for row, text in zip(rows, risks, strict=True)
+    ]:
+        del columns["KL to truth"]
     return pd.DataFrame({name: values for name, values in columns.items() if any(values)})
 
 
@@ -78,7 +83,13 @@ def key(ranked: pd.DataFrame) -> list[str]:
         lines.append("Methods that learn σ are ranked apart: compare them with the rest by KL to the truth.")
     if ranked["mc_flag"].any():
         lines.append("MC error: Monte Carlo error adds more than one standard error to the risk.")
+    if ranked["flagged"].any():
+        lines.append("Flagged: fits whose sampler did not meet its checks. They are kept in the means.")
     return lines
+
+
+def _kl(row: Any) -> str:
+    return estimate(row.kl_to_truth, row.kl_to_truth_se) if np.isfinite(row.risk) else ""
 
 
 def _gap(row: Any) -> str:
@@ -93,8 +104,8 @@ def _gap(row: Any) -> str:
 def _notes(row: Any) -> str:
     notes = {
         "learns σ": row.apart,
-        f"{row.failed:,} of {row.replicates:,} failed": row.failed,
-        f"{row.flagged:,} unconverged": row.flagged,
+        f"failed {row.failed:,} of {row.replicates:,}": row.failed,
+        f"flagged {row.flagged:,}": row.flagged,
         "MC error": row.mc_flag,
     }
     return ", ".join(note for note, applies in notes.items() if applies)

@@ -1,4 +1,4 @@
-"""A grid of panels with a legend beside each row, and axes that can show any sign and size of risk.
+"""A grid of panels with a legend for each row, and axes that can show any sign and size of risk.
 
 Margins are worked out from the text, once. Matplotlib's layout engines would draw each figure twice.
 """
@@ -23,7 +23,7 @@ from compare.report.numbers import tick
 
 WIDTH = 6.5  # Inches, like all lengths here: the text width of an article.
 LINE = 0.175
-_LEFT, _RIGHT, _ABOVE, _BELOW, _BETWEEN = 0.78, 0.15, 0.3, 0.5, 0.6
+_LEFT, _RIGHT, _ABOVE, _BELOW, _BETWEEN = 0.85, 0.15, 0.26, 0.5, 0.72
 _WIDE_RANGE = 12  # Values further apart than this factor get a logarithmic axis.
 
 Direction = Literal["x", "y"]
@@ -40,6 +40,33 @@ class Row:
     height: float = 2.5
 
 
+@dataclass(frozen=True)
+class _Legend:
+    """A row's legend, with the width of one of its columns and its height."""
+
+    labels: list[str]
+    properties: list[dict[str, Any]]
+    columns: int
+    width: float
+    height: float
+
+    @classmethod
+    def of(cls, row: Row, beside: bool) -> "_Legend":
+        labels = [wrapped(label) for label in row.legend]
+        if not labels:
+            return cls([], [], 1, 0, 0)
+        width = text_width(labels) + 0.5
+        columns = 1 if beside else min(len(labels), max(1, int((WIDTH - _LEFT) / width)))
+        lines = np.array_split([label.count("\n") + 1 for label in labels], columns)
+        return cls(labels, list(row.legend.values()), columns, width, LINE * max(map(sum, lines)) + 0.1)
+
+    def draw(self, figure: Figure, corner: tuple[float, float]) -> None:
+        if self.labels:
+            handles = [Line2D([], [], **properties) for properties in self.properties]
+            place = {"loc": "upper left", "bbox_to_anchor": corner, "borderaxespad": 0, "columnspacing": 1.2}
+            figure.legend(handles, self.labels, ncols=self.columns, **place)
+
+
 def wrapped(label: object, width: int = 30, lines: int = 3) -> str:
     """Return a user's label as safe text in a few short lines."""
     parts = textwrap.wrap(str(label), width, max_lines=lines, placeholder="…", break_on_hyphens=False)
@@ -54,38 +81,38 @@ def text_width(labels: Iterable[str]) -> float:
 
 
 def grid(title: str, rows: Sequence[Row], left: float = _LEFT) -> tuple[Figure, list[list[Axes]]]:
-    """Return a figure with its empty, labelled panels. Call it from a function marked `style.styled`."""
-    legends = [[wrapped(label) for label in row.legend] for row in rows]
-    labels = [label for legend in legends for label in legend]
-    room = WIDTH - left - _RIGHT - (text_width(labels) + 0.5 if labels else 0)
-    heights = [
-        max(row.height, LINE * sum(label.count("\n") + 1 for label in legend))
-        for row, legend in zip(rows, legends, strict=True)
-    ]
-    heading = wrapped(title, 80)
-    header = 0.08 + LINE * (heading.count("\n") + 1)
-    total = header + sum(heights) + len(rows) * (_ABOVE + _BELOW)
+    """Return a figure with its empty, labelled panels. Call it from a function marked `style.styled`.
+
+    Legends stand to the right of single panels, and below rows of several.
+    """
+    beside = all(len(row.titles) == 1 for row in rows)
+    legends = [_Legend.of(row, beside) for row in rows]
+    room = WIDTH - left - _RIGHT - (max(legend.width for legend in legends) if beside else 0)
+    pairs = list(zip(rows, legends, strict=True))
+    heights = [max(row.height, legend.height * beside) for row, legend in pairs]
+    unders = [_BELOW + (0 if beside else legend.height) for legend in legends]
+    heading = wrapped(title, 85)
+    header = 0.06 + LINE * (heading.count("\n") + 1)
+    total = header + sum(heights) + sum(unders) + len(rows) * _ABOVE
     figure = style.figure(WIDTH, total, layout="none")
-    figure.text(0.06 / WIDTH, 1 - 0.06 / total, heading, va="top", size=9, weight="bold")
-    panels, top = [], total - header
-    for row, legend, height in zip(rows, legends, heights, strict=True):
-        top -= _ABOVE
+    figure.text(0.06 / WIDTH, 1 - 0.06 / total, heading, va="top", size=9.5)
+    panels, top = [], total - header - _ABOVE
+    for (row, legend), height, under in zip(pairs, heights, unders, strict=True):
         gap = _BETWEEN if row.ylabel else 0.3
         width = (room - gap * (len(row.titles) - 1)) / len(row.titles)
         boxes = [(left + k * (width + gap), top - height, width, height) for k in range(len(row.titles))]
         axes = [figure.add_axes((x / WIDTH, y / total, w / WIDTH, h / total)) for x, y, w, h in boxes]
         for ax, name in zip(axes, row.titles, strict=True):
-            ax.set_title(wrapped(name, round(13 * (width + gap)), 1), y=1, pad=8, color=style.MUTED)
+            ax.set_title(wrapped(name, round(13 * (width + gap)), 1), y=1, pad=6, color=style.MUTED)
             ax.set_xlabel(wrapped(row.xlabel, 60, 1))
+            # Fixed places for the labels spare Matplotlib measuring every tick at every drawing.
             ax.xaxis.set_label_coords(0.5, -0.27 / height)
+            ax.yaxis.set_label_coords(-(_LEFT - 0.17) / width, 0.5)
         axes[0].set_ylabel(row.ylabel)
-        axes[0].yaxis.set_label_coords(-(_LEFT - 0.2) / width, 0.5)
-        if legend:
-            handles = [Line2D([], [], **properties) for properties in row.legend.values()]
-            corner = ((left + room + 0.1) / WIDTH, top / total)
-            figure.legend(handles, legend, loc="upper left", bbox_to_anchor=corner, borderaxespad=0)
+        x, y = (left + room + 0.1, top) if beside else (left, top - height - _BELOW)
+        legend.draw(figure, (x / WIDTH, y / total))
         panels.append(axes)
-        top -= height + _BELOW
+        top -= height + under + _ABOVE
     return figure, panels
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
@@ -20,9 +19,7 @@ from compare.report.style import Look
 
 _MOST_CURVES = 9
 _STRIP = np.array([1.02, 1.06, 1.1])  # Bottom, middle and top of the band above the data, whose height is 1.
-MEDIAN_KEY = {
-    "median, as there is no mean": {"color": style.MUTED, "marker": "o", "mfc": "white", "linestyle": "--"}
-}
+MEDIAN_KEY = {"median (no mean)": {"color": style.MUTED, "marker": "o", "mfc": "white", "linestyle": "--"}}
 _BOUND_KEY = {"theorem's bound": {"color": style.MUTED, "linestyle": ":"}}
 
 
@@ -50,6 +47,12 @@ def axis_label(rows: pd.DataFrame) -> str:
 def line(look: Look) -> dict[str, Any]:
     """Return the Line2D properties of a method."""
     return {"color": look.colour, "marker": look.marker, "markeredgewidth": 0.8}
+
+
+def error_bars(ax: Axes, x: np.ndarray, y: np.ndarray, se: np.ndarray, colours: Any, **options: Any) -> None:
+    """Draw bars of ± 2 standard errors."""
+    segments = np.stack([np.c_[x, y - 2 * se], np.c_[x, y + 2 * se]], axis=1)
+    ax.add_collection(LineCollection(list(segments), color=colours, linewidth=0.8, **options), autolim=False)
 
 
 def pools(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
@@ -108,7 +111,11 @@ def against_method_value(rows: pd.DataFrame, looks: dict[str, Look]) -> Figure:
             part = part.sort_values("n", kind="stable")
             part = part.assign(x=_values(part["method_sweep"], parameter), bound=math.nan)
             part = part.assign(curve=[f"n = {n:,}" for n in part["n"]])
-            shades = _shades(looks[part["method"].iloc[0]], list(part["curve"].unique()))
+            look, names = looks[part["method"].iloc[-1]], part["curve"].unique()
+            shades = {
+                name: Look(tint, look.marker)
+                for name, tint in zip(names, style.tints(look.colour, len(names)), strict=True)
+            }
             panels.append([Panel(title, part, shades, part.iloc[:0])])
             parameters.append(parameter)
     return _draw(views.heading(rows), panels, parameters)
@@ -136,16 +143,6 @@ def _mark_no_mean(ax: Axes, x: np.ndarray, look: Look, shift: float) -> None:
 def _values(swept: pd.Series, parameter: str) -> pd.Series:
     values = [entry[parameter] for entry in swept]
     return pd.Series([v if isinstance(v, int | float) else str(v) for v in values], swept.index, object)
-
-
-def _shades(look: Look, names: list[str]) -> dict[str, Look]:
-    """Return tints of one method's colour, the last of which is the colour itself."""
-    colour = np.array(to_rgb(look.colour))
-    tints = np.linspace(0, 0.62, len(names))[::-1]
-    return {
-        name: Look(to_hex(tuple(colour + tint * (1 - colour))), look.marker)
-        for name, tint in zip(names, tints, strict=True)
-    }
 
 
 def _bands(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
@@ -200,27 +197,26 @@ def _fill(ax: Axes, panel: Panel) -> None:
         # With a single x, the methods stand side by side.
         shift = (k - (len(names) - 1) / 2) * 12 if len(places) == 1 else 0
         moved = offset_copy(ax.transData, ax.figure, shift, 0, "points") if shift else ax.transData
-        common = {"color": look.colour, "transform": moved}
         ax.plot(x[at], risk[at], transform=moved, label=style.text(name), zorder=3, **line(look))
-        bars = risk[at, None] + se[at, None] * [-2, 2, np.nan]
-        ax.plot(np.repeat(x[at], 3), bars.ravel(), linewidth=0.8, **common)
+        error_bars(ax, x[at], risk[at], se[at], look.colour, transform=moved)
         if np.isfinite(bound[at]).any():
-            ax.plot(x[at], bound[at], ":", marker="_", linewidth=1.1, **common)
+            ax.plot(x[at], bound[at], ":", marker="_", linewidth=1.1, color=look.colour, transform=moved)
         if name in meanless:
             ax.plot(x[at], median[at], transform=moved, linestyle="--", lw=0.9, mfc="white", **line(look))
             beside = (meanless.index(name) - (len(meanless) - 1) / 2) * 5.5
             _mark_no_mean(ax, x[at][np.isnan(risk[at])], look, shift or beside)
     if meanless:
-        _label_strip(ax)
+        statuses = set(panel.rows.loc[panel.rows["risk"].isna(), "mean_status"])
+        _label_strip(ax, "mean ∞" if statuses == {"infinite"} else "no mean")
 
 
-def _label_strip(ax: Axes) -> None:
+def _label_strip(ax: Axes, name: str) -> None:
     """Clear a band at the top of the panel for the marks of `_mark_no_mean`, and name it."""
     low, high = ax.get_ylim()
     scale = ax.yaxis.get_transform()
     start, end = scale.transform([low, high])
     edge, centre, top = scale.inverted().transform(start + (end - start) * _STRIP)
     ticks = [value for value in ax.get_yticks() if low <= value <= high]
-    ax.set_yticks([*ticks, centre], [*map(tick, ticks), "no mean"])
+    ax.set_yticks([*ticks, centre], [*map(tick, ticks), name])
     ax.set_ylim(low, top)
     ax.axhspan(edge, top, color="#ececec", linewidth=0)

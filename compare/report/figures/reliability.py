@@ -1,12 +1,11 @@
 """Calibration plots: what each method stated against what happened on held-out rows."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from compare.report import style, views
 from compare.report.figures.canvas import Row, grid
-from compare.report.figures.curves import line
+from compare.report.figures.curves import error_bars, line
 from compare.report.style import Look
 
 _DIAGONAL = {"color": style.MUTED, "linewidth": 0.7, "linestyle": "--"}
@@ -32,7 +31,7 @@ def against_stated(
     """Draw one table's calibration `curves`, a panel for each n."""
     legend = {method: line(looks[method]) for method in rows["method"].unique()} | {"calibrated": _DIAGONAL}
     xlabel, ylabel = _AXES[rows["model"].iloc[0]]
-    height = 3.2 if len(sizes) == 1 else 1.9
+    height = 3.2 if len(sizes) == 1 else 2.35
     figure, [axes] = grid(
         views.heading(rows), [Row([f"n = {n:,}" for n in sizes], xlabel, ylabel, legend, height)]
     )
@@ -46,6 +45,5 @@ def against_stated(
             ax.plot(
                 stated, observed, linewidth=1, markersize=3.5, label=style.text(method), **line(looks[method])
             )
-            bars = observed[:, None] + se[:, None] * [-2, 2, np.nan]
-            ax.plot(np.repeat(stated, 3), bars.ravel(), color=looks[method].colour, linewidth=0.6, alpha=0.5)
+            error_bars(ax, stated, observed, se, looks[method].colour, alpha=0.5)
     return figure
