@@ -10,7 +10,6 @@ from typing import Literal
 
 import numpy as np
 
-from compare.scenarios.designs import Design
 from compare.scenarios.law import Law
 from compare.scenarios.responses import Regression
 from compare.theory.minimax import inverse_moments, minimax_kl_risk
@@ -31,10 +30,10 @@ def ridge_smp_bound(n: int, d: int, B: float, R: float) -> float:
     return (1.25 * d + (B * R) ** 2) / (n + 1)
 
 
-@lru_cache(maxsize=1024)
-def leverage_bound(design: Design, n: int) -> float:
+@lru_cache(maxsize=128)
+def leverage_bound(law: Law, n: int) -> float:
     """(32), which is (28) for the Gaussian model: −E log(1 − h), or twice the minimax risk (30)."""
-    return 2 * minimax_kl_risk(design, n).value
+    return 2 * minimax_kl_risk(law.design, n).value
 
 
 def mixture_regret_bound(family: Family, d: int, B: float, tau: float, squared_norms: float) -> float:
@@ -73,7 +72,7 @@ def bound(kind: str, law: Law, n: int, lam: float | None = None, tau: float | No
         return None
     gaussian = isinstance(law.family, Gaussian)
     if lam == 0 and gaussian:
-        value = leverage_bound(law.design, n)
+        value = leverage_bound(law, n)
         return value if math.isfinite(value) else None
     # A larger λ than the theorem's is the theorem's for a larger R, which bounds ‖X‖ all the same.
     R = math.sqrt(lam * (n + 1))

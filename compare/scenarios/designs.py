@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, special
 
 from compare.scenarios import quadrature
+from compare.scenarios.parameters import check_fields
 
 
 class Rule(NamedTuple):
@@ -22,7 +23,7 @@ class Rule(NamedTuple):
 
 
 class Design(ABC):
-    """The law of X in ℝᵈ."""
+    """The law of X in ℝᵈ. A subclass needs only `d` and `sample`, and overrides what else it knows."""
 
     d: int
 
@@ -44,7 +45,8 @@ class Design(ABC):
     @cached_property
     def second_moment(self) -> np.ndarray:
         """Σ = E XX'."""
-        return np.eye(self.d)
+        X, weights = self._large_sample()
+        return X.T @ (weights[:, None] * X)
 
     @cached_property
     def whitener(self) -> np.ndarray:
@@ -62,12 +64,13 @@ class Design(ABC):
         return self.sample(count, rng), np.full(count, 1 / count)
 
     def rule(self, directions: np.ndarray, ball: bool) -> Rule:
-        """The quadrature for a response law that sees x through x @ directions, on a ball or not.
-
-        A design that can only be sampled gets one fixed large sample.
-        """
-        X, weights = self.points(4 * quadrature.SOBOL_NODES, np.random.default_rng(0))
+        """The quadrature for a response law that sees x through x @ directions, on a ball or not."""
+        X, weights = self._large_sample()
         return Rule(X @ directions, X, np.eye(self.d), weights)
+
+    def _large_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """What stands for the population when a design can only be sampled."""
+        return self.points(4 * quadrature.SOBOL_NODES, np.random.default_rng(0))
 
 
 class Stratum(NamedTuple):
@@ -84,6 +87,10 @@ class Elliptical(Design):
     def mixing(self) -> np.ndarray | None:
         """L, or None for the identity."""
         return None
+
+    @cached_property
+    def second_moment(self) -> np.ndarray:
+        return np.eye(self.d) * (self.norm_moment(2) / self.d)
 
     @abstractmethod
     def strata(self) -> list[Stratum]:
@@ -181,6 +188,9 @@ class Normal(ScaleMixture):
     d: int
     rho: float = 0.0
 
+    def __post_init__(self) -> None:
+        check_fields(self, d="d", rho="rho")
+
     @property
     def scales(self) -> dict[float, float]:
         return {1.0: 1.0}
@@ -202,6 +212,9 @@ class Leverage(ScaleMixture):
     rare: float = 0.01
     stretch: float = 10.0
 
+    def __post_init__(self) -> None:
+        check_fields(self, d="d", rare="rare", stretch="stretch")
+
     @property
     def scales(self) -> dict[float, float]:
         usual = (1 - self.rare + self.rare * self.stretch**2) ** -0.5
@@ -214,13 +227,12 @@ class HalfZero(ScaleMixture):
 
     d: int
 
+    def __post_init__(self) -> None:
+        check_fields(self, d="d")
+
     @property
     def scales(self) -> dict[float, float]:
         return {1.0: 0.5, 0.0: 0.5}
-
-    @cached_property
-    def second_moment(self) -> np.ndarray:
-        return np.eye(self.d) / 2
 
 
 @dataclass(frozen=True)
@@ -228,6 +240,9 @@ class Sphere(Elliptical):
     """Uniform on the sphere of radius √d, which is isotropic."""
 
     d: int
+
+    def __post_init__(self) -> None:
+        check_fields(self, d="d")
 
     @property
     def radius(self) -> float:
@@ -250,10 +265,13 @@ class Sphere(Elliptical):
 
 @dataclass(frozen=True)
 class Student(Elliptical):
-    """The multivariate t law with `df` > 2 degrees of freedom, scaled to be isotropic."""
+    """The multivariate t law with `df` ≥ 3 degrees of freedom, scaled to be isotropic."""
 
     d: int
     df: float = 5.0
+
+    def __post_init__(self) -> None:
+        check_fields(self, d="d", df="design_df")
 
     @property
     def tail_index(self) -> float:

@@ -10,6 +10,7 @@ from scipy import special
 
 from compare.scenarios import quadrature
 from compare.scenarios.designs import Design, Rule
+from compare.scenarios.parameters import check_fields
 from condmodel.errors import InputError
 
 
@@ -17,7 +18,10 @@ class Rows(Design):
     """One of the rows of a matrix, drawn with replacement, uniformly unless `weights` are given."""
 
     def __init__(self, X: ArrayLike, weights: ArrayLike | None = None) -> None:
-        self.X = np.array(X, dtype=float)
+        try:
+            self.X = np.array(X, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The rows of a design must form a matrix of numbers: {error}.") from error
         if self.X.ndim != 2 or not np.isfinite(self.X).all() or not self.X.any():
             raise InputError("The rows of a design must form a matrix of finite numbers, not all zero.")
         weights = np.ones(len(self.X)) if weights is None else np.asarray(weights, dtype=float)
@@ -70,6 +74,13 @@ class Rademacher(Design):
     """Independent fair signs."""
 
     d: int
+
+    def __post_init__(self) -> None:
+        check_fields(self, d="d")
+
+    @cached_property
+    def second_moment(self) -> np.ndarray:
+        return np.eye(self.d)
 
     @property
     def radius(self) -> float:

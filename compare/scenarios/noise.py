@@ -12,6 +12,8 @@ from typing import Protocol
 import numpy as np
 from scipy import integrate, special
 
+from compare.scenarios.parameters import check_fields
+
 TAIL = 1e-8  # the probability beyond the trapezoid rule, on each side
 
 
@@ -65,6 +67,9 @@ class StudentNoise:
 
     df: float
 
+    def __post_init__(self) -> None:
+        check_fields(self, df="df")
+
     @property
     def tail_index(self) -> float:
         return self.df
@@ -105,6 +110,9 @@ class OutlierNoise:
     rate: float
     stretch: float = 10.0
     tail_index = np.inf
+
+    def __post_init__(self) -> None:
+        check_fields(self, rate="rare", stretch="stretch")
 
     @property
     def kurtosis(self) -> float:

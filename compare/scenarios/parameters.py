@@ -1,6 +1,5 @@
 """Checks on the parameters of the built-in scenarios."""
 
-import math
 import os
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
@@ -15,7 +14,7 @@ MAX_CLASSES = 20
 
 _SIZE = (float, "a number from 1e-6 to 1e6", lambda v: 1e-6 <= v <= 1e6)
 # Each number's type, its range in words, and the test of that range.
-_NUMBERS: dict[str, tuple[type, str, Callable[[float], bool]]] = {
+_NUMBERS: dict[str, tuple[type, str, Callable[[Any], bool]]] = {
     "d": (int, f"a whole number from 1 to {MAX_DIMENSION}", lambda v: 1 <= v <= MAX_DIMENSION),
     "classes": (int, f"a whole number from 2 to {MAX_CLASSES}", lambda v: 2 <= v <= MAX_CLASSES),
     "chi": (int, "1 or -1", lambda v: v in (1, -1)),
@@ -41,7 +40,7 @@ def resolve(name: str, given: dict[str, Any]) -> dict[str, Any]:
     """All the parameters of a scenario: its defaults, overridden by checked values."""
     if not isinstance(name, str) or name not in CATALOG:
         raise InputError(f"There is no scenario {name!r}. {_suggestion(name, CATALOG)}")
-    defaults = CATALOG[name].defaults
+    defaults = CATALOG[name].defaults | ({"d": None} if given.get("ratio") is not None else {})
     values = dict(defaults)
     for key, value in given.items():
         if key not in defaults:
@@ -56,14 +55,24 @@ def resolve(name: str, given: dict[str, Any]) -> dict[str, Any]:
             raise InputError(f"{idle[0]} of scenario {name!r} has no effect unless design = {design!r}.")
     if "outlier_scale" in changed and "outliers" not in given and not values["outliers"]:
         raise InputError(f"outlier_scale of scenario {name!r} has no effect unless outliers is set.")
-    if {"d", "ratio"} <= changed:
+    if values.get("ratio") and values["d"]:
         raise InputError(f"Scenario {name!r} takes either d or ratio, which is d/n. Leave one out.")
     if values.get("design") == "table":
         if values["path"] is None:
             raise InputError(f"Scenario {name!r} takes its rows from a table: give the file as path.")
-        if changed & {"d", "ratio"}:
+        if values["ratio"] or ("d" in changed and not values["digest"]):
             raise InputError(f"The table sets the d of scenario {name!r}. Leave columns out with drop.")
     return values
+
+
+def check_fields(part: Any, **keys: str) -> None:
+    """Check the fields of a design or a noise law by the rules of the parameters named in `keys`."""
+    for name, key in keys.items():
+        try:
+            object.__setattr__(part, name, _checked(key, getattr(part, name)))
+        except ValueError as expected:
+            value = getattr(part, name)
+            raise InputError(f"{name} of {type(part).__name__} must be {expected}; got {value!r}.") from None
 
 
 def _checked(key: str, value: Any) -> Any:
@@ -72,10 +81,9 @@ def _checked(key: str, value: Any) -> Any:
         kind, expected, allowed = _NUMBERS[key]
         if isinstance(value, bool) or not isinstance(value, Real):
             raise ValueError(f"{expected}, written without quotes" if isinstance(value, str) else expected)
-        number = float(value)
-        if not (math.isfinite(number) and allowed(number) and kind(number) == number):
+        if not (allowed(value) and kind(value) == value):
             raise ValueError(expected)
-        return kind(number)
+        return kind(value)
     if key in _CHOICES:
         if value not in _CHOICES[key]:
             raise ValueError(f"one of {', '.join(_CHOICES[key])}")

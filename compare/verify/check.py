@@ -19,6 +19,8 @@ from typing import Literal
 import numpy as np
 from scipy import special
 
+from compare.theory.sampling import Estimate
+
 Z = 4.5  # a true statement is found violated in about one case in 150,000
 NARROW = 0.25  # the widest half-interval, as a share of the stated side, at which an equality can hold
 ROUNDING = 1e-9
@@ -46,8 +48,7 @@ class Case:
         cls, series: str, x: float, values: np.ndarray, stated: float, trivial: float | None = None
     ) -> "Case":
         """The mean of independent draws."""
-        se = np.std(values, ddof=1) / math.sqrt(len(values))
-        return cls(series, x, float(np.mean(values)), float(se), stated, trivial)
+        return cls(series, x, *Estimate.of(values), stated, trivial)
 
     @classmethod
     def frequency(
@@ -60,6 +61,30 @@ class Case:
         share = hits / count
         se = math.sqrt(share * (1 - share) / count)
         return cls(series, x, share, se, stated, trivial, interval=(float(low), float(high)))
+
+    @classmethod
+    def between(cls, series: str, x: float, measured: Estimate, stated: Estimate) -> "Case":
+        """Two sides that were simulated independently."""
+        return cls(series, x, measured.value, math.hypot(measured.se, stated.se), stated.value)
+
+    @classmethod
+    def quantile(
+        cls,
+        series: str,
+        x: float,
+        values: np.ndarray,
+        level: float,
+        stated: float,
+        trivial: float | None = None,
+    ) -> "Case":
+        """A quantile of independent draws, between the order statistics that the binomial law calls for."""
+        count, ordered = len(values), np.r_[-np.inf, np.sort(values), np.inf]
+        below = special.bdtr(np.arange(count + 1), count, level)
+        first, last = np.searchsorted(below, special.ndtr([-Z, Z]))
+        spread = math.sqrt(level * (1 - level) / count)
+        low, middle, high = np.quantile(values, np.clip([level - spread, level, level + spread], 0, 1))
+        interval = (float(ordered[first]), float(ordered[last + 1]))
+        return cls(series, x, float(middle), float(high - low) / 2, stated, trivial, interval=interval)
 
     @property
     def limits(self) -> tuple[float, float]:
