@@ -1,0 +1,177 @@
+"""Two ways to use the nested Gaussian models "the first D columns", D = 0, …, d: choose one, or mix them all.
+
+An intercept, if there is one, is in every model.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import solve_triangular
+from scipy.special import softmax
+
+from compare.selection.penalties import choose, cp_penalty
+from compare.selection.reduction import EPS, project_out
+from condmodel import limits
+from condmodel.errors import FitError, InputError, positive
+from condmodel.estimator import ConditionalRegressor
+from condmodel.leastsquares import triangle
+from condmodel.normal_mixture import NormalMixture
+from condmodel.predictive import Normal, Seed
+
+# The mixture keeps a d × d factor for each prefix of the rows.
+MAX_FACTOR_CELLS = 100_000_000
+# Components lighter than this, within their prefix, are left out.
+NEGLIGIBLE = 1e-16
+
+
+def _independent(R: np.ndarray) -> np.ndarray:
+    """The columns that the columns before them do not span."""
+    columns, noise = R[None], 1000 * EPS * np.linalg.norm(R, axis=0)[None]
+    kept = []
+    for j in range(R.shape[1]):
+        if np.linalg.norm(columns[0, :, j]) > noise[0, j]:
+            kept.append(j)
+            columns, noise = project_out(columns, noise, np.array([j]))
+    return np.array(kept, dtype=int)
+
+
+class NestedCpRegressor(ConditionalRegressor):
+    """Least squares on the first D columns, with D minimising RSS + Kσ²·rank. It predicts N(fit, σ²).
+
+    Args:
+        constant: K; 2 is Mallows' Cp.
+        noise_scale: σ, taken as known.
+
+    Attributes:
+        size_: The chosen D.
+    """
+
+    def __init__(
+        self,
+        constant: float = 2.0,
+        noise_scale: float = 1.0,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+    ) -> None:
+        self.constant = constant
+        self.noise_scale = noise_scale
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "NestedCpRegressor":
+        """One QR factorisation gives the RSS of every model."""
+        self.noise_scale_ = positive("noise_scale", self.noise_scale)
+        problem = self._pose(X, y, reduce=False)
+        (n, d), first = problem.Z.shape, int(self.fit_intercept)
+        R, kept = triangle(problem.Z, problem.y), np.arange(d)
+        if (np.diag(R) <= np.sqrt(EPS) * np.linalg.norm(R, axis=0))[:-1].any():
+            kept = _independent(R[:, :-1])
+            R = triangle(R[:, kept], R[:, -1])
+        rss = np.cumsum(R[::-1, -1] ** 2)[::-1]
+        penalty = cp_penalty(np.arange(len(rss)), n, self.noise_scale_, self.constant)
+        rank = first + int(choose(rss[first:] / n, penalty[first:]))
+        self._theta = np.zeros(d)
+        self._theta[kept[:rank]] = solve_triangular(R[:rank, :rank], R[:rank, -1], check_finite=False)
+        self._design, self._offset = problem.design, problem.offset
+        self.size_ = int(kept[rank - 1]) + 1 - first if rank else 0
+        return self
+
+    def predict_dist(self, X: ArrayLike) -> Normal:
+        """The plug-in law of the chosen model."""
+        rows = self._queries(X)
+        return Normal(self._design.matrix(rows) @ self._theta + self._offset, self.noise_scale_)
+
+
+@dataclass(frozen=True)
+class _Posteriors:
+    """With Z_i'Z_i/σ² + I/τ² = LL' for the first i rows, model D's factor is the leading block of L.
+
+    So for w = L⁻¹z and b = L⁻¹Z_i'y/σ², model D predicts N(Σ_{j≤D} wⱼbⱼ, σ² + Σ_{j≤D} wⱼ²).
+    """
+
+    whiteners: np.ndarray  # L⁻¹ of each prefix, (d, n+1, d)
+    scores: np.ndarray  # b, (d, n+1, 1)
+    used: np.ndarray  # the components that have weight, as indices into (d+1, n+1)
+    noise_scale: float
+    offset: float
+
+    def __call__(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        d, prefixes = self.whiteners.shape[:2]
+        w = (self.whiteners.reshape(-1, d) @ Z.T).reshape(d, prefixes, len(Z))
+        moments = np.empty((2, d + 1, prefixes, len(Z)))
+        moments[0, 0], moments[1, 0] = self.offset, self.noise_scale**2
+        moments[0, 1:], moments[1, 1:] = w * self.scores, w**2
+        for j in range(d):  # Several times faster than cumsum along this axis.
+            moments[:, j + 1] += moments[:, j]
+        loc, variance = moments.reshape(2, -1, len(Z))[:, self.used].transpose(0, 2, 1).copy()
+        return loc, np.sqrt(variance)
+
+
+class NestedMixtureRegressor(ConditionalRegressor):
+    """Mourtada's progressive mixture (25) over all the nested models, in closed form.
+
+    The prior is uniform on D, and N(0, τ²I) within each model. The prediction is the mean over i = 0, …, n of
+    the posterior predictive given the first i rows, in which each model is weighted by its evidence.
+
+    Args:
+        prior_scale: τ.
+        noise_scale: σ, taken as known.
+        order: "shuffle" permutes the rows once, by `random_state`; "given" keeps their order.
+
+    Attributes:
+        model_weights_: (n+1, d+1), the posterior probability of each D after i rows.
+        order_: The permutation of the rows.
+    """
+
+    def __init__(
+        self,
+        prior_scale: float = 1.0,
+        noise_scale: float = 1.0,
+        order: str = "shuffle",
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        random_state: Seed = None,
+    ) -> None:
+        self.prior_scale = prior_scale
+        self.noise_scale = noise_scale
+        self.order = order
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "NestedMixtureRegressor":
+        """One Cholesky factorisation a prefix gives the evidence and the posterior of every model."""
+        tau, sigma = positive("prior_scale", self.prior_scale), positive("noise_scale", self.noise_scale)
+        if self.order not in ("shuffle", "given"):
+            raise InputError(f"order must be 'shuffle' or 'given', not {self.order!r}.")
+        problem = self._pose(X, y, reduce=False)
+        (n, d), first = problem.Z.shape, int(self.fit_intercept)
+        limits.check("cells (rows × columns²)", (n + 1) * d**2, MAX_FACTOR_CELLS)
+        rng = np.random.default_rng(self.random_state)
+        self.order_ = rng.permutation(n) if self.order == "shuffle" else np.arange(n)
+        Z = np.vstack([np.zeros(d), problem.Z[self.order_] / sigma])
+        response = np.r_[0, problem.y[self.order_] / sigma]
+        precisions = np.cumsum(Z[:, :, None] * Z[:, None], axis=0) + np.eye(d) / tau**2
+        if precisions[-1].max() * tau**2 * EPS > 1e-4:
+            raise FitError(
+                "The prior is too wide for these columns to be computed soundly. Lower prior_scale."
+            )
+        whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(precisions)))
+        scores = (whiteners @ np.cumsum(Z * response[:, None], axis=0)[..., None])[..., 0]
+        gains = scores**2 / 2 + np.log(np.einsum("ijj->ij", whiteners) / tau)
+        self.model_weights_ = softmax(np.c_[np.zeros(n + 1), gains.cumsum(axis=1)][:, first:], axis=1)
+
+        weights = np.c_[np.zeros((n + 1, first)), self.model_weights_].T.ravel()
+        used = np.flatnonzero(weights > NEGLIGIBLE)
+        self._weights, self._design = weights[used] / weights[used].sum(), problem.design
+        self._posteriors = _Posteriors(
+            whiteners.transpose(1, 0, 2).copy(), scores.T[..., None].copy(), used, sigma, problem.offset
+        )
+        self.prior_scale_, self.noise_scale_ = tau, sigma
+        return self
+
+    def predict_dist(self, X: ArrayLike) -> NormalMixture:
+        """A mixture of up to (n+1)(d+1) normal laws for each row."""
+        rows = self._queries(X)
+        return NormalMixture(self._design.matrix(rows), self._posteriors, self._weights)
