@@ -77,7 +77,7 @@ class Custom:
 
     @property
     def packages(self) -> set[str]:
-        return set()
+        return {"compare.baselines", "improper", "bayesmix"}
 
     def prepare(self, setting: Setting) -> Prepared:
         try:

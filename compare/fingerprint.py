@@ -25,6 +25,7 @@ _SOURCES = {
     "simulation": ["compare/scenarios/*.py", "compare/risk.py", "compare/simulation.py"],
     "table": ["compare/tables/*.py"],
     "compare.baselines": ["compare/baselines/*.py", "improper/tuning.py"],
+    "compare.selection.nested": ["compare/selection/nested*.py", "compare/baselines/*.py"],
     "improper": ["improper/*.py"],
     "bayesmix": ["bayesmix/*.py"],
 }
@@ -57,8 +58,6 @@ def _describe(value: Any, within: tuple[int, ...]) -> Any:
     """A value as plain data. `within` are the objects being described, which ends cycles."""
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
     if isinstance(value, str | int | float | None):
         return value
     if id(value) in within:
@@ -73,7 +72,8 @@ def _describe(value: Any, within: tuple[int, ...]) -> Any:
     if isinstance(value, bytes | complex | range | slice | os.PathLike):
         return repr(value)
     if isinstance(value, ModuleType):
-        return _library(value.__name__) or _file_digest(Path(str(value.__file__)))
+        file = getattr(value, "__file__", None)
+        return _library(value.__name__) or (_file_digest(Path(file)) if file else value.__name__)
     if isinstance(value, CodeType):
         return [value.co_code.hex(), describe(value.co_consts), value.co_names]
     if isinstance(value, type | FunctionType):
@@ -87,15 +87,14 @@ def _describe(value: Any, within: tuple[int, ...]) -> Any:
 
 def _library(module: str | None) -> str | None:
     """What stands for the code of a module of this project or of a library. None for a user's own."""
-    name = module or "builtins"
-    package = name.partition(".")[0]
+    package = (module or "builtins").partition(".")[0]
     if package in ("compare", "condmodel", "improper", "bayesmix"):
-        return "".join(code_digest(part) for part in PARTS if name.startswith(part)) or package
-    file = getattr(sys.modules.get(package), "__file__", None)
-    is_installed = file is not None and {"site-packages", "dist-packages"} & set(Path(file).parts)
-    is_fileless = package != "__main__" and not getattr(sys.modules.get(name), "__file__", None)
-    if package in sys.stdlib_module_names or is_installed or is_fileless:
-        return f"{package} {getattr(sys.modules.get(package), '__version__', '')}"
+        return package
+    loaded = sys.modules.get(package)
+    folders = Path(getattr(loaded, "__file__", None) or "").parts
+    is_installed = package != "__main__" and ("site-packages" in folders or "dist-packages" in folders)
+    if package in sys.stdlib_module_names or is_installed:
+        return f"{package} {getattr(loaded, '__version__', '')}"
     return None
 
 
@@ -125,14 +124,12 @@ def _state(value: Any) -> Any:
         return [value.__func__, value.__self__]
     if isinstance(value, property):
         return value.fget
-    if isinstance(value, np.random.Generator | np.random.RandomState):
-        return value._bit_generator.state
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
     if hasattr(value, "__wrapped__"):
         return value.__wrapped__
-    if hasattr(value, "get_params"):
-        return value.get_params(deep=False)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, logging.Logger):
-        return None
+        return value.name
     return getattr(value, "__name__", None) or getattr(value, "__dict__", None)

@@ -46,7 +46,7 @@ class Method(Protocol):
 
     @property
     def packages(self) -> set[str]:
-        """The packages of this project in which its estimators lie."""
+        """The packages of this project whose code it may run."""
 
     def prepare(self, setting: Setting) -> Prepared: ...
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+import pickle
+import uuid
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -21,12 +23,14 @@ from compare.plan import Cell, plan
 from compare.study import QUICK, Study, read
 from compare.trial import Batch, Bench, Trial, run_batch
 from compare.workers import Pool, completed, open_pool
+from condmodel.errors import InputError
 
 if TYPE_CHECKING:
     from compare.results import Results
 
 # A batch is long enough to hide its round trip and its commit, and short enough to lose without regret.
 BATCH_SECONDS = 0.25
+SECONDS_PER_BYTE = 5e-8  # a large table travels with each batch, which is then longer
 MAX_BATCH = 500
 DEAD_WORKER = "The worker died during this trial, twice. It may have run out of memory."
 
@@ -62,7 +66,7 @@ def run(
 
 @dataclass
 class _Queue:
-    """The replicates that one bench lacks, and how many of them make a batch."""
+    """The replicates that one source lacks at one size, and how many of them make a batch."""
 
     work: Iterator[tuple[int, tuple[int, ...]]]
     size: int = 1
@@ -71,6 +75,8 @@ class _Queue:
 class _Runner:
     def __init__(self, study: Study, saved: store.Store, pool: Pool, code: dict[str, str], bar: tqdm) -> None:
         self.study, self.saved, self.pool, self.code, self.bar = study, saved, pool, code, bar
+        self.name = uuid.uuid4().hex
+        self.benches: dict[str, bytes] = {}
         self.reached: dict[int, int] = {}  # how many replicates of each cell this run has dealt with
 
     def complete(self, cells: list[Cell]) -> None:
@@ -83,8 +89,8 @@ class _Runner:
             except self.pool.died:
                 suspects += [replace(batch, work=[(r, (cell,))]) for r, ids in batch.work for cell in ids]
                 continue
-            fitting = BATCH_SECONDS * len(batch.work) / seconds
-            queues[batch.bench].size = max(1, min(int(fitting), 4 * len(batch.work), MAX_BATCH))
+            fitting = max(BATCH_SECONDS, SECONDS_PER_BYTE * len(batch.bench)) * len(batch.work) / seconds
+            queues[batch.bench, batch.n].size = max(1, min(int(fitting), 4 * len(batch.work), MAX_BATCH))
             self._save(trials)
         for batch, future in completed(self.pool, run_batch, suspects):
             try:
@@ -98,37 +104,55 @@ class _Runner:
         self.saved.add(trials)
         self.bar.update(len(trials))
 
-    def _queues(self, cells: list[Cell]) -> dict[bytes, _Queue]:
-        """The missing work, by pickled bench."""
-        benches: dict[tuple[str, int], list[Cell]] = {}
+    def _queues(self, cells: list[Cell]) -> dict[tuple[bytes, int], _Queue]:
+        """The missing work, by pickled bench and n."""
+        by_source: dict[str, list[Cell]] = {}
         for cell in cells:
-            benches.setdefault((cell.source_key, cell.n), []).append(cell)
-        queues: dict[bytes, _Queue] = {}
-        for members in benches.values():
-            # Two labels may name one cell. The longer of them goes first, and leaves nothing to the other.
-            missing = {}
-            for cell in sorted(members, key=lambda cell: -cell.replicates):
-                lacks = ~self.saved.done(cell.id, cell.replicates)
-                lacks[: self.reached.get(cell.id, 0)] = False
-                self.reached[cell.id] = max(cell.replicates, self.reached.get(cell.id, 0))
-                if lacks.any():
-                    missing[cell.id] = lacks
-                    self.bar.total += int(lacks.sum())
-            if missing:
+            by_source.setdefault(cell.source_key, []).append(cell)
+        queues = {}
+        for key, members in by_source.items():
+            if key not in self.benches:
                 methods = {cell.id: cell.method for cell in members}
-                bench = Bench(members[0].source, members[0].n, methods, self.study.seed, self.study.queries)
-                queues[cloudpickle.dumps(bench)] = _Queue(_work(missing))
+                self.benches[key] = _pickled(
+                    Bench(members[0].source, methods, self.study.seed, self.study.queries)
+                )
+            for n, missing in sorted(self._missing(members).items()):
+                queues[self.benches[key], n] = _Queue(_work(missing))
         self.bar.refresh()
         return queues
 
-    def _batches(self, queues: dict[bytes, _Queue]) -> Iterator[Batch]:
-        """Benches take turns, so that an unfinished run has something of each."""
-        turns = deque(queues.items())
+    def _missing(self, cells: list[Cell]) -> dict[int, dict[int, np.ndarray]]:
+        """For each n, the mask of the replicates that each cell lacks."""
+        missing: dict[int, dict[int, np.ndarray]] = {}
+        # Two labels may name one cell. The longer of them goes first, and leaves nothing to the other.
+        for cell in sorted(cells, key=lambda cell: -cell.replicates):
+            reached = self.reached.get(cell.id, 0)
+            self.reached[cell.id] = max(cell.replicates, reached)
+            lacks = ~self.saved.done(cell.id, cell.replicates)
+            lacks[:reached] = False
+            if lacks.any():
+                missing.setdefault(cell.n, {})[cell.id] = lacks
+                self.bar.total += int(lacks.sum())
+        return missing
+
+    def _batches(self, queues: dict[tuple[bytes, int], _Queue]) -> Iterator[Batch]:
+        """Queues take turns, so that an unfinished run has something of each."""
+        turns = deque(queues)
         while turns:
-            bench, queue = turns.popleft()
-            if work := list(islice(queue.work, queue.size)):
-                turns.append((bench, queue))
-                yield Batch(bench, work, self.study.folder, self.code)
+            bench, n = key = turns.popleft()
+            if work := list(islice(queues[key].work, queues[key].size)):
+                turns.append(key)
+                yield Batch(self.name, bench, n, work, self.study.folder, self.code)
+
+
+def _pickled(bench: Bench) -> bytes:
+    try:
+        return cloudpickle.dumps(bench)
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(
+            f"A scenario or a method cannot be sent to the workers ({error}). "
+            "Put it in a module, and name it by its import path."
+        ) from error
 
 
 def _work(missing: dict[int, np.ndarray]) -> Iterator[tuple[int, tuple[int, ...]]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,8 @@ class Simulation:
     points: int | None = None
     kind: str = "simulation"
     notes: tuple[str, ...] = ()
+    # The laws travel to the workers with their comparators, which are then computed once.
+    laws: dict[int, Law] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -55,10 +57,15 @@ class Simulation:
 
     def setting(self, n: int) -> Setting:
         limits.check("rows", n, limits.MAX_ROWS)
-        law = self.scenario.at(n)
+        law = self._law(n)
         limits.check_shape(max(n, self.points or 0), law.d)
         return Setting(law.family, n, law.d, law.classes, law)
 
     def draw(self, n: int, rng: np.random.Generator) -> Sample:
-        law = self.scenario.at(n)
+        law = self._law(n)
         return Sample(law, *law.sample(n, rng), Evaluation.draw(law, rng, self.points))
+
+    def _law(self, n: int) -> Law:
+        if n not in self.laws:
+            self.laws[n] = self.scenario.at(n)
+        return self.laws[n]

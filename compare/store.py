@@ -177,6 +177,7 @@ def reading(folder: Path) -> Iterator[Store]:
     if not (folder / FILE_NAME).is_file():
         raise InputError(f"{folder} has no {FILE_NAME}. Give the output folder of a run.")
     with _connected(folder / FILE_NAME, create=False) as store:
+        store.connection.execute("BEGIN")  # every query then sees the same trials
         yield store
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
+import codecs
 import itertools
 import math
 import os
@@ -22,6 +22,7 @@ from compare.catalog import CATALOG, PREPROCESSING
 from compare.methods import BuiltIn, Method
 from compare.protocol import Source
 from compare.scenarios.catalog import CATALOG as SCENARIOS
+from compare.scenarios.recipes import Recipe
 from compare.simulation import Simulation
 from compare.values import check_call, check_keys, flag, unquoted, whole
 from compare.workers import add_import_folder
@@ -41,6 +42,8 @@ _OWN_KEYS = {
     "method": ("name", "label", "max_n", "replicates", "learns_noise"),
 }
 _TEXT_KEYS = ("path", "drop", "digest", "site")
+
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 T = TypeVar("T")
 
@@ -92,7 +95,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"A study file has at most {MAX_FILE_BYTES:,} bytes. For a table, use klrisk data.")
     try:
-        return tomllib.loads(content.decode("utf-16" if content[:2] in b"\xff\xfe\xff" else "utf-8-sig"))
+        return tomllib.loads(content.decode("utf-16" if content[:2] in _UTF16_MARKS else "utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError("This is not UTF-8 text. Save it again as UTF-8.") from None
     except (ValueError, RecursionError) as error:
@@ -249,23 +252,28 @@ def _imported(name: Any, folder: Path) -> Any:
         ) from error
 
 
-def _check_misplaced(parameters: Mapping[str, Any], part: str, known: tuple[str, ...]) -> None:
+def _check_built_in(parameters: Mapping[str, Any], part: str, known: tuple[str, ...]) -> None:
     for key in parameters.keys() & _KEYS:
         raise InputError(f"{key} belongs to the whole study. Move it above the first [[table]].")
     check_keys(parameters, known + _OWN_KEYS[part])
+    for key, value in parameters.items():
+        if isinstance(value, list) and key not in _TEXT_KEYS:
+            raise InputError(f"{key} takes one value. To try several, write {key} = {{sweep = {value}}}.")
 
 
 def _source(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path) -> Source:
     subject, points = _imported(entry["name"], folder), _optional(entry, "points")
     if isinstance(subject, str):
         if subject in SCENARIOS:
-            _check_misplaced(parameters, "scenario", tuple(SCENARIOS[subject].defaults))
+            _check_built_in(parameters, "scenario", tuple(SCENARIOS[subject].defaults))
         if isinstance(parameters.get("path"), str):
             parameters = parameters | {"path": folder / Path(parameters["path"]).expanduser()}
         return Simulation(scenarios.build(subject, **parameters), points)
     if isinstance(subject, scenarios.Scenario):
+        if not parameters:
+            return Simulation(subject, points)
         subject, name, parameters = subject.make, subject.name, subject.parameters | parameters
-        if name in SCENARIOS and not inspect.isfunction(subject):
+        if isinstance(subject, Recipe):
             return Simulation(scenarios.build(name, **parameters), points)
     elif isinstance(subject, Source):
         check_keys(parameters, _OWN_KEYS["scenario"])
@@ -282,7 +290,7 @@ def _method(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path) 
     subject, learns_noise = _imported(entry["name"], folder), unquoted(entry.get("learns_noise"))
     if isinstance(subject, str) and not (subject in CATALOG and "model" in parameters):
         if subject in CATALOG:
-            _check_misplaced(parameters, "method", CATALOG[subject].keys + PREPROCESSING)
+            _check_built_in(parameters, "method", CATALOG[subject].keys + PREPROCESSING)
         if learns_noise is not None:
             raise InputError('learns_noise describes a method of your own. Here, set noise_scale = "auto".')
         return BuiltIn(subject, parameters)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from condmodel.jaxenv import compile_seconds
+from condmodel.jaxenv import compile_seconds, float64
 
 # Past this, what a first call wastes on filling caches is too small a share to be worth a second call.
 WARM_UP_SECONDS = 2.0
@@ -33,7 +33,8 @@ def fit_and_predict(make: Callable[[], Any], sample: Rows, queries: Rows, first:
     cold = _once(make, sample, queries)
     is_short = cold.fit_seconds + cold.predict_seconds < WARM_UP_SECONDS
     if len(sys.modules) > modules or (is_short and (first or cold.compile_seconds > 0)):
-        return _once(make, sample, queries)._replace(compile_seconds=cold.compile_seconds)
+        warm = _once(make, sample, queries)
+        return warm._replace(compile_seconds=max(cold.compile_seconds, warm.compile_seconds))
     return cold
 
 
@@ -41,6 +42,9 @@ def _once(make: Callable[[], Any], sample: Rows, queries: Rows) -> Timed:
     estimator = make()
     # A method may overwrite its input, and the next one must not see that.
     X, y, X_new, y_new = (array.copy() for array in (*sample, *queries))
+    if "jax" in sys.modules:
+        with float64():  # starts the clock on compilation, which a user's own JAX code would not
+            pass
     compiled, start = compile_seconds(), perf_counter()
     estimator.fit(X, y)
     if "jax" in sys.modules:

@@ -6,7 +6,7 @@ import math
 import pickle
 import warnings
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache
 from numbers import Real
 from pathlib import Path
 from time import perf_counter
@@ -51,23 +51,22 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Bench:
-    """One source at one size, with the methods that meet on its replicates, by cell."""
+    """A source, with the method of each cell that is run on it."""
 
     source: Source
-    n: int
     methods: dict[int, Method]
     seed: int
     queries: int
+    prepared: dict[int, Prepared] = field(default_factory=dict)
     warm: set[int] = field(default_factory=set)  # the cells that this process has run
 
-    @cached_property
-    def prepared(self) -> dict[int, Prepared]:
-        setting = self.source.setting(self.n)
-        return {cell: method.prepare(setting) for cell, method in self.methods.items()}
-
-    def run(self, replicate: int, cells: tuple[int, ...]) -> list[Trial]:
-        names = (self.source.name, self.n, replicate)
-        sample = self.source.draw(self.n, seeds.rng(self.seed, *names, "sample"))
+    def run(self, n: int, replicate: int, cells: tuple[int, ...]) -> list[Trial]:
+        """The trials of some cells of size n, all on one replicate."""
+        for cell in cells:
+            if cell not in self.prepared:
+                self.prepared[cell] = self.methods[cell].prepare(self.source.setting(n))
+        names = (self.source.name, n, replicate)
+        sample = self.source.draw(n, seeds.rng(self.seed, *names, "sample"))
         queries = sample.queries(self.queries, seeds.rng(self.seed, *names, "queries"))
         method_seed = seeds.entropy(self.seed, *names, "method") % 2**31
         # Whichever method goes first finds the processor's caches cold, so they take turns.
@@ -78,12 +77,15 @@ class Bench:
         ]
 
     def _trial(self, trial: Trial, sample: Replicate, queries: Rows, seed: int) -> Trial:
-        make, first = partial(self.prepared[trial.cell].make, seed), trial.cell not in self.warm
+        def make() -> Any:
+            caught.clear()  # of what a warm-up said
+            return self.prepared[trial.cell].make(seed)
+
         try:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("ignore")
                 warnings.simplefilter("always", UserWarning)
-                timed = fit_and_predict(make, (sample.X, sample.y), queries, first)
+                timed = fit_and_predict(make, (sample.X, sample.y), queries, trial.cell not in self.warm)
                 score = sample.score(timed.estimator)
             if math.isnan(score.log_loss):
                 raise FitError("The log loss is NaN.")
@@ -115,19 +117,22 @@ def _fitted_number(estimator: Any, name: str) -> float:
 class Batch:
     """Some replicates of a pickled `Bench`, each with the cells that it still lacks.
 
-    `folder` holds the user's own modules. `code` has the digests that a remote worker's code must match.
+    `run` is unique to one call of the runner. `folder` holds the user's own modules. `code` has the digests
+    that a remote worker's code must match.
     """
 
+    run: str
     bench: bytes
+    n: int
     work: list[tuple[int, tuple[int, ...]]]
     folder: Path
     code: dict[str, str]
 
 
-@lru_cache(maxsize=1024)
-def _unpickle(bench: bytes) -> Bench:
-    """Once a process, so that a user's model stays the same object and is compiled once."""
-    return pickle.loads(bench)
+@lru_cache(maxsize=2)
+def _benches(run: str) -> dict[bytes, Bench]:
+    """Each is unpickled once a process, so that a user's model stays one object and is compiled once."""
+    return {}
 
 
 def run_batch(batch: Batch) -> tuple[list[Trial], float]:
@@ -138,6 +143,9 @@ def run_batch(batch: Batch) -> tuple[list[Trial], float]:
             "Install the same ones everywhere, and restart the workers."
         )
     add_import_folder(batch.folder)
-    bench, start = _unpickle(batch.bench), perf_counter()
-    trials = [trial for replicate, cells in batch.work for trial in bench.run(replicate, cells)]
+    benches = _benches(batch.run)
+    if batch.bench not in benches:
+        benches[batch.bench] = pickle.loads(batch.bench)
+    bench, start = benches[batch.bench], perf_counter()
+    trials = [trial for replicate, cells in batch.work for trial in bench.run(batch.n, replicate, cells)]
     return trials, perf_counter() - start

@@ -27,6 +27,7 @@ ONE_THREAD = dict.fromkeys(
 # Workers share a GPU, so none may reserve most of its memory.
 WORKER_ENVIRONMENT = ONE_THREAD | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 MAX_WORKERS = 1024
+CONNECT_SECONDS = 10
 
 
 class Pool(Protocol):
@@ -115,7 +116,7 @@ class DaskCluster:
         distributed = require("distributed", "cluster")
         self.died: type[BaseException] = distributed.KilledWorker
         try:
-            self._client = distributed.Client(address, timeout=10, set_as_default=False)
+            self._client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"No Dask scheduler answers at {address!r}. Start one with `dask scheduler`, and give "
