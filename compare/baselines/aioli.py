@@ -1,7 +1,8 @@
 """AIOLI, the improper online logistic regression of Jézéquel, Gaillard and Rudi (2020), in batch form.
 
-θₜ minimises Σ_{s<t} ℓ̂ₛ(θ) + ℓ(θ'xₜ, +1) + ℓ(θ'xₜ, −1) + ‖θ‖²/B², where ℓ̂ₛ(θ) = gₛ'(θ−θₛ) + (ηₛ/2)(gₛ'(θ−θₛ))²,
-gₛ is the loss gradient at θₛ and ηₛ = exp(yₛθₛ'xₛ)/(1+BR). The prediction is the mean of the n+1 probabilities.
+θₜ minimises Σ_{s<t} ℓ̂ₛ(θ) + ℓ(θ'xₜ, +1) + ℓ(θ'xₜ, −1) + ‖θ‖²/B²,
+where ℓ̂ₛ(θ) = gₛ'(θ−θₛ) + (ηₛ/2)(gₛ'(θ−θₛ))², gₛ is the loss gradient at θₛ and ηₛ = exp(yₛθₛ'xₛ)/(1+BR).
+The prediction is the mean of the n+1 probabilities.
 
 The sum and the penalty are a quadratic with some centre m and inverse Hessian S, so the log odds u at x
 solve the scalar equation u + (x'Sx) tanh(u/2) = m'x.
@@ -39,7 +40,7 @@ def _log_odds(centre: Array, variance: Array, xp: Any) -> Array:
 
 @dataclass(eq=False, repr=False)
 class AIOLIClassifier(BinaryOnly):
-    """AIOLI on the rows in their given order, for the ball of this `radius` B. `x_bound` is R. Two classes."""
+    """AIOLI for two classes, on the rows in their given order. `radius` is B, and `x_bound` is R."""
 
     radius: float = 1.0
     x_bound: float | None = None

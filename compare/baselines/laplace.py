@@ -48,7 +48,7 @@ def logistic_normal(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
 
 
 def softmax_normal(family: Softmax, mean: np.ndarray, root: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """The log probabilities, (rows, classes), when the predictor is N(mean, root·root'), from normal nodes."""
+    """The log probabilities, (rows, classes), when the predictor is N(mean, root·root')."""
     values, vectors = np.linalg.eigh(root @ root.swapaxes(1, 2))
     half = (vectors * np.sqrt(np.maximum(values, 0))[:, None, :]) @ vectors.swapaxes(1, 2)
     logits = (mean @ family.contrasts)[:, :, None] + (family.contrasts.T @ half) @ nodes.T

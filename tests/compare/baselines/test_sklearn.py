@@ -1,0 +1,13 @@
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from compare import baselines
+
+# Their fits do not exist on the separated or square samples that the checks use.
+UNPENALISED = {"MLEClassifier", "MLERegressor"}
+
+
+@parametrize_with_checks(
+    [getattr(baselines, name)() for name in baselines.__all__ if name not in UNPENALISED]
+)
+def test_scikit_learn_accepts(estimator, check):
+    check(estimator)

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import linprog, minimize
+from scipy.special import logsumexp
+
+from condmodel import newton
+from condmodel.errors import FitError
+from condmodel.families import Logistic, Softmax
+
+
+def test_softmax_fit_is_the_symmetric_parametrisation_with_twice_the_penalty():
+    rng = np.random.default_rng(0)
+    Z, y, precision = rng.normal(size=(40, 3)), rng.integers(4, size=40), 0.7
+
+    def loss(flat):
+        logits = Z @ flat.reshape(3, 4)
+        return np.sum(logsumexp(logits, axis=1) - logits[np.arange(40), y]) + precision * flat @ flat
+
+    literal = minimize(loss, np.zeros(12), tol=1e-9).x.reshape(3, 4)
+    theta = newton.fit(Softmax(4), Z, y, precision).theta
+    np.testing.assert_allclose(theta @ Softmax(4).contrasts, literal, atol=1e-5)
+
+
+def test_the_hessian_is_the_sum_of_kronecker_products():
+    rng = np.random.default_rng(1)
+    Z, eta = rng.normal(size=(9, 3)), rng.normal(size=(9, 3))
+    literal = sum(np.kron(np.outer(z, z), w) for z, w in zip(Z, Softmax(4).curvature(eta), strict=True))
+    np.testing.assert_allclose(newton.hessian(Softmax(4), Z, eta, 2.0), literal + 2 * np.eye(9), atol=1e-13)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+@given(seed=st.integers(0, 10**6))
+def test_the_mle_exists_exactly_when_a_linear_programme_finds_no_separation(discrete, seed):
+    rng = np.random.default_rng(seed)
+    Z = np.vstack([np.eye(3), rng.integers(-1, 2, size=(9, 3)) if discrete else rng.normal(size=(9, 3))])
+    y = (Z[:, 0] + rng.normal(size=12) > 0).astype(int)
+    signed = Z * (2 * y - 1)[:, None]
+    if linprog(-signed.sum(axis=0), A_ub=-signed, b_ub=np.zeros(12), bounds=(-1, 1)).fun < -1e-7:
+        with pytest.raises(FitError, match="does not exist"):
+            newton.fit(Logistic(), Z, y, 0.0)
+    else:
+        theta = newton.fit(Logistic(), Z, y, 0.0).theta
+        np.testing.assert_allclose(Z.T @ Logistic().gradient(Z @ theta, y), 0, atol=1e-8)
+
+
+@pytest.mark.parametrize("precision", [1.0, 1e-6, 1e-30])
+def test_separated_data_have_a_penalised_optimum_however_small_the_penalty(precision):
+    x = np.array([-3.0, -2, -1, 1, 2, 3])
+    theta = newton.fit(Logistic(), x[:, None], (x > 0).astype(int), precision).theta[0, 0]
+    assert np.sum(np.abs(x) / (1 + np.exp(theta * np.abs(x)))) == pytest.approx(
+        precision * theta, rel=1e-8, abs=0
+    )

@@ -1,0 +1,84 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize_scalar
+from scipy.stats import multivariate_normal
+
+from condmodel import newton
+from condmodel.families import Gaussian, Logistic, Softmax
+from condmodel.leaveout import leave_out
+from condmodel.problem import pose
+from condmodel.tuning import settle_lam, settle_prior
+
+
+def sample(family, n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    y = X[:, 0] + rng.normal(size=n)
+    return X, y if isinstance(family, Gaussian) else np.digitize(y, [0, 1][: family.outputs])
+
+
+def predictor(problem, X):
+    theta = newton.fit(problem.family, problem.Z, problem.y, problem.precision).theta
+    return problem.design.matrix(X) @ theta + problem.offset
+
+
+@pytest.mark.parametrize(("family", "share"), [(Gaussian(), 1e-9), (Logistic(), 0.05), (Softmax(3), 0.05)])
+def test_leaving_out_matches_literal_refits(family, share):
+    problem = replace(pose(*sample(family, 150, 3), family, True, True), precision=1.0)
+    Z, y = problem.Z, problem.y
+    found = newton.fit(family, Z, y, 1.0)
+    literal = [Z[i] @ newton.fit(family, np.delete(Z, i, 0), np.delete(y, i), 1.0).theta for i in range(20)]
+    (part,) = leave_out(problem, found)
+    assert np.abs(part.eta[:20] - literal).max() < share * np.abs(Z[:20] @ found.theta - literal).max()
+
+
+def test_the_noise_at_a_given_prior_maximises_the_marginal_likelihood():
+    X, y = sample(Gaussian(), 30, 4)
+    best = minimize_scalar(
+        lambda s: -multivariate_normal(cov=s**2 * np.eye(30) + 4 * X @ X.T).logpdf(y), bounds=(0.1, 5)
+    )
+    problem = settle_prior(pose(X, y, Gaussian(), False, False), 2.0, "auto")
+    assert problem.noise_scale == pytest.approx(best.x, rel=1e-4)
+
+
+@pytest.mark.parametrize("family", [Gaussian(), Logistic(), Softmax(3)], ids=str)
+@pytest.mark.parametrize("d", [4, 90])
+def test_tuned_fits_ignore_units_and_offsets(family, d):
+    (X, y), queries = sample(family, 30, d), sample(family, 5, d, seed=1)[0]
+    X[:, 1] = 0.1  # constant in training, but not in the queries
+    unit, offset = np.geomspace(1e-6, 1e6, d), np.linspace(-300, 300, d)
+    plain = settle_lam(pose(X, y, family, True, True), "auto", None, "auto")
+    moved = settle_lam(pose((X + offset) * unit, y, family, True, True), "auto", None, "auto")
+    np.testing.assert_allclose(
+        predictor(moved, (queries + offset) * unit), predictor(plain, queries), atol=1e-8
+    )
+
+
+def test_tuned_regression_follows_the_units_of_the_response():
+    X, y = sample(Gaussian(), 30, 4)
+    plain, moved = (
+        settle_prior(pose(X, v, Gaussian(), True, True), "auto", "auto") for v in (y, 1e7 * y + 3)
+    )
+    np.testing.assert_allclose((predictor(moved, X) - 3) / 1e7, predictor(plain, X), atol=1e-9)
+    assert moved.noise_scale == pytest.approx(1e7 * plain.noise_scale)
+
+
+@pytest.mark.parametrize("lam", [0.1, "auto"])
+def test_the_row_span_gives_the_fit_of_all_the_columns(lam):
+    (X, y), queries = sample(Logistic(), 12, 60), sample(Logistic(), 5, 60, seed=1)[0]
+    reduced, full = (
+        settle_lam(pose(X, y, Logistic(), True, True, reduce), lam, None) for reduce in (True, False)
+    )
+    assert reduced.Z.shape == (12, 14)
+    np.testing.assert_allclose(predictor(reduced, queries), predictor(full, queries), atol=1e-8)
+    lengths = [np.linalg.norm(problem.design.matrix(queries), axis=1) for problem in (reduced, full)]
+    np.testing.assert_allclose(*lengths)
+
+
+def test_many_unrelated_columns_do_not_look_like_signal():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(260, 3000)), rng.integers(2, size=260)
+    problem = settle_lam(pose(X[:60], y[:60], Logistic(), True, True), "auto", None)
+    assert np.abs(predictor(problem, X[60:])).mean() < 0.5
