@@ -1,0 +1,33 @@
+"""How far an approximate virtual fit's term of (34) can be from the exact one.
+
+The term is log f_θ(y|x) − λ‖θ‖², at the minimiser of F + ℓ: the sample's penalised loss plus the virtual
+point's. Lengths are in the norm of F's Hessian at some centre. docs/smp.md has the proof.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Number = float | np.ndarray
+
+
+@dataclass(frozen=True)
+class Convexity:
+    """At distance t from the centre, F's Hessian is at least max(exp(−slope·t), floor) times the identity.
+
+    A move of length t changes √λ‖θ‖ by at most penalty_rate·t.
+    """
+
+    slope: Number
+    floor: Number
+    penalty_rate: Number
+
+    def error(self, residual: np.ndarray, distance: np.ndarray, pull: np.ndarray, size: Number) -> np.ndarray:
+        """The bound, at a point `distance` from the centre where ‖∇(F + ℓ)‖ ≤ residual and ‖∇ℓ‖ ≤ pull.
+
+        `size` is √λ‖θ‖ at the centre. NaN means that nothing is known.
+        """
+        scaled = residual * np.exp(self.slope * distance)
+        gap = np.fmin(scaled / np.maximum(1 - self.slope * scaled, 0), residual / self.floor)
+        rate = self.penalty_rate
+        return gap * (pull + residual + 2 * rate * size + rate**2 * (2 * distance + gap))

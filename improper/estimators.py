@@ -1,0 +1,203 @@
+"""SMP as scikit-learn estimators."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from condmodel.blocks import map_blocks, row_blocks
+from condmodel.design import Design
+from condmodel.errors import InputError, positive
+from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
+from condmodel.families import Softmax, log_softmax
+from condmodel.predictive import Categorical, Normal, per_row
+from improper import tuning
+from improper.base import Base
+from improper.classes import Refitter
+from improper.gaussian import GaussianFit
+
+_LEAST_TOL = 1e-11  # below it, float64 rounding would break the promise
+
+
+@dataclass(frozen=True)
+class VirtualFits:
+    """θ^(x,y) of (33) in the user's units: the fit's linear predictor at x' is `coef @ x' + intercept`.
+
+    Regression: `coef` is (..., rows, columns). Two classes: (rows, 2, columns), the log odds of
+    `classes_[1]` under each virtual label. More classes: (rows, labels, classes, columns), the logits.
+    `intercept` has the same shape, less the last axis.
+    """
+
+    coef: np.ndarray
+    intercept: np.ndarray
+
+
+def _in_user_units(design: Design, X: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes (..., rows, columns, K) and intercepts, from θ (..., rows, d, K) fitted with each row of X."""
+    slopes, intercepts = design.coefficients(theta)
+    if design.basis is not None:
+        # The last coordinate lies along what the query has outside the span of the training rows.
+        outside = (X - design.centre) * design.weight
+        outside -= outside @ design.basis @ design.basis.T
+        norms = np.linalg.norm(outside, axis=1, keepdims=True)
+        extra = (outside * design.weight / np.where(norms > 0, norms, 1))[:, :, None] * theta[..., -1:, :]
+        slopes, intercepts = slopes + extra, intercepts - design.centre @ extra
+    return slopes, intercepts
+
+
+class SMPClassifier(ConditionalClassifier):
+    """SMP for the logistic and softmax models: Mourtada's (33) and (34).
+
+    For each query x and label y, θ^(x,y) minimises (Σᵢ ℓᵢ(θ) + ℓ(θ; x, y))/(n+1) + λ‖θ‖². The probability
+    of y is proportional to f(y | x, θ^(x,y))·exp(−λ‖θ^(x,y)‖²).
+
+    Args:
+        lam: λ, "theory" for R²/(n+1), or "auto" to tune it on the training rows.
+        x_bound: R. None takes the largest training norm, which carries no guarantee.
+        classes: Every possible label, if the sample may lack some.
+        calibrate: Multiply the log odds by a factor learnt by leaving rows out. That is no longer (34).
+        fit_intercept: Add a constant column.
+        standardize: Scale the columns, and centre them if there is an intercept.
+        tol: A bound on the error of each predicted log probability.
+
+    Attributes:
+        classes_: The labels, sorted.
+        lam_: The λ used.
+        calibration_: The factor on the log odds; 1 unless `calibrate`.
+    """
+
+    def __init__(
+        self,
+        lam: float | str = "auto",
+        x_bound: float | None = None,
+        classes: ArrayLike | None = None,
+        calibrate: bool = False,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        tol: float = 1e-5,
+    ) -> None:
+        self.lam = lam
+        self.x_bound = x_bound
+        self.classes = classes
+        self.calibrate = calibrate
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.tol = tol
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "SMPClassifier":
+        """Settle λ and make the base fit, from which every virtual fit starts."""
+        self._term_tol(1.0)
+        problem = tuning.settle(self._pose(X, y), self.lam, self.x_bound)
+        self.refitter_ = Refitter(Base.fit(problem))
+        self.lam_ = problem.lam
+        self.calibration_ = tuning.calibration(problem) if self.calibrate else 1.0
+        return self
+
+    def predict_dist(self, X: ArrayLike) -> Categorical:
+        """The predicted law of the label, for each row of X."""
+        terms = self._terms(self._queries(X))
+        return Categorical(log_softmax(self.calibration_ * terms), self.classes_)
+
+    def leverage(self, X: ArrayLike) -> np.ndarray:
+        """The logarithm of the normaliser of (34) at each row of X, whose mean is the bound (28)."""
+        return logsumexp(self._terms(self._queries(X)), axis=1)
+
+    def virtual_fits(self, X: ArrayLike) -> VirtualFits:
+        """θ^(x,y) for each row of X and each of `classes_`, to far more digits than `tol` asks."""
+        queries, C = self._queries(X), len(self.classes_)
+        design = self.refitter_.base.problem.design
+
+        def fits(block: slice) -> np.ndarray:
+            return self.refitter_.refit(design.matrix(queries[block]), _LEAST_TOL, 1)[1]
+
+        theta = np.concatenate(map_blocks(fits, self._blocks(queries)))
+        slopes, intercepts = (a.swapaxes(0, 1) for a in _in_user_units(design, queries, theta.swapaxes(0, 1)))
+        if C == 2:
+            return VirtualFits(slopes[..., 0], intercepts[..., 0])
+        contrasts = Softmax(C).contrasts
+        return VirtualFits((slopes @ contrasts).swapaxes(-1, -2), intercepts @ contrasts)
+
+    def _term_tol(self, factor: float) -> float:
+        """A log probability is one term of (34) less an average of all, so each gets half of `tol`."""
+        if positive("tol", self.tol) < _LEAST_TOL:
+            raise InputError(f"tol must be at least {_LEAST_TOL:g}, which is as far as float64 can keep it.")
+        return self.tol / (2 * max(factor, 1))
+
+    def _blocks(self, queries: np.ndarray) -> list[slice]:
+        return row_blocks(len(queries), self.refitter_.cells, cells=2**19)
+
+    def _terms(self, queries: np.ndarray) -> np.ndarray:
+        """The logarithms of the numerators of (34), (rows, classes)."""
+        design, tol = self.refitter_.base.problem.design, self._term_tol(self.calibration_)
+
+        def terms(block: slice) -> np.ndarray:
+            return self.refitter_.refit(design.matrix(queries[block]), tol, len(queries))[0]
+
+        return np.concatenate(map_blocks(terms, self._blocks(queries)))
+
+
+class SMPRegressor(ConditionalRegressor):
+    """SMP for the Gaussian linear model, in closed form: Mourtada's (31) at λ = 0, and its ridge form.
+
+    At λ = 0 the prediction is N(θ̂'x, σ²(1+q)²) with q = x'(X'X)⁻¹x, and its variance is infinite outside the
+    span of the training rows.
+
+    Args:
+        lam: λ of (33), "theory" for R²/(n+1), or "auto" to tune it on the training rows.
+        x_bound: R. None takes the largest training norm, which carries no guarantee.
+        noise_scale: σ, or "auto" to estimate it from the training rows.
+        fit_intercept: Add a constant column, and centre y.
+        standardize: Scale the columns, and centre them if there is an intercept.
+
+    Attributes:
+        lam_: The λ used.
+        noise_scale_: The σ used.
+    """
+
+    def __init__(
+        self,
+        lam: float | str = "auto",
+        x_bound: float | None = None,
+        noise_scale: float | str = "auto",
+        fit_intercept: bool = True,
+        standardize: bool = True,
+    ) -> None:
+        self.lam = lam
+        self.x_bound = x_bound
+        self.noise_scale = noise_scale
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "SMPRegressor":
+        """Settle λ and σ, and factor the design."""
+        problem = tuning.settle(self._pose(X, y), self.lam, self.x_bound, self.noise_scale)
+        self.design_, self.offset_, self.solution_ = problem.design, problem.offset, GaussianFit.fit(problem)
+        self.lam_, self.noise_scale_ = problem.lam, problem.noise_scale
+        return self
+
+    def predict_dist(self, X: ArrayLike) -> Normal:
+        """The predicted law of the response, for each row of X."""
+        mean, scale, _ = self._predict(self._queries(X))
+        return Normal(mean + self.offset_, scale)
+
+    def leverage(self, X: ArrayLike) -> np.ndarray:
+        """The logarithm of the normaliser at each row of X, whose mean is (28): log(1 + q) at λ = 0."""
+        return self._predict(self._queries(X))[2]
+
+    def virtual_fits(self, X: ArrayLike, y: ArrayLike) -> VirtualFits:
+        """θ^(x,y) for each row of X, with virtual responses y: a number, or of shape (..., rows)."""
+        queries = self._queries(X)
+        theta = self.solution_.refit(
+            self.design_.matrix(queries), per_row("y", y, len(queries)) - self.offset_
+        )
+        slopes, intercepts = _in_user_units(self.design_, queries, theta[..., None])
+        return VirtualFits(slopes[..., 0], intercepts[..., 0] + self.offset_)
+
+    def _predict(self, queries: np.ndarray) -> np.ndarray:
+        def predict(block: slice) -> tuple[np.ndarray, ...]:
+            return self.solution_.predict(self.design_.matrix(queries[block]))
+
+        width = queries.shape[1]
+        blocks = row_blocks(len(queries), width, cells=max(2**16, 128 * width))
+        return np.concatenate(map_blocks(predict, blocks), axis=1)

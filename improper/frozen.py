@@ -1,0 +1,104 @@
+"""Virtual fits by steps that keep the base fit's Hessian, each fit stopping when its error bound allows.
+
+A step from δ minimises, over δ', the virtual point's exact loss plus a model of the sample's:
+
+    ℓ(offset + directions @ δ') + ∇F(δ)'(δ' − δ) + (stiffness/2)‖δ' − δ‖².
+
+The stiffness is 1 at first, and then Barzilai and Borwein's estimate of F's curvature along the last step.
+Arrays hold one fit in each column.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from improper.base import Base
+from improper.bound import Number
+from improper.gradients import Source
+from improper.margins import balance
+
+
+class Iterates(NamedTuple):
+    """The fits still going, and where they stand."""
+
+    index: np.ndarray
+    directions: np.ndarray  # (K, D, fits)
+    gram: np.ndarray  # (K, K, fits): the directions' inner products
+    offset: np.ndarray  # (K, fits): the margins at δ = 0
+    margins: np.ndarray
+    delta: np.ndarray  # (D, fits)
+    distance: np.ndarray  # ‖δ‖
+
+    @classmethod
+    def start(cls, directions: np.ndarray, offset: np.ndarray) -> "Iterates":
+        _, D, count = directions.shape
+        gram = np.einsum("kjb,ljb->klb", directions, directions)
+        margins = np.minimum(offset, 0) if len(offset) > 1 else offset
+        return cls(np.arange(count), directions, gram, offset, margins, np.zeros((D, count)), np.zeros(count))
+
+    def take(self, columns: np.ndarray) -> "Iterates":
+        return Iterates(*(field.take(columns, axis=-1) for field in self))
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("jb,jb->b", a, b)
+
+
+def advance(
+    fits: Iterates, gradient: np.ndarray, stiffness: Number
+) -> tuple[Iterates, np.ndarray, np.ndarray]:
+    """One step. Returns the new iterates, the move δ' − δ, and the norm of ∇ℓ at δ'."""
+    delta = fits.delta - gradient / stiffness
+    free = fits.offset + np.einsum("kjb,jb->kb", fits.directions, delta)
+    margins, force = balance(free, fits.gram / stiffness, fits.margins)
+    delta -= np.einsum("kjb,kb->jb", fits.directions, force / stiffness)
+    pull = np.sqrt(np.einsum("klb,kb,lb->b", fits.gram, force, force))
+    moved = fits._replace(margins=margins, delta=delta, distance=np.sqrt(_dot(delta, delta)))
+    return moved, delta - fits.delta, pull
+
+
+def _mismatch(base: Base, before: np.ndarray, after: np.ndarray, stiffness: Number) -> np.ndarray:
+    """A bound on ‖stiffness·I − ∇²F‖, averaged along a step between these distances from the base fit."""
+    anywhere = np.maximum(base.ceiling - stiffness, stiffness)
+    near = abs(1 - stiffness) + base.defect + base.convexity.slope / 2 * (before + after)
+    return np.where(np.maximum(before, after) <= base.radius, np.minimum(near, anywhere), anywhere)
+
+
+def _secant(base: Base, move: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """The stiffness, from the change that the last move made in the gradient."""
+    estimate = _dot(change, change) / _dot(move, change)
+    return np.where(estimate > 0, np.minimum(estimate, base.ceiling), 1)
+
+
+def solve(
+    base: Base, fits: Iterates, sources: Iterable[Source], tol: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """δ, the margins, and the mask of fits whose term of (34) is proved to be within `tol`.
+
+    `sources` go from cheap to exact. None is asked for once every fit has stopped.
+    """
+    delta, margins, proved = np.zeros_like(fits.delta), fits.offset.copy(), np.zeros(len(fits.index), bool)
+    size = math.sqrt(base.problem.lam * (base.theta @ base.theta))
+    for source in sources:
+        last: list[np.ndarray] = []
+        for _ in range(source.steps):
+            gradient, before = source.gradient(fits.delta), fits.distance
+            stiffness = _secant(base, last[0], gradient - last[1]) if last else 1.0
+            fits, move, pull = advance(fits, gradient, stiffness)
+            length = np.sqrt(_dot(move, move))
+            residual = source.error(before) + _mismatch(base, before, fits.distance, stiffness) * length
+            done = base.convexity.error(residual, fits.distance, pull, size) <= tol
+            ended, going = np.flatnonzero(done), np.flatnonzero(~done & np.isfinite(length))
+            index = fits.index[ended]
+            delta[:, index], margins[:, index] = fits.delta.take(ended, 1), fits.margins.take(ended, 1)
+            proved[index] = True
+            if not len(going):
+                return delta, margins, proved
+            last = [move, gradient] if source.steps > 1 else []
+            if len(going) < len(done):
+                fits, last = fits.take(going), [array.take(going, 1) for array in last]
+            if 2 * np.count_nonzero(length[going] < source.resolution) > len(going):
+                break
+    return delta, margins, proved

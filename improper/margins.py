@@ -1,0 +1,89 @@
+"""The virtual point's loss, and its exact minimisation against a quadratic.
+
+A virtual point's K margins u are the logits of the other classes less that of its own label. Its loss is
+ℓ(u) = log(1 + Σₖ exp uₖ). Arrays hold one virtual fit in each column, that is, along their last axis.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from condmodel.errors import FitError
+from condmodel.families import Softmax, softplus
+
+# Newton's error after a step this short is below half its square.
+_LAST_STEP = 1e-6
+_MAX_STEPS = 3000
+
+
+@cache
+def margin_maps(n_classes: int) -> np.ndarray:
+    """For each label, the (K, K) matrix that takes the predictor to the margins."""
+    columns = Softmax(n_classes).contrasts.T
+    return np.stack([np.delete(columns, label, axis=0) - columns[label] for label in range(n_classes)])
+
+
+def loss(margins: np.ndarray) -> np.ndarray:
+    """ℓ(u), of shape (fits,)."""
+    return softplus(margins[0]) if len(margins) == 1 else np.logaddexp.reduce(margins, axis=0, initial=0)
+
+
+def balance(free: np.ndarray, gram: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Minimise ℓ(u) + ½(u − free)'gram⁻¹(u − free). Returns u and ∇ℓ(u); gram is (K, K, fits)."""
+    if len(free) == 1:
+        return _balance_one(free, gram[0], start)
+    margins = _balance_many(free.T, gram.transpose(2, 0, 1), start.T.copy()).T
+    return margins, np.exp(margins - loss(margins))
+
+
+def _balance_one(free: np.ndarray, q: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Solve u + q·sigmoid(u) = free. For q < 4, Newton's method converges from any start."""
+    u = np.where(q < 3, start, _far_start(free, q)) if (q >= 3).any() else start.copy()
+    for _ in range(_MAX_STEPS):
+        p = 1 / (1 + np.exp(-u))
+        slope = p * (1 - p)
+        step = (free - u - q * p) / (1 + q * slope)
+        u += step
+        size = np.abs(step)
+        if not (size > _LAST_STEP).any() or not (size > _LAST_STEP + 1e-14 * (np.abs(u) + q * (u > 0))).any():
+            return u, p + slope * step
+    raise FitError("A virtual fit did not converge.")
+
+
+def _far_start(free: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """A point near the root, on its side of the inflection at 0, from the asymptote of Lambert's W."""
+    positive = free > q / 2
+    mirrored, log_half = np.where(positive, q - free, free), np.log(q / 2)
+    u = np.minimum(np.minimum(mirrored, 0), np.log(np.maximum(mirrored + log_half, 1)) - log_half)
+    return np.where(positive, -u, u)
+
+
+def _balance_many(free: np.ndarray, gram: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """Damped Newton steps, with one fit in each row.
+
+    A step is cut so that no class's probability grows more than e-fold, except while it is too small to add
+    to the quadratic's curvature. Such a step always descends, so no function value is compared.
+    """
+    identity = np.eye(u.shape[1])
+    stiffness = np.linalg.inv(gram + 1e-100 * identity)  # the query z = 0 has gram 0
+    negligible = -np.log(16 * np.trace(gram, axis1=1, axis2=2) + 1e-100)[:, None]
+    todo = np.arange(len(u))
+    for _ in range(_MAX_STEPS):
+        here, spring = u[todo], stiffness[todo]
+        log_probs = _with_own_class(here) - loss(here.T)[:, None]
+        p = np.exp(log_probs[:, 1:, None])
+        hessian = spring + p * (identity - p.swapaxes(1, 2))
+        descent = spring @ (free[todo] - here)[:, :, None] - p
+        unit = np.einsum("bkk->bk", hessian)[:, :, None] ** -0.5
+        step = (unit * np.linalg.solve(hessian * unit * unit.swapaxes(1, 2), unit * descent))[:, :, 0]
+        rise = _with_own_class(step) - np.einsum("bk,bk->b", p[:, :, 0], step)[:, None]
+        excess = (rise / (1 + np.maximum(negligible[todo] - log_probs, 0))).max(axis=1)
+        u[todo] = here + step / np.maximum(excess, 1)[:, None]
+        todo = todo[(np.abs(step) > _LAST_STEP * np.maximum(np.abs(here) / 100, 1)).any(axis=1)]
+        if not len(todo):
+            return u
+    raise FitError("A virtual fit did not converge.")
+
+
+def _with_own_class(margins: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.zeros((len(margins), 1)), margins], axis=1)
