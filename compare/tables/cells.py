@@ -198,12 +198,10 @@ def _number(column: _Column, cells: pa.Array, style: Style | None, decimal: str 
         raise _UndecidedMark(
             f"Column {column.name!r} holds {column.first(numbers.marked(cells))}, whose mark could start "
             "the decimals or separate thousands. Give --decimal . or --decimal ,",
-            "," if pc.any(pc.match_substring(cells, ",")).as_py() else ".",
+            "," if numbers.contains(cells, ",") else ".",
         )
     convention = mark if numbers.marked(cells).any() else None
-    remarks = [f"in {unit}" if unit else "", "decimal comma" if convention == "," else ""]
-    remark = ", ".join(filter(None, remarks))
-    return _finite(column, Parsed(numbers.convert(cells, mark), Style("number", convention, unit), remark))
+    return _finite(column, Parsed(numbers.convert(cells, mark), Style("number", convention, unit)))
 
 
 def _zero_padded(cells: pa.Array) -> bool:
@@ -214,18 +212,23 @@ def _zero_padded(cells: pa.Array) -> bool:
 
 
 def _plain(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | None:
-    """The quick way, for a column of numbers as a program writes them."""
-    try:
-        values = numbers.floats(cells)
-    except pa.ArrowInvalid:
+    """The quick way, for numbers with one kind of mark at most, which can only be the decimal one."""
+    values = numbers.plain(cells)
+    if values is None:
         return None
-    if not pc.any(pc.match_substring(cells, ".")).as_py():
+    marks = [mark for mark in ".," if numbers.contains(cells, mark)]
+    if not marks:
         return Parsed(values, Style("number", unit=""))
-    is_text_file = column.grid.separator is not None  # the others store numbers with no decimal mark
-    could_group = decimal != "." and (column.grid.separator != "," or decimal == ",")
-    if (decimal == "," and is_text_file) or (could_group and numbers.like_groups(cells)):
+    mark, separator = marks[0], column.grid.separator
+    is_stored = (
+        mark == "." and separator is None
+    )  # a workbook's or a frame's numbers have no mark to overrule
+    is_settled = decimal == mark or (decimal is None and mark == "." and separator == ",")
+    if len(marks) > 1 or (decimal not in (None, mark) and not is_stored):
         return None
-    return Parsed(values, Style("number", ".", ""))
+    if not is_settled and numbers.like_groups(cells):
+        return None
+    return Parsed(values, Style("number", mark, ""))
 
 
 def _date(column: _Column, cells: pa.Array, style: Style | None) -> Parsed | None:

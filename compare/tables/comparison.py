@@ -12,6 +12,7 @@ METHODS = ("smp-auto", "smp-calibrated", "mixture-auto", "ridge-auto", "mle")
 REPLICATES = 20
 _FEWEST_ROWS = 5
 _SMALLEST, _LARGEST = 20, 5_000
+_POOL = 50_000  # rows enough that splits hardly overlap
 
 
 def default_sizes(rows: int) -> list[int]:
@@ -39,10 +40,12 @@ def study(
         )
     if methods is None:
         methods = [name for name in METHODS if table.classes is not None or name != "smp-calibrated"]
+    sizes = default_sizes(len(table.y)) if sizes is None else list(sizes)
+    source = TableSource.of(table, max(_POOL, 2 * max(sizes, default=0)))
     return {
         "seed": seed,
-        "sizes": default_sizes(len(table.y)) if sizes is None else list(sizes),
+        "sizes": sizes,
         "replicates": replicates,
-        "scenario": [{"name": TableSource(table), "label": table.name}],
+        "scenario": [{"name": source, "label": table.name}],
         "method": [{"name": method} if isinstance(method, str) else dict(method) for method in methods],
     }

@@ -16,7 +16,7 @@ from condmodel.errors import InputError
 Row = tuple[int, list[str]]  # the line number, and the cells
 
 HEAD_ROWS = 100
-_BLOCK_CELLS = 500_000
+_BLOCK_CELLS = 10_000  # small enough to stay in the cache
 _FOOT_ROWS = 10
 _NUMBER = re.compile(r"\s*[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*")
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totale?|mean|average|合計|合计|итого")
@@ -34,7 +34,7 @@ class Grid:
 
 
 def filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def nonblank(rows: Iterable[Row]) -> Iterator[Row]:
@@ -51,10 +51,13 @@ def _header_position(head: Sequence[Row], expected: Collection[str]) -> int:
     most = max(counts)
     wide = [i for i, count in enumerate(counts) if 2 * count > most] if most > 2 else range(len(head))
     wanted = {fold(name) for name in expected}
-    named = [i for i in wide[:20] if counts[i] >= min(most, 2) and wanted & set(map(fold, head[i][1]))]
-    first = named[0] if named else wide[0]
+
+    def is_named(i: int) -> bool:
+        return counts[i] >= min(most, 2) and not wanted.isdisjoint(map(fold, head[i][1]))
+
+    first = next(filter(is_named, wide[:20]), wide[0]) if wanted else wide[0]
     fuller = next((i for i in range(first + 1, len(head) - 1) if counts[i] > counts[first]), None)
-    if fuller is None or (named and fuller not in named):
+    if fuller is None or (is_named(first) and not is_named(fuller)):
         return first
     return fuller if not _numbers(head[fuller][1]) and _numbers(head[fuller + 1][1]) else first
 
@@ -93,7 +96,7 @@ def _is_total(row: Row, seen: Sequence[Row]) -> bool:
 def _without_footer(rows: Iterator[Row], head: Sequence[Row], width: int, footer: list[int]) -> Iterator[Row]:
     """Yield the rows but the notes and totals at the end, whose lines go to `footer`."""
     held: list[Row] = []
-    while block := list(islice(rows, max(_FOOT_ROWS, 10_000 // width))):
+    while block := list(islice(rows, max(1, _BLOCK_CELLS // width))):
         held += block
         yield from held[:-_FOOT_ROWS]
         del held[:-_FOOT_ROWS]

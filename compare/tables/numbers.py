@@ -1,13 +1,17 @@
 """Read numbers as people write them: with a decimal point or comma, grouped digits, a currency or a unit."""
 
+import re
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 _OTHER = {".": ",", ",": "."}
-_AFFIXES = (
-    r"^(?P<sign>[-+]?)(?P<before>[$€£¥₹]?) ?(?P<digits>[-+]?[\d.,][\d.,' ]*?(?:[eE][-+]?\d+)?)"
-    r" ?(?P<after>(?:[%‰°$€£¥₹]|\pL)[\pL°/²³]{0,7}| \pL[\pL/]*[23])?$"
+_SAMPLE = 50  # cells that are tried before a whole column is
+_WITH_UNIT = re.compile(
+    r"[-+]?([$€£¥₹]?) ?[-+]?[.,]?\d[\d.,' ]*?(?:[eE][-+]?\d+)?"
+    r" ?((?:[%‰°$€£¥₹]|[^\W\d_])(?:[°/]|[^\W\d_]){0,7}| [a-z/]+[23])?"
 )
 
 
@@ -37,16 +41,27 @@ def normalised(cells: pa.Array) -> pa.Array:
 
 def without_unit(cells: pa.Array) -> tuple[pa.Array, str]:
     """Strip the one currency or unit that most cells carry; cells that carry another stay as they are."""
-    parts = pc.extract_regex(cells, _AFFIXES)
-    sign, before, digits, after = (pc.struct_field(parts, index) for index in range(4))
-    nothing = pa.scalar("", cells.type)
-    units = pc.utf8_trim_whitespace(pc.binary_join_element_wise(before, after, nothing))
-    counts = pc.value_counts(units.drop_null()).to_pylist()
-    common = max(counts, key=lambda entry: entry["counts"], default={"values": "", "counts": 0})
-    if not common["values"] or 2 * common["counts"] <= len(cells) - cells.null_count:
+    present = cells.drop_null()
+    sample = present.take(np.arange(0, len(present), 1 + len(present) // _SAMPLE)).to_pylist()
+    found = Counter(match.groups("") for cell in sample if (match := _WITH_UNIT.fullmatch(cell)))
+    (before, after), count = found.most_common(1)[0] if found else (("", ""), 0)
+    if not (before or after) or 2 * count <= len(sample):
         return cells, ""
-    bare = pc.binary_join_element_wise(sign, digits, nothing)
-    return pc.if_else(pc.equal(units, common["values"]).fill_null(False), bare, cells), common["values"]
+    pattern = rf"^([-+]?)\Q{before}\E ?(.*[\d.,]) ?\Q{after}\E$"
+    return pc.replace_substring_regex(cells, pattern, r"\1\2"), (before + after).strip()
+
+
+def contains(cells: pa.Array, text: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, text)).as_py())
+
+
+def plain(cells: pa.Array) -> np.ndarray | None:
+    """The values if all are numbers as a program writes them, with at most a point or a comma; else None."""
+    try:
+        floats(pc.replace_substring(cells[:_SAMPLE], ",", "."))  # a cast is slow to fail
+        return floats(pc.replace_substring(cells, ",", "."))
+    except pa.ArrowInvalid:
+        return None
 
 
 def readable(cells: pa.Array, decimal: str) -> np.ndarray:
@@ -62,10 +77,10 @@ def convert(cells: pa.Array, decimal: str) -> np.ndarray:
 
 def like_groups(cells: pa.Array) -> bool:
     """Whether there are points or commas, and each could as well separate thousands, as in 1.234."""
-    fits = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$|^[^.,]*$"
-    if not all(
-        pc.all(pc.match_substring_regex(part, fits), min_count=0).as_py() for part in (cells[:20], cells)
-    ):
+    fits = r"[-+]?[1-9]\d{0,2}[.,]\d{3}|[^.,]*"
+    if not all(re.fullmatch(fits, cell or "") for cell in cells[:5].to_pylist()):
+        return False
+    if not pc.all(pc.match_substring_regex(cells, f"^({fits})$")).as_py():
         return False
     return bool(marked(cells).any())
 

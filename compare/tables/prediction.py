@@ -44,7 +44,7 @@ def predict(
     if not 0 < level < 1:
         raise InputError(f"--level is a probability between 0 and 1, such as 0.9, not {level}.")
     method = method or (DEFAULT_FOR_REGRESSION if table.classes is None else DEFAULT_FOR_CLASSES)
-    source = TableSource(table)
+    source = TableSource.of(table)
     estimator = build(method, source.told(len(table.y)), random_state=seed)
     try:
         features, labels, notes = _read_new(table, new, options)

@@ -25,41 +25,40 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
-def codes(values: np.ndarray | pd.Categorical) -> np.ndarray:
-    """Equal values share a code, counted from 0 in order of appearance; missing is -1."""
+def _codes(values: np.ndarray | pd.Categorical) -> np.ndarray:
+    """Equal values share a code, counted from 0 in order of appearance."""
     return pd.factorize(values)[0]
 
 
 def uninformative(column: Parsed) -> str | None:
     """A column that has one value in some rows and none in others does tell them apart."""
-    level = codes(column.values)
-    if level.max() < 0:
+    missing = pd.isna(column.values)
+    if missing.all():
         return "empty"
-    return "constant" if not level.any() else None
+    return "constant" if not missing.any() and (column.values == column.values[0]).all() else None
 
 
 def suspect(name: str, column: Parsed, target: Target | None) -> str | None:
     """Why the column should be left out unless the user keeps it, or None."""
-    level = codes(column.values)
-    present = level >= 0
-    count, distinct = int(present.sum()), int(level.max()) + 1
+    present = ~pd.isna(column.values)
+    values = column.values[present]
+    count, distinct = (
+        len(values),
+        len(np.unique(values.codes if isinstance(values, pd.Categorical) else values)),
+    )
     words = _words(name)
     if words in _SPLIT_NAMES and distinct <= 10:
         return "marks a train/test split"
-    if isinstance(column.values, pd.Categorical):
-        if {fold(text) for text in column.values.categories[:10]} <= _SPLIT_LEVELS and distinct > 1:
+    if isinstance(values, pd.Categorical):
+        if {fold(text) for text in values.categories[:10]} <= _SPLIT_LEVELS and distinct > 1:
             return "marks a train/test split"
         if _IDENTIFIER.search(words) and distinct > 10:
             return "identifier"
         if distinct == count > 2 or (2 * distinct > count and distinct > 20):
             return f"identifier or free text ({distinct:,} different values in {count:,} cells)"
-    elif column.style.kind == "number" and _identifies(words, column.values[present], distinct):
+    elif column.style.kind == "number" and _identifies(words, values, distinct):
         return "identifier"
-    if (
-        target
-        and count >= FEWEST_ROWS
-        and _restates(column.values[present], target.y[present], target.classes is not None)
-    ):
+    if target and count >= FEWEST_ROWS and _restates(values, distinct, target.y[present], target):
         return "a copy of the target in another form"
     return None
 
@@ -79,14 +78,13 @@ def _identifies(words: str, values: np.ndarray, distinct: int) -> bool:
     return len(values) >= FEWEST_ROWS and (counts_rows or in_order) and not _TIME.search(words)
 
 
-def _restates(values: np.ndarray | pd.Categorical, y: np.ndarray, has_classes: bool) -> bool:
+def _restates(values: np.ndarray | pd.Categorical, distinct: int, y: np.ndarray, target: Target) -> bool:
     """Whether column and target determine each other: as labels, or as numbers in one order."""
-    level = codes(values)
-    if not level.any() or not np.array_equal(level, codes(y)):
-        return False
-    if has_classes or isinstance(values, pd.Categorical):
-        return 2 * (level.max() + 1) <= len(level)
-    return _monotone(values[np.argsort(y)])
+    if target.classes is None and not isinstance(values, pd.Categorical):
+        plausible = _monotone(values[np.argsort(y)])
+    else:
+        plausible = 2 * distinct <= len(y) and distinct == len(np.unique(y))
+    return plausible and distinct > 1 and np.array_equal(_codes(values), _codes(y))
 
 
 def _monotone(values: np.ndarray) -> bool:
@@ -101,7 +99,7 @@ def gives_away(column: Parsed, target: Target) -> bool:
     if len(y) < 2 * FEWEST_ROWS or np.ptp(y) == 0:
         return False
     if isinstance(values, pd.Categorical):
-        level = codes(values)
+        level = _codes(values)
         one_of_each = np.zeros(level.max() + 1, y.dtype)
         one_of_each[level] = y
         return bool((one_of_each[level] == y).all())

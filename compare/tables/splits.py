@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from compare import seeds
 from compare.protocol import HeldOut, Score, Setting
 from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
 from compare.tables.table import Table
@@ -49,64 +50,58 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class TableSource:
-    """What a study takes as a scenario: `{"name": TableSource(table), "label": table.name}`."""
+    """What a study takes as a scenario. It is sent to every worker, so it holds the coded cells alone."""
 
-    table: Table
+    layout: Layout
+    cells: np.ndarray
+    y: np.ndarray
+    n_classes: int | None
+    notes: tuple[str, ...]
 
     kind = "table"
     name = "table"  # the same rows get the same splits, whatever the file's name or format
 
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout.of(self.table.features)
-
-    @cached_property
-    def cells(self) -> np.ndarray:
-        return self.layout.coded(self.table.features)
+    @classmethod
+    def of(cls, table: Table, most_rows: int | None = None) -> "TableSource":
+        """A longer table is cut down to `most_rows` random rows, always the same ones."""
+        features, y, notes = table.features, table.y, list(table.notes)
+        if most_rows is not None and len(y) > most_rows:
+            chosen = np.sort(seeds.rng(0, "pool").choice(len(y), most_rows, replace=False))
+            features, y = features.iloc[chosen], y[chosen]
+            notes.append(f"The splits are drawn from {most_rows:,} of the rows, chosen at random.")
+        layout = Layout.of(features)
+        if table.classes is not None:
+            notes.append("Every method is told all the classes, so a split that lacks one is scored too.")
+        if MOST_INDICATORS in layout.slots:
+            notes.append(f"Beyond a column's {MOST_INDICATORS - 1} commonest levels, the rest count as one.")
+        if len(y) > MOST_HELD_OUT:
+            notes.append(f"Each split is scored on at most {MOST_HELD_OUT:,} of its other rows.")
+        n_classes = None if table.classes is None else len(table.classes)
+        return cls(layout, layout.coded(features), y, n_classes, tuple(notes))
 
     @cached_property
     def identity(self) -> Mapping[str, Any]:
-        digest = hashlib.sha256(np.ascontiguousarray(self.cells))
-        digest.update(np.ascontiguousarray(self.table.y))
-        digest.update(self.layout.numbers)
-        return {"target": self.table.target, "model": self.table.model, "data": digest.hexdigest()}
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        notes = list(self.table.notes)
-        if self.table.classes is not None:
-            notes.append(
-                "Every method is told all the classes, so a split that lacks one is fitted and scored too."
-            )
-        if MOST_INDICATORS in self.layout.slots:
-            notes.append(
-                f"Beyond a text column's {MOST_INDICATORS - 1} commonest levels, the rest count as one."
-            )
-        if len(self.table.y) > MOST_HELD_OUT:
-            notes.append(
-                f"Each split is scored on at most {MOST_HELD_OUT:,} of its other rows, drawn at random."
-            )
-        return tuple(notes)
+        digest = hashlib.sha256()
+        for array in (self.cells, self.y, self.layout.numbers):
+            digest.update(np.ascontiguousarray(array).data)
+        return {"classes": self.n_classes, "data": digest.hexdigest()}
 
     def setting(self, n: int) -> Setting:
-        rows = len(self.table.y)
-        if not 2 <= n <= rows - 1:
-            raise InputError(
-                f"With {rows:,} rows, training sizes run from 2 to {rows - 1:,}, not {n:,}. See --sizes."
-            )
+        rows = len(self.y)
+        if not 2 <= n < rows:
+            raise InputError(f"With {rows:,} rows, --sizes must lie between 2 and {rows - 1:,}, not {n:,}.")
         return self.told(n)
 
     def told(self, n: int) -> Setting:
         """What a method is told before it is fitted on n rows."""
-        classes, width = self.table.classes, self.layout.width
-        family = Gaussian() if classes is None else class_family(len(classes))
-        limits.check_shape(min(n + MOST_HELD_OUT, len(self.table.y)), width)
+        width = self.layout.width
+        family = Gaussian() if self.n_classes is None else class_family(self.n_classes)
+        limits.check_shape(min(n + MOST_HELD_OUT, len(self.y)), width)
         limits.check("coefficients", min(n, width) * family.outputs, limits.MAX_COEFFICIENTS)
-        return Setting(family, n, width, None if classes is None else np.arange(len(classes)))
+        return Setting(family, n, width, None if self.n_classes is None else np.arange(self.n_classes))
 
     def draw(self, n: int, rng: np.random.Generator) -> Split:
-        y, classes = self.table.y, self.table.classes
-        chosen = rng.choice(len(y), min(len(y), n + MOST_HELD_OUT), replace=False)
+        chosen = rng.choice(len(self.y), min(len(self.y), n + MOST_HELD_OUT), replace=False)
         train, held = chosen[:n], np.sort(chosen[n:])
         X = Encoder(self.layout, self.cells[train]).transform(self.cells[np.concatenate([train, held])])
-        return Split(X[:n], y[train], X[n:], y[held], held, None if classes is None else len(classes))
+        return Split(X[:n], self.y[train], X[n:], self.y[held], held, self.n_classes)

@@ -237,7 +237,11 @@ def _describe_rows(grid: Grid, response: Target) -> list[str]:
 def _describe_column(name: str, column: Parsed) -> str:
     missing = int(pd.isna(column.values).sum())
     levels = f"{len(column.values.categories)} levels" if isinstance(column.values, pd.Categorical) else ""
-    details = ", ".join(filter(None, [levels, f"{missing:,} missing" if missing else "", column.remark]))
+    unit = f"in {column.style.unit}" if column.style.unit else ""
+    mark = "decimal comma" if column.style.convention == "," else ""
+    details = ", ".join(
+        filter(None, [levels, unit, mark, f"{missing:,} missing" if missing else "", column.remark])
+    )
     return f"{name!r} ({details})" if details else repr(name)
 
 

@@ -36,12 +36,12 @@ def test_encoding_against_a_worked_example():
 
 @pytest.mark.parametrize("n", [2, 5, 30])
 def test_held_out_rows_change_nothing_that_is_learnt(table, n):
-    split = TableSource(table).draw(n, np.random.default_rng(n))
+    split = TableSource.of(table).draw(n, np.random.default_rng(n))
     features = table.features.copy()
     features.loc[split.rows[1:], ["weight", "joined", "région"]] = [1e6, 0, "North"]
     features.loc[7, "weight"] = np.nan
     features.loc[split.rows[1:], "région"] = np.resize(["North", "NA", "Île"], len(split.rows) - 1)
-    other = TableSource(replace(table, features=features)).draw(n, np.random.default_rng(n))
+    other = TableSource.of(replace(table, features=features)).draw(n, np.random.default_rng(n))
     np.testing.assert_array_equal(other.X, split.X)
     np.testing.assert_array_equal(other.X_held[0], split.X_held[0])
     assert split.X.shape == (n, 7)
@@ -51,20 +51,20 @@ def test_held_out_rows_change_nothing_that_is_learnt(table, n):
 def test_a_long_table_with_many_levels_is_bounded():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"k": [f"k{i}" for i in rng.integers(200, size=3000)], "y": rng.normal(size=3000)})
-    split = TableSource(load(data, "y")).draw(500, rng)
+    split = TableSource.of(load(data, "y")).draw(500, rng)
     assert split.X_held.shape == (MOST_HELD_OUT, MOST_INDICATORS)
 
 
 def test_identity_follows_the_data_and_not_the_file(tmp_path, table):
     def identity(content):
-        return TableSource(load(save(tmp_path, content, "other.tsv"), "outcome")).identity
+        return TableSource.of(load(save(tmp_path, content, "other.tsv"), "outcome")).identity
 
-    assert identity(CLEAN.replace(",", "\t")) == TableSource(table).identity
-    assert identity(CLEAN.replace("yes", "no", 1)) != TableSource(table).identity
+    assert identity(CLEAN.replace(",", "\t")) == TableSource.of(table).identity
+    assert identity(CLEAN.replace("yes", "no", 1)) != TableSource.of(table).identity
 
 
 def test_scores_of_classes(table):
-    split = TableSource(table).draw(20, np.random.default_rng(0))
+    split = TableSource.of(table).draw(20, np.random.default_rng(0))
     fit = RidgeClassifier(lam=0.1).fit(split.X, split.y)
     score, p, y = split.score(fit), fit.predict_proba(split.X_held)[:, 1], table.y[split.rows]
     assert score.log_loss == pytest.approx(-np.mean(y * np.log(p) + (1 - y) * np.log1p(-p)))
@@ -73,7 +73,7 @@ def test_scores_of_classes(table):
 
 def test_scores_of_a_regression_are_in_the_targets_units(tmp_path):
     table = load(save(tmp_path, CLEAN), "income")
-    split = TableSource(table).draw(20, np.random.default_rng(0))
+    split = TableSource.of(table).draw(20, np.random.default_rng(0))
     fit = RidgeRegressor(lam=0.1, noise_scale=2e4).fit(split.X, split.y)
     law, score = norm(fit.predict(split.X_held), 2e4), split.score(fit)
     np.testing.assert_allclose(score.heldout.loss, -law.logpdf(table.y[split.rows]))
@@ -81,8 +81,8 @@ def test_scores_of_a_regression_are_in_the_targets_units(tmp_path):
 
 
 def test_an_impossible_size_is_refused(table):
-    with pytest.raises(InputError, match="from 2 to 39"):
-        TableSource(table).setting(40)
+    with pytest.raises(InputError, match="between 2 and 39"):
+        TableSource.of(table).setting(40)
 
 
 @given(st.integers(5, 100) | st.integers(5, 5_000_000))

@@ -1,0 +1,104 @@
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import norm
+
+from compare.cli import main
+from compare.tables import load, predict
+from condmodel.errors import InputError
+from tests.compare.tables.samples import CLEAN, HEADER, rows, save, text
+
+
+@pytest.fixture
+def table(tmp_path):
+    return load(save(tmp_path, CLEAN), "outcome")
+
+
+@pytest.mark.parametrize("labels", [(False, True), ("no", "yes"), (-1, 1), (1, 2)])
+def test_every_type_of_label_gives_the_observed_shares(labels):
+    train = pd.DataFrame({"x": [0, 0, 0, 0, 1, 1, 1, 1], "y": [labels[i] for i in (0, 0, 0, 1, 0, 1, 1, 1)]})
+    frame = predict(load(train, "y"), pd.DataFrame({"x": [0, 1]}, index=["p", "q"]), "mle").frame
+    assert list(frame.index) == ["p", "q"]
+    assert list(frame["prediction"]) == [str(label).lower() for label in labels]
+    np.testing.assert_allclose(frame.iloc[:, 1:], [[0.75, 0.25], [0.25, 0.75]], atol=1e-7)
+
+
+def test_intervals_on_collinear_columns_match_least_squares():
+    x = np.arange(1.0, 7)
+    train = pd.DataFrame({"x": x, "twice": 2 * x, "y": [1.1, 1.9, 3.2, 3.8, 5.1, 6.2]})
+    frame = predict(load(train, "y"), pd.DataFrame({"twice": [20], "x": [10]}), "mle", level=0.9).frame
+    law = norm(-0.02 + 10.2, np.sqrt(0.128 / 4))
+    np.testing.assert_allclose(frame.iloc[0], [law.mean(), law.std(), *law.interval(0.9)])
+
+
+def test_new_rows_are_matched_by_name_and_read_as_the_training_rows(tmp_path, table):
+    expected = predict(table, tmp_path / "table.csv").frame
+    odd = [[cell.replace(".", ",").upper() for cell in row[-2::-1]] for row in [HEADER, *rows()][:9]]
+    frame = predict(table, save(tmp_path, "New members\n" + text(odd, delimiter=";"), "new.csv")).frame
+    assert list(frame.columns) == ["line", "id", "prediction", "P(no)", "P(yes)"]
+    assert list(frame["line"]) == list(range(3, 11))
+    np.testing.assert_allclose(frame["P(yes)"], expected["P(yes)"][:8], atol=2e-5)
+
+
+def test_one_new_row_takes_its_conventions_from_training(tmp_path):
+    train = "when;x;code;y\n" + "".join(
+        f"{i + 5}/02/2024;{i % 7},5;{'07' if i % 3 else 'A'};{i},1\n" for i in range(20)
+    )
+    table = load(save(tmp_path, train), "y")
+    doubtful = predict(table, save(tmp_path, "when;x;code\n01/03/2024;1,250;07\n", "a.csv"))
+    plain = predict(table, save(tmp_path, "when,x,code\n2024-03-01,1.25,07\n", "b.csv"))
+    pd.testing.assert_frame_equal(doubtful.frame, plain.frame)
+    assert len(doubtful.notes) == 1
+
+
+def test_an_unseen_level_is_the_average_of_the_seen_ones():
+    train = pd.DataFrame({"k": list("aaabbc"), "y": [1.5, 1, 2, 4, 5, 9]})
+    predictions = predict(load(train, "y"), pd.DataFrame({"k": ["B", "z", None]}), "mle")
+    np.testing.assert_allclose(predictions.frame["mean"], [4.5, 3.75, 3.75])
+    assert "'z'" in predictions.notes[0]
+
+
+def test_names_that_differ_by_case_do_not_stand_in_for_each_other():
+    train = pd.DataFrame({"max": [1, 5, 2, 4], "Max": [2, 1, 7, 3], "y": [0.5, 1, 2, 3]})
+    with pytest.raises(InputError, match="absent: 'Max'"):
+        predict(load(train, "y"), train[["max"]])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("weight", "height", "new.csv: Columns that the fit uses are absent: 'weight'"),
+        (",,", ",heavy,", r"new.csv: Column 'weight' holds numbers, but also 'heavy' \(line 9\)"),
+    ],
+)
+def test_bad_new_rows_are_named(tmp_path, table, old, new, message):
+    with pytest.raises(InputError, match=message):
+        predict(table, save(tmp_path, CLEAN.replace(old, new), "new.csv"))
+
+
+def test_users_text_stays_text_in_the_csv(tmp_path, capsys):
+    content = CLEAN.replace("yes", "=1+1").replace(",no", ",<script>").replace("outcome", "a_b & 5%")
+    path = str(save(tmp_path, content))
+    assert main(["predict", path, path, "--target", "a_b & 5%"]) == 0
+    printed = capsys.readouterr()
+    header, *body = csv.reader(io.StringIO(printed.out))
+    assert header == ["line", "id", "prediction", "P(<script>)", "P(=1+1)"]
+    assert {row[2] for row in body} == {"<script>", "'=1+1"}
+    assert printed.err.startswith("Target 'a_b & 5%': 2 classes")
+
+
+def test_no_input_is_overwritten(tmp_path, capsys):
+    train, new = save(tmp_path, CLEAN), save(tmp_path, CLEAN, "new.csv")
+    (tmp_path / "link.csv").symlink_to(new)
+    command = ["predict", str(train), str(new), "--target", "income", "--out"]
+    for out in (train, tmp_path / "link.csv"):
+        assert main([*command, str(out)]) == 2
+        assert "one of the input files" in capsys.readouterr().err
+    assert train.read_bytes() == new.read_bytes() == CLEAN.encode()
+    assert main([*command, str(tmp_path / "out" / "p.csv")]) == 0
+    frame = pd.read_csv(tmp_path / "out" / "p.csv")
+    assert len(frame) == 40
+    assert ((frame["lower"] < frame["mean"]) & (frame["mean"] < frame["upper"])).all()
