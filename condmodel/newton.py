@@ -65,9 +65,9 @@ def _least_squares(family: Gaussian, Z: np.ndarray, y: np.ndarray, precision: fl
     return NewtonFit(theta, upper[:-1, :-1] / family.scale)
 
 
-def _reach(Z: np.ndarray, found: NewtonFit) -> float:
+def reach(Z: np.ndarray, whitener: np.ndarray) -> float:
     """A bound on how far a step of length 1 in the Hessian's norm moves any row's log odds."""
-    whitener = found.whitener().reshape(Z.shape[1], -1)
+    whitener = whitener.reshape(Z.shape[1], -1)
     blocks = row_blocks(len(Z), whitener.shape[1])
     return max(np.linalg.norm(Z[block] @ whitener, axis=1).max() for block in blocks)
 
@@ -83,7 +83,7 @@ def fit(
     """Damped Newton steps, until the decrement √(g'H⁻¹g) is below `tol` or rounding stops its fall.
 
     With `precision` 0 the columns must be independent. Since |ℓ'''| ≤ ℓ'', a minimiser then exists exactly
-    when decrement × `_reach` falls below 1. If it does not, this raises FitError.
+    when decrement × `reach` falls below 1. If it does not, this raises FitError.
     """
     if isinstance(family, Gaussian):
         return _least_squares(family, Z, y, precision)
@@ -101,7 +101,7 @@ def fit(
         size = min(1.0, loss) if precision else 1.0
         if gain <= tol**2 * size or (gain < 1e-13 * size and gain > previous / 2):
             found = NewtonFit(theta, factor)
-            if precision or np.sqrt(gain) * _reach(Z, found) < 1e-2:
+            if precision or np.sqrt(gain) * reach(Z, found.whitener()) < 1e-2:
                 return found
             break
         previous, step = gain, step.reshape(theta.shape)
