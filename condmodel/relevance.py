@@ -9,7 +9,7 @@ from condmodel.families import Gaussian
 from condmodel.problem import Problem
 
 _LARGEST_RATIO = 20.0
-_RISE = 2.0
+_RISE = 3.0
 
 
 def _association(problem: Problem, columns: np.ndarray) -> tuple[np.ndarray, int]:
@@ -22,9 +22,9 @@ def _association(problem: Problem, columns: np.ndarray) -> tuple[np.ndarray, int
 def weigh_columns(problem: Problem) -> Problem:
     """Rescale the columns of a standardised design. The result owns its Z.
 
-    A column constant in training has no unit, so it gets the weight 0. For classes, with an intercept, another
-    gets 1 + (n·R² − t)/2, kept between 1 and 20, where t is what the best of as many unrelated columns would
-    reach. That threshold keeps noise from being favoured, however many columns there are.
+    A column constant in training has no unit, so it gets the weight 0. For classes, with an intercept,
+    another gets 1 + (n·R² − t)/3, kept between 1 and 20, where t is what the best of as many unrelated
+    columns would reach. That threshold keeps noise from being favoured, however wide the table.
     """
     design = problem.design
     if not design.standardized:
