@@ -1,5 +1,6 @@
 """Run a batch of chains, find what is wrong with them, and cure it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -21,12 +22,17 @@ class Chains:
 
 @dataclass(frozen=True)
 class Effort:
-    """How hard chains are run: `accept` is the least target acceptance, and `reach` bounds the trees."""
+    """How hard chains are run.
+
+    `accept` is the least target acceptance, `reach` bounds the trees, in posterior standard deviations, and
+    `divergent` is the share of transitions that may diverge.
+    """
 
     warmup: int
     draws: int
     accept: float
     reach: float
+    divergent: float = 0.0
 
 
 class Batch:
@@ -63,15 +69,31 @@ class Batch:
         self.gaussian_step = min(MAX_STEP, 1.45 * dim**-0.25)
         step = np.full(chains, self.gaussian_step)
         self.lanes = Lanes(Frames(centre, factor, frames.extra), masks, None, u, step)
+        self.gradient = u
+        self.rows = seen.sum(axis=1)
+        self.informed = np.clip(self.rows * target.outputs, 1, dim).sum()
         self.guarded = False
+        self.spread = 1.0  # of the posteriors, in the chains' coordinates
         self.u = u[:, None, :dim]  # the latest draws in the chains' own coordinates
 
     def warm_up(self, effort: Effort, accept: float) -> None:
-        """Adapt the step sizes, and forget the start."""
-        self._advance(Schedule(effort.warmup, 0, max(accept, effort.accept), effort.reach))
+        """Adapt the step sizes and forget the start: again, with longer trees, while the chains spread.
+
+        Under a wide prior, a posterior is far wider than the curvature at its mode suggests.
+        """
+        for attempt in range(6):
+            count = effort.warmup if attempt == 0 else max(10, effort.warmup // 4)
+            self._advance(Schedule(count, 0, max(accept, effort.accept), effort.reach * self.spread))
+            # E[u·∇U] is the dimension, so this is the variance beyond 1, in the directions that rows inform.
+            excess = np.sum(self.lanes.u * (self.lanes.u - self.gradient))
+            spread = math.sqrt(1 + max(excess / self.informed, 0))
+            if not spread > 1.3 * self.spread:
+                return
+            self.spread = spread
 
     def draw(self, count: int, reach: float) -> Chains:
         """Record `count` transitions at fixed step sizes."""
+        reach *= self.spread
         sizes = [min(SEGMENT, count - done) for done in range(0, count, SEGMENT)]
         record = np.concatenate([self._advance(Schedule(0, size, 0.0, reach))[:size] for size in sizes])
         record = record.swapaxes(0, 1)
@@ -98,6 +120,7 @@ class Batch:
             self.lanes.frames.factor.copy(),
             self.lanes.u.copy(),
         )
+        self.spread = 1.0
         centre[:, :dim] += np.einsum("cij,cj->ci", factor[:, :dim, :dim], mean)
         factor[:, :dim, :dim] = factor[:, :dim, :dim] @ root
         u[:, :dim] = np.linalg.solve(root, (u[:, :dim] - mean)[..., None])[..., 0]
@@ -116,7 +139,7 @@ class Batch:
             self.lanes._replace(seed=seed),
             schedule,
         )
-        u, step, record = map(np.asarray, run(advance, static, *arguments))
+        u, self.gradient, step, record = map(np.asarray, run(advance, static, *arguments))
         self.lanes = self.lanes._replace(u=u, step=step)
         return record
 
@@ -125,9 +148,12 @@ def sample_soundly(
     batch: Batch,
     efforts: list[Effort],
     accept: float,
-    fault: Callable[[Chains], str | None],
+    fault: Callable[[Chains, float], str | None],
 ) -> tuple[Chains, int]:
-    """Try each effort in turn until `fault` finds nothing. Return the chains and the effort's position."""
+    """Try each effort in turn until `fault` finds nothing. Return the chains and the effort's position.
+
+    `fault` is given the chains and the share of their transitions that may diverge.
+    """
     found = None
     for level, effort in enumerate(efforts):
         batch.warm_up(effort, accept)
@@ -139,14 +165,14 @@ def sample_soundly(
         ):
             continue
         chains = batch.draw(effort.draws, effort.reach)
-        found = fault(chains)
+        found = fault(chains, effort.divergent * (50 if batch.target.only_walls else 1))
         if found is None:
             return chains, level
         if effort.draws >= 32 and np.isfinite(batch.u).all():
             batch.learn_frames()
         batch.guarded |= batch.target.can_overflow and level > 0 and bool(chains.stats["diverging"].any())
-    rows = " to ".join(map(str, sorted({bound(batch.lanes.seen.sum(axis=(1, 2))) for bound in (min, max)})))
+    rows = " to ".join(map(str, sorted({batch.rows.min(), batch.rows.max()})))
     raise FitError(
-        f"NUTS could not sample the posterior of {rows} rows: {found}, even with a longer warm-up and smaller steps. "
-        "Try a narrower prior, standardised columns, or a non-centred form of the model."
+        f"NUTS could not sample the posterior of {rows} rows: {found}, even with a longer warm-up and "
+        "smaller steps. Try a narrower prior, standardised columns, or a non-centred form of the model."
     )

@@ -1,6 +1,7 @@
 """Sample single posteriors ρ̂ᵢ, Mourtada's (24): long chains on one, or short chains on many."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from condmodel.jaxenv import float64
 LANES = 16  # short chains in a batch
 MAX_RHAT, MIN_ESS = 1.01, 1000
 _EFFORTS = [
-    Effort(5, 4, 0, 0.9),
-    Effort(25, 16, 0.85, 1.5),
-    Effort(80, 64, 0.93, 2),
-    Effort(300, 256, 0.99, 4),
+    Effort(warmup=5, draws=4, accept=0, reach=0.9),
+    Effort(warmup=25, draws=16, accept=0.85, reach=1.2),
+    Effort(warmup=80, draws=64, accept=0.93, reach=1.5, divergent=0.002),
+    Effort(warmup=300, draws=256, accept=0.99, reach=2, divergent=0.005),
 ]
 
 
@@ -35,13 +36,13 @@ def sample_short(
     Chains with equal entries of `posterior` have the same law, and are compared.
     """
 
-    def fault(chains: Chains) -> str | None:
-        return sampler_fault(chains) or mixing_fault(half_chain_gaps(chains, posterior))
+    def fault(chains: Chains, divergent: float) -> str | None:
+        return sampler_fault(chains, divergent) or mixing_fault(half_chain_gaps(chains, posterior))
 
     # Longer chains are asked to be more accurate, so their warm-up must leave less bias.
     least = max(settings.num_warmup or 0, round(2 * math.log2(draws)) - 1)
     efforts = [
-        Effort(max(effort.warmup, least), max(effort.draws, draws), effort.accept, effort.reach)
+        replace(effort, warmup=max(effort.warmup, least), draws=max(effort.draws, draws))
         for effort in _EFFORTS[min(level, len(_EFFORTS) - 1) :]
     ]
     chains, extra = sample_soundly(batch, efforts, settings.target_accept, fault)
@@ -53,14 +54,16 @@ def sample_posterior(
 ) -> Chains:
     """Four independent chains on ρ̂ᵢ, of at least `draws` each, with R-hat under 1.01 and ESS of 1,000."""
 
-    def fault(chains: Chains) -> str | None:
-        if found := sampler_fault(chains):
+    def fault(chains: Chains, divergent: float) -> str | None:
+        if found := sampler_fault(chains, divergent):
             return found
         rhat, ess = rhat_and_ess(chains.z)
         return None if rhat < MAX_RHAT and ess >= MIN_ESS else f"R-hat is {rhat:.3f} and the ESS is {ess:.0f}"
 
-    plans = [(100, 1, 0.85), (200, 2, 0.9), (400, 4, 0.97), (1000, 8, 0.995)]
-    efforts = [Effort(warmup, factor * draws, accept, math.inf) for warmup, factor, accept in plans]
+    plans = [(100, 1, 0.85, 0), (200, 2, 0.9, 0), (400, 4, 0.97, 0), (1000, 8, 0.995, 0.001)]
+    efforts = [
+        Effort(warmup, times * draws, accept, math.inf, share) for warmup, times, accept, share in plans
+    ]
     with float64():
         data = load(target.rows, target.row_shapes(), order)
         batch = Batch(target, data, prefix_masks(np.full(4, i)), target.initial(rng, 4), rng, mirrored=False)

@@ -12,8 +12,8 @@ MIN_ACCEPTANCE = 0.25
 _MEAN_SHARE, _MAX_SHARE = 0.55, 0.95
 
 
-def sampler_fault(chains: Chains) -> str | None:
-    """What the sampler's own statistics show to be wrong, in words, or None."""
+def sampler_fault(chains: Chains, divergent: float = 0.0) -> str | None:
+    """What the sampler's statistics show to be wrong, in words, or None. A share may be `divergent`."""
     lp = chains.stats["lp"]
     if not (np.isfinite(chains.z).all() and (np.abs(lp) < 1e299).all()):
         return "the log posterior is not finite"
@@ -21,7 +21,8 @@ def sampler_fault(chains: Chains) -> str | None:
     stuck = still | ~(chains.stats["acceptance_rate"].mean(axis=1) > MIN_ACCEPTANCE)
     if stuck.any():
         return f"{stuck.sum()} of {len(stuck)} chains are stuck"
-    if divergences := int(chains.stats["diverging"].sum()):
+    divergences = int(chains.stats["diverging"].sum())
+    if divergences > divergent * lp.size:
         return f"{divergences} of {lp.size} transitions diverged"
     return None
 

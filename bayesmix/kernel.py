@@ -57,8 +57,8 @@ def advance(
     live: Array,
     lanes: Lanes,
     schedule: Schedule,
-) -> tuple[Array, Array, Array]:
-    """Return the last u, the step sizes, and a record (SEGMENT, chains, ·) of u, z and `STATS`.
+) -> tuple[Array, Array, Array, Array]:
+    """Return the last u and ∇U, the step sizes, and a record (SEGMENT, chains, ·) of u, z and `STATS`.
 
     `live` is 0 on the padding of u, which then gets no momentum and stays at 0.
     """
@@ -122,7 +122,7 @@ def advance(
     unevaluated = (lanes.u, jnp.full(chains, 1e300), jnp.zeros_like(lanes.u))
     carry = (unevaluated, lanes.step, jnp.zeros((SEGMENT, chains, 2 * width + len(STATS))))
     state, step, record = jax.lax.fori_loop(0, 1 + schedule.warmup + schedule.draws, iterate, carry)
-    return state[0], step, record
+    return state[0], state[2], step, record
 
 
 def _with_gradient(value_and_gradient: Callable[[Array], tuple[Array, Array]]) -> Callable[[Array], Array]:

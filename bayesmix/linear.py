@@ -53,15 +53,16 @@ class LinearTarget(Target):
 
     def __init__(self, density: Any, problem: Problem, y: np.ndarray, constants: tuple[Any, ...]) -> None:
         self.problem, self.columns = problem, problem.Z.shape[1]
+        self.outputs = problem.family.outputs
         super().__init__(density, (problem.Z, y), self.d + self.samples_noise, constants)
 
     @property
     def d(self) -> int:
-        return self.columns * self.problem.family.outputs
+        return self.columns * self.outputs
 
     @property
     def width(self) -> int:
-        return self.row_shapes()[0][0] * self.problem.family.outputs + self.samples_noise
+        return self.row_shapes()[0][0] * self.outputs + self.samples_noise
 
     def row_shapes(self) -> list[tuple[int, ...]]:
         # 8, 24, 56, then a quarter more each time: wide steps while the columns cost less than the rest.
@@ -100,6 +101,8 @@ class ClassTarget(LinearTarget):
 
     The sampler numbers the classes as they first appear, so that no draw depends on how labels are spelt.
     """
+
+    only_walls = True
 
     def __init__(self, problem: Problem) -> None:
         family: Any = problem.family

@@ -26,6 +26,7 @@ from bayesmix.target import Target
 from condmodel import limits
 from condmodel.errors import FitError, InputError
 from condmodel.jaxenv import float64
+from condmodel.prefixes import first_prefix, generator, row_order
 
 MAX_DIM = 2_000  # each chain holds a dim × dim preconditioner
 MAX_RHAT = 1.1
@@ -125,22 +126,9 @@ def sample_mixture(target: Target, settings: Settings, random_state: Any) -> Mix
     return mixture
 
 
-def generator(random_state: Any) -> np.random.Generator:
-    """A generator from any of scikit-learn's forms of `random_state`, or from a generator."""
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError):
-        raise InputError(f"random_state must be None, a seed or a generator, not {random_state!r}.") from None
-
-
-def row_order(order: str, n: int, rng: np.random.Generator) -> np.ndarray:
-    """The permutation of the rows: the first thing drawn from `rng`, so that a seed alone fixes it."""
-    return np.arange(n) if order == "given" else rng.permutation(n)
-
-
 def _first_design(target: Target, settings: Settings, goal: float) -> list[Stratum]:
     n, d = target.n, target.d
-    low = math.ceil(round(settings.start * n, 9))
+    low = first_prefix(settings.start, n)
     if settings.prefixes == "all":
         needed = GROUP * MIN_DRAWS * (n + 1 - low)
         if needed > max(settings.max_draws, MAX_DRAWS):

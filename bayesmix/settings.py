@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from condmodel.errors import InputError, positive
+from condmodel.prefixes import ORDERS
 
 MAX_DRAWS = 200_000
 
@@ -22,7 +23,7 @@ class Settings:
     max_draws: int = MAX_DRAWS
 
     def __post_init__(self) -> None:
-        _one_of("order", self.order, ("shuffle", "given", "average"))
+        _one_of("order", self.order, ORDERS)
         _one_of("prefixes", self.prefixes, ("stratified", "all"))
         if positive("start", self.start, or_zero=True) > 1:
             raise InputError(f"start must lie between 0 and 1, not {self.start!r}.")

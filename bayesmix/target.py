@@ -57,6 +57,10 @@ class Target:
     warp: Callable[[Array, tuple[Array, ...], Any], tuple[Array, Array]] | None = None
     # Whether the likelihood can overflow on a row that a chain has not seen yet.
     can_overflow = True
+    # Whether the log posterior is concave with a bounded slope. A divergence is then a rejected step into a
+    # steep wall, with no mass behind it, and many more of them are allowed.
+    only_walls = False
+    outputs = 1  # the number of directions of z that one row informs
 
     def __init__(self, density: Density, rows: tuple[np.ndarray, ...], dim: int, constants: Any = ()) -> None:
         self.density, self.rows, self.dim, self.constants = density, rows, dim, constants
