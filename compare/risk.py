@@ -15,12 +15,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from compare.scenarios.law import Law
 from compare.scenarios.responses import ClassTruth, RealTruth
 from condmodel.errors import FitError, InputError
 from condmodel.predictive import Categorical, Normal, Predictive
+
+TAIL_DEPTH = 4.0  # nats below its peak at which a predictive's tails begin
 
 
 class Risk(NamedTuple):
@@ -58,19 +59,26 @@ class Evaluation:
             return self._risk(_normal_loss(predictive, self.truth) - self._comparator_loss)
         return self._risk(self._excess(self._log_prob(predictive)))
 
-    def score_parts(self, parts: Sequence[Predictive]) -> tuple[Risk, float]:
+    def score_parts(self, parts: Sequence[Predictive], exact: Predictive | None = None) -> tuple[Risk, float]:
         """The risk of the mean of independent, equally good `parts`, and what their Monte Carlo error adds.
 
-        The second is the jackknife's estimate of bias, from leaving out one part at a time.
+        The second is the jackknife's estimate of bias, from leaving out one part at a time. That cannot see
+        tails which every part lacks, so there the `exact` mixture, if it is known, gives the error directly.
         """
         count = len(parts)
         if count == 1:
             return self.score(parts[0]), np.nan
         log_probs = np.stack([self._log_prob(part) for part in parts])
-        risk = self._risk(self._excess(logsumexp(log_probs, axis=0) - np.log(count)))
-        others = [logsumexp(np.delete(log_probs, k, axis=0), axis=0) for k in range(count)]
-        without_one = self.weights @ self._excess(np.mean(others, axis=0) - np.log(count - 1))
-        return risk, float((count - 1) * (without_one - risk.excess_risk))
+        whole = _log_mean(log_probs)
+        risk = self._risk(self._excess(whole))
+        if not np.isfinite(risk.excess_risk):
+            return risk, np.nan
+        without_one = np.mean([_log_mean(np.delete(log_probs, k, axis=0)) for k in range(count)], axis=0)
+        added = (count - 1) * (whole - without_one)
+        if exact is not None:
+            limit = self._log_prob(exact)
+            added = np.where(limit < limit.max(axis=0) - TAIL_DEPTH, limit - whole, added)
+        return risk, float((self._rule[1] * added).sum(axis=0) @ self.weights)
 
     @cached_property
     def _rule(self) -> tuple[np.ndarray, np.ndarray]:
@@ -101,6 +109,10 @@ class Evaluation:
         loss = self._comparator_loss + excess
         divergence = np.maximum(self._comparator_loss - self.truth.entropy, 0) + excess
         return Risk(*(float(self.weights @ values) for values in (loss, excess, divergence)))
+
+
+def _log_mean(logs: np.ndarray) -> np.ndarray:
+    return np.logaddexp.reduce(logs, axis=0) - np.log(len(logs))
 
 
 def _normal_loss(predictive: Normal, truth: RealTruth) -> np.ndarray:

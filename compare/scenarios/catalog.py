@@ -48,6 +48,7 @@ _LINEAR = Entry(
     "Linear mean and normal noise; well specified when noise_scale is 1",
     _SHARED
     | {
+        "decay": 0.0,
         "noise_scale": 1.0,
         "hetero": 0.0,
         "df": None,
@@ -59,7 +60,7 @@ _LINEAR = Entry(
 _LOGISTIC = Entry(
     "logistic",
     "The logistic model on a sphere, well specified; sweep norm to approach separation",
-    _BOUNDED | {"link": "logit", "curvature": 0.0},
+    _BOUNDED | {"decay": 0.0, "link": "logit", "curvature": 0.0},
 )
 _SOFTMAX = Entry("softmax", "The softmax model on a sphere, well specified", _BOUNDED | {"classes": 3})
 _GRUNWALD = Entry(

@@ -1,6 +1,7 @@
 """How the parameters of the catalogue become a design and a response law.
 
-The signal lies along u = (1, …, 1)/√d, and curvature along v = (1, −1, 0, …)/√2, or along u on a line.
+The signal lies along the unit vector u with uⱼ ∝ j^−decay. Curvature lies along v = (1, −1, 0, …)/√2, or
+along u on a line.
 """
 
 from dataclasses import dataclass, field
@@ -70,11 +71,12 @@ def _design(n: int, p: SimpleNamespace) -> designs.Design:
     }[p.design]
 
 
-def _directions(d: int, curved: bool) -> np.ndarray:
+def _directions(d: int, p: SimpleNamespace) -> np.ndarray:
     """u, and v beside it if there is curvature."""
-    u = np.full(d, d**-0.5)
+    u = np.arange(1.0, d + 1) ** -p.decay
+    u /= np.linalg.norm(u)
     v = np.r_[1, -1, np.zeros(d - 2)] / np.sqrt(2) if d > 1 else u
-    return np.column_stack([u, v] if curved else [u])
+    return np.column_stack([u, v] if p.curvature else [u])
 
 
 def _score(indices: np.ndarray, norm: float, curvature: float) -> np.ndarray:
@@ -95,7 +97,7 @@ def _linear(n: int, p: SimpleNamespace) -> Law:
         noise = OutlierNoise(p.outliers, p.outlier_scale)
     if p.hetero:
         scale = partial(_leveraged_scale, design=design, scale=scale, hetero=p.hetero)
-    directions = _directions(design.d, bool(p.curvature))
+    directions = _directions(design.d, p)
     if p.curvature:
         mean = partial(_score, norm=p.norm, curvature=p.curvature)
         return Law(design, Regression(mean, scale, noise, directions), p.ball)
@@ -108,7 +110,7 @@ def _binary_probs(indices: np.ndarray, p: SimpleNamespace) -> np.ndarray:
 
 def _logistic(n: int, p: SimpleNamespace) -> Law:
     design = _design(n, p)
-    directions = _directions(design.d, bool(p.curvature))
+    directions = _directions(design.d, p)
     if p.link == "logit" and not p.flip and not p.curvature:
         return Law(design, Classification(p.norm * directions), p.ball)
     return Law(design, Classification(partial(_binary_probs, p=p), 2, directions), p.ball)
@@ -120,7 +122,7 @@ def _flipped_probs(eta: np.ndarray, clean: Classification, flip: float) -> np.nd
 
 
 def _softmax(n: int, p: SimpleNamespace) -> Law:
-    """The columns of θ are cosines of rising frequency: orthogonal if there are at most d, and u first."""
+    """The columns of θ are cosines of rising frequency: orthogonal if there are at most d of them."""
     design = _design(n, p)
     angles = np.outer(np.arange(design.d) + 0.5, np.arange(p.classes - 1)) / max(design.d, p.classes - 1)
     theta = np.cos(np.pi * angles)

@@ -54,6 +54,11 @@ def test_the_dimension_can_grow_with_n():
     assert scenario.at(100).R == 5
 
 
+def test_the_signal_can_decay():
+    theta = build("linear", d=3, decay=1.0, norm=7.0).at(10).theta_star
+    np.testing.assert_allclose(theta, [6, 3, 2])
+
+
 def test_grunwalds_law():
     X, y = build("grunwald").at(1).sample(40_000, np.random.default_rng(0))
     heads = X.any(axis=1)

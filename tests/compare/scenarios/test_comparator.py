@@ -24,6 +24,7 @@ CASES = [
         for d in DESIGNS
     ),
     *(("logistic-nonlinear", {"d": d}) for d in (1, 2, 3)),
+    ("logistic-noise", {"design": "rademacher", "d": 20, "decay": 1.0}),
     ("softmax-noise", {"classes": 5, "d": 2}),
     ("softmax-noise", {"classes": 4, "d": 6, "design": "correlated"}),
     ("linear-nonlinear", {"design": "correlated"}),
