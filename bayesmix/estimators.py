@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayesmix.linear import ClassTarget, GaussianTarget
 from bayesmix.noise import NoiseTarget
+from bayesmix.posterior_linear import LinearPosteriors
 from bayesmix.predict import class_log_probs, normal_components
 from bayesmix.sampling import sample_mixture
 from bayesmix.settings import MAX_DRAWS, Settings
@@ -17,7 +18,7 @@ from condmodel.predictive import Categorical
 from condmodel.tuning import settle_prior
 
 
-class _LinearMixture(ConditionalEstimator):
+class _LinearMixture(LinearPosteriors, ConditionalEstimator):
     """What the classifier and the regressor share."""
 
     random_state: Any
@@ -40,7 +41,7 @@ class _LinearMixture(ConditionalEstimator):
         return self._predictive(self._matrix(X), self.mixture_.z, self.mixture_.weights)
 
     def predict_parts(self, X: ArrayLike) -> list[Any]:
-        """Independent estimates of the mixture, whose mean is `predict_dist(X)` and whose spread is its error."""
+        """Independent estimates of the mixture. Their mean is `predict_dist(X)`; their spread, its error."""
         Z = self._matrix(X)
         return [self._predictive(Z, z, weights) for z, weights in self.mixture_.parts()]
 

@@ -38,11 +38,17 @@ _MAX_ROUNDS = 20
 class Diagnostics:
     """How well the mixture was sampled.
 
-    `mc_kl` estimates the mean KL from the exact mixture to the computed one at the training x, and
-    `converged` says that it is within `tolerance`. `max_rhat` compares the halves of the independent repeats,
-    and `ess` is the effective number of draws in the worst coordinate. `divergences` counts those in the draws
-    kept, `cures` the batches of chains that needed more than the least effort, and `rounds` the times that the
-    error was measured.
+    Attributes:
+        mc_kl: The estimated mean KL from the exact mixture to the computed one, at the training x.
+        tolerance: mc_tol × min(1, d/n).
+        converged: Whether `mc_kl` is within `tolerance`. Unsound chains raise FitError instead.
+        divergences: Divergent transitions among the draws.
+        max_rhat: The largest split R-hat, with the independent repeats as chains.
+        ess: The effective number of draws in the worst coordinate.
+        min_acceptance: The least mean acceptance rate of a chain.
+        cures: The number of strata whose chains needed more than the least effort.
+        rounds: How many times the error was measured.
+        device: Where JAX ran.
     """
 
     mc_kl: float
@@ -117,8 +123,8 @@ def sample_mixture(target: Target, settings: Settings, random_state: Any) -> Mix
     mixture = _assemble(kept, order, _diagnose(kept, error, tolerance, rounds, data))
     if not mixture.diagnostics.converged:
         warnings.warn(
-            f"Sampling stopped at {len(mixture.z):,} draws (max_draws is {settings.max_draws:,}) with a Monte "
-            f"Carlo error of {error:.2g} nats, above the {tolerance:.2g} that mc_tol asks for. "
+            f"Sampling stopped at {len(mixture.z):,} draws (max_draws is {settings.max_draws:,}) with a "
+            f"Monte Carlo error of {error:.2g} nats, above the {tolerance:.2g} that mc_tol asks for. "
             "Raise max_draws or mc_tol, or narrow the prior.",
             ConvergenceWarning,
             stacklevel=3,

@@ -24,7 +24,7 @@ _ROWS_PER_OVERHEAD = 300  # a gradient on this many rows costs as much as the re
 
 @dataclass(frozen=True, order=True)
 class Stratum:
-    """Prefixes low ≤ i < high, with their `weight` in the mixture, and the length and effort of the chains."""
+    """Prefixes low ≤ i < high, their `weight` in the mixture, and the length and effort of their chains."""
 
     low: int
     high: int

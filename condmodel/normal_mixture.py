@@ -6,12 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize.elementwise import find_root
-from scipy.special import ndtr, ndtri
+from scipy.special import logsumexp, ndtr, ndtri
 
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.predictive import Seed, levels, per_row
 
 Scale = np.ndarray | float
+BlockFunction = Callable[[np.ndarray, Scale, np.ndarray], np.ndarray]
+
+# Terms are kept above e^−500, clear of subnormal numbers, which changes no sum above the second bound.
+_UNDERFLOW, _EXACT_ABOVE = 500, 1e-190
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,26 @@ class NormalMixture:
         return self._map(spread, self.mean)
 
     def log_prob(self, y: ArrayLike) -> np.ndarray:
-        def log_density(loc: np.ndarray, scale: Scale, at: np.ndarray) -> np.ndarray:
-            terms = -0.5 * ((at - loc) / scale) ** 2 + np.log(self.weights / scale)
-            top = terms.max(axis=1)
-            return top + np.log(np.exp(terms - top[:, None]).sum(axis=1) / np.sqrt(2 * np.pi))
+        def on_block(loc: np.ndarray, scale: Scale, values: np.ndarray) -> np.ndarray:
+            rate, heights = np.sqrt(0.5) / scale, self.weights / (np.sqrt(2 * np.pi) * scale)
+            tallest = heights.max(axis=-1, keepdims=True)
+            heights = heights / tallest
+            sums, terms = np.empty(values.shape), np.empty(loc.shape)
+            for total, at in zip(sums, values, strict=True):
+                np.subtract(loc, at[:, None], out=terms)
+                terms *= rate
+                np.square(terms, out=terms)
+                np.minimum(terms, _UNDERFLOW, out=terms)
+                np.vecdot(np.exp(np.negative(terms, out=terms), out=terms), heights, out=total)
+            logs = np.log(sums)
+            # Far from every component the sum underflows, and is taken again in log space.
+            for at, log, far in zip(values, logs, sums < _EXACT_ABOVE, strict=True):
+                if far.any():
+                    exponents = -(((loc - at[:, None]) * rate)[far] ** 2)
+                    log[far] = logsumexp(exponents, axis=1, b=np.broadcast_to(heights, loc.shape)[far])
+            return logs + np.log(tallest[..., 0])
 
-        return self._map(log_density, per_row("y", y, len(self.Z)))
+        return self._map_blocks(on_block, per_row("y", y, len(self.Z)))
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
         values = per_row("y", y, len(self.Z))
@@ -75,16 +93,17 @@ class NormalMixture:
         scales = self._map(lambda loc, scale, index: pick(np.broadcast_to(scale, loc.shape), index), chosen)
         return locs + scales * rng.standard_normal(shape)
 
-    def _map(
-        self, function: Callable[[np.ndarray, Scale, np.ndarray], np.ndarray], values: np.ndarray
-    ) -> np.ndarray:
+    def _map(self, function: BlockFunction, values: np.ndarray) -> np.ndarray:
         """Call function(loc, scale, column of values) on each block of rows and each leading index."""
-        shape = values.shape
-        values = values.reshape(-1, len(self.Z))
 
-        def on_block(block: slice) -> np.ndarray:
-            loc, scale = self.components(self.Z[block])
-            return np.stack([function(loc, scale, value[block, None]) for value in values])
+        def on_block(loc: np.ndarray, scale: Scale, values: np.ndarray) -> np.ndarray:
+            return np.stack([function(loc, scale, value[:, None]) for value in values])
 
+        return self._map_blocks(on_block, values)
+
+    def _map_blocks(self, function: BlockFunction, values: np.ndarray) -> np.ndarray:
+        """Call function(loc, scale, values of shape (any, rows)) on each block of rows."""
+        flat = values.reshape(-1, len(self.Z))
         blocks = row_blocks(len(self.Z), len(self.weights), cells=2**15)
-        return np.concatenate(map_blocks(on_block, blocks), axis=1).reshape(shape)
+        results = map_blocks(lambda block: function(*self.components(self.Z[block]), flat[:, block]), blocks)
+        return np.concatenate(results, axis=1).reshape(values.shape)

@@ -1,0 +1,216 @@
+"""The progressive mixture beside NumPyro, `particles` and BlackJAX.
+
+Errors are measured at training rows. A Gaussian mixture is compared with its closed form, and a class model's
+with a run at a tenth of the tolerance and six times the warm-up.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+from sklearn.base import clone
+
+from bayesmix import ProgressiveMixtureClassifier, ProgressiveMixtureRegressor
+from benchmarks import mixture_peers as peers
+from benchmarks.measure import Row, best_times, run_command
+from compare.baselines import ExactMixtureRegressor
+from condmodel.jaxenv import CACHE_VARIABLE, float64
+
+PLAIN: dict[str, Any] = {"order": "given", "fit_intercept": False, "standardize": False}
+_POSTERIOR = "one compiled NumPyro posterior"
+_DATA = """
+import resource, time, numpy as np
+rng = np.random.default_rng(0)
+X = rng.standard_normal(({n}, {d}))
+eta = X.sum(axis=1) * 2 / {d} ** 0.5
+y = (rng.random({n}) < 1 / (1 + np.exp(-eta))).astype(int)
+"""
+_CLOCK = "\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+
+
+def _sample(n: int, d: int, gaussian: bool = False) -> tuple[np.ndarray, np.ndarray, Any]:
+    """A well specified sample, and the mixture that the theory gives for it: τ = ‖θ*‖/√d."""
+    rng = np.random.default_rng(0)
+    X, tau = rng.standard_normal((n, d)), (1 if gaussian else 2) / np.sqrt(d)
+    eta = X.sum(axis=1) * tau
+    if gaussian:
+        regressor = ProgressiveMixtureRegressor(tau, noise_scale=1.0, random_state=0, **PLAIN)
+        return X, eta + rng.standard_normal(n), regressor
+    return (
+        X,
+        (rng.random(n) < expit(eta)).astype(int),
+        ProgressiveMixtureClassifier(tau, random_state=0, **PLAIN),
+    )
+
+
+def _reference(mixture: Any, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Class probabilities at the first rows, from a far more accurate run on the same order of rows."""
+    careful = clone(mixture).set_params(mc_tol=mixture.mc_tol / 10, num_warmup=30)
+    return careful.fit(X, y).predict_proba(X[:500])
+
+
+def _class_kl(exact: np.ndarray, probs: np.ndarray) -> float:
+    return float(np.mean(np.sum(exact * np.log(exact / probs), axis=1)))
+
+
+def _error(mixture: Any, X: np.ndarray, y: np.ndarray) -> float:
+    if isinstance(mixture, ProgressiveMixtureClassifier):
+        return _class_kl(_reference(mixture, X, y), mixture.predict_proba(X[:500]))
+    exact = (
+        ExactMixtureRegressor(mixture.prior_scale, noise_scale=1.0, **PLAIN).fit(X, y).predict_dist(X[:30])
+    )
+    nodes = exact.mean + np.linspace(-12, 12, 49)[:, None]
+    log_exact = exact.log_prob(nodes)
+    gap = log_exact - mixture.predict_dist(X[:30]).log_prob(nodes)
+    return float(np.mean(np.sum(0.5 * np.exp(log_exact) * (gap + np.expm1(-gap)), axis=0)))
+
+
+def _accuracy(mixture: Any, X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+    error, tolerance = _error(mixture, X, y), mixture.diagnostics_.tolerance
+    return {"accurate": error < tolerance, "note": f"error {error:.1e}, tolerance {tolerance:.1e}"}
+
+
+def _fit(n: int, d: int, target: float | None = None, gaussian: bool = False) -> Row:
+    X, y, mixture = _sample(n, d, gaussian)
+
+    def peer() -> None:
+        with float64():
+            peers.compiled_posterior(X.copy(), y.copy(), mixture.prior_scale, gaussian).block_until_ready()
+
+    ours, theirs = best_times(partial(mixture.fit, X, y), peer, repeats=5 if n < 5000 else 1)
+    work = f"{'Gaussian' if gaussian else 'Logistic'} mixture fit, {n:,} × {d}"
+    return Row(work, ours, _POSTERIOR, theirs, target, **_accuracy(mixture, X, y))
+
+
+def _awkward_fits() -> Iterator[Row]:
+    """Inputs far from the standard normal design, with the default settings."""
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((300, 10))
+    noise, score = rng.logistic(size=300), X.sum(axis=1) / 2
+    tailed = rng.standard_t(2, X.shape) @ (0.9 ** np.abs(np.subtract.outer(range(10), range(10))))
+    wide = rng.standard_normal((50, 2000))
+    samples = {
+        "correlated, heavy-tailed, 300 × 10": (tailed, tailed[:, 0] + noise > 0),
+        "separable, 300 × 10": (X, score > 0),
+        "a rare class, 300 × 10": (X, score + noise > 5),
+        "5 classes, 300 × 10": (
+            X,
+            (softmax(X[:, :5], axis=1).cumsum(axis=1) < rng.random((300, 1))).sum(axis=1),
+        ),
+        "50 × 2,000": (wide, wide[:, :200].sum(axis=1) > 0),
+    }
+    for name, (rows, y) in samples.items():
+        mixture = ProgressiveMixtureClassifier(random_state=0)
+        seconds = best_times(partial(mixture.fit, rows, y), repeats=1)[0]
+        yield Row(f"Default mixture fit, {name}", seconds, **_accuracy(mixture, rows, y))
+
+
+def _sequential_samplers() -> Iterator[Row]:
+    """A peer is timed with fewer particles than would match our error, so its ratio is a lower bound."""
+    X, y, mixture = _sample(1000, 20)
+    ours = best_times(partial(mixture.fit, X, y))[0]
+    exact = _reference(mixture, X, y)
+    error, tau = _class_kl(exact, mixture.predict_proba(X[:500])), mixture.prior_scale
+    work = "Logistic mixture fit at equal error, 1,000 × 20"
+    for name, package in (("`particles` IBIS", "particles"), ("BlackJAX SMC", "blackjax")):
+        if not find_spec(package):
+            yield Row(work, ours, name, note=f"{package} is not installed")
+            continue
+        run = (
+            partial(peers.ibis, X, y, tau, 10_000)
+            if package == "particles"
+            else peers.blackjax_smc(X, y, tau, 1000)
+        )
+        run()
+        start = time.perf_counter()
+        theta, weights = run()
+        seconds = time.perf_counter() - start
+        ones = np.array([expit(theta @ row) @ weights for row in X[:500]])
+        theirs = _class_kl(exact, np.column_stack([1 - ones, ones]))
+        note = f"our error {error:.1e}; its error {theirs:.1e}"
+        if theirs < error:
+            seconds, note = seconds * theirs / error, f"{note}, so its time is scaled down in proportion"
+        yield Row(work, ours, name, seconds, 5, error < mixture.diagnostics_.tolerance, note=note)
+
+
+def _prediction(gaussian: bool) -> Iterator[Row]:
+    X, y, mixture = _sample(1000, 20, gaussian)
+    queries, answers, _ = _sample(100_000, 20, gaussian)
+    draws = mixture.fit(X, y).mixture_
+    theta = mixture.target_.theta(draws.z)[..., 0]
+    resampled = theta[np.random.default_rng(0).choice(len(theta), 4000, p=draws.weights)]
+
+    def peer() -> np.ndarray:
+        with float64():
+            return peers.log_predictive(resampled, queries, answers, gaussian)
+
+    ours, theirs = best_times(lambda: mixture.predict_dist(queries).log_prob(answers), peer, repeats=1)
+    eta = queries[:200] @ theta.T
+    at = answers[:200, None]
+    density = np.exp(-((at - eta) ** 2) / 2) / np.sqrt(2 * np.pi) if gaussian else expit((2 * at - 1) * eta)
+    gap = np.abs(
+        np.log(density @ draws.weights) - mixture.predict_dist(queries[:200]).log_prob(answers[:200])
+    )
+    work = f"{'Gaussian' if gaussian else 'Logistic'} mixture prediction"
+    peer_name, note = "NumPyro `log_likelihood`, 4,000 draws", f"{len(theta):,} weighted draws"
+    yield Row(f"{work}, 100,000 queries", ours, peer_name, theirs, 2, gap.max() < 1e-10, note=note)
+    one = best_times(lambda: mixture.predict_dist(queries[:1]).log_prob(answers[:1]), repeats=100)[0]
+    yield Row(f"{work}, one query", one)
+
+
+def _cold_starts() -> Iterator[Row]:
+    def seconds(imports: str, call: str, cache: str) -> float:
+        script = _DATA.format(n=1000, d=20) + imports + _CLOCK.format(call)
+        return float(run_command([sys.executable, "-c", script], {CACHE_VARIABLE: cache}).output.split()[-1])
+
+    theirs = seconds("from benchmarks.mixture_peers import first_run", "first_run(X, y, 0.447)", "off")
+    fit = f"assert Mixture(0.447, random_state=0, **{PLAIN}).fit(X, y).diagnostics_.converged"
+    with tempfile.TemporaryDirectory() as cache:
+        for state, target in (("empty", 1), ("filled", 2)):
+            ours = seconds("from bayesmix import ProgressiveMixtureClassifier as Mixture", fit, cache)
+            work = f"First mixture fit in a new process, 1,000 × 20, {state} disk cache"
+            yield Row(
+                work, ours, "a first NumPyro `MCMC.run`", theirs, target, note="imports are off the clock"
+            )
+
+
+def _million_rows(estimator: str, response: str) -> Row:
+    fit = f"fitted = {estimator}(random_state=0).fit(X, {response})"
+    script = _DATA.format(n=10**6, d=50) + f"from bayesmix import {estimator}" + _CLOCK.format(fit)
+    run = run_command([sys.executable, "-c", script + "\nprint(fitted.diagnostics_.converged)"])
+    seconds, converged = run.output.split()[-2:]
+    note = f"the whole process held {run.peak_bytes / 4e8:.1f} times the data; the limit is 5"
+    sound = converged == "True" and run.peak_bytes < 5 * 4e8
+    return Row(
+        f"`{estimator}()`, 1,000,000 × 50",
+        float(seconds),
+        accurate=sound,
+        peak_bytes=run.peak_bytes,
+        note=note,
+    )
+
+
+def cases() -> Iterator[Row]:
+    yield _fit(20, 2)
+    yield _fit(200, 5)
+    yield _fit(1000, 20, target=4)
+    yield _fit(10_000, 50, target=4)
+    yield _fit(1000, 20, gaussian=True)
+    yield from _sequential_samplers()
+    yield from _prediction(gaussian=False)
+    yield from _cold_starts()
+
+
+def large_cases() -> Iterator[Row]:
+    yield from _awkward_fits()
+    yield _fit(10_000, 50, gaussian=True)
+    yield _fit(100_000, 50)
+    yield from _prediction(gaussian=True)
+    yield _million_rows("ProgressiveMixtureClassifier", "y")
+    yield _million_rows("ProgressiveMixtureRegressor", "eta + rng.standard_normal(len(X))")
