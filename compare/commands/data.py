@@ -17,11 +17,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="training sizes (default: from 20 to most of the table)",
     )
     parser.add_argument(
-        "--replicates", type=int, metavar="COUNT", help="random splits at each size (default: 20)"
+        "--replicates",
+        type=int,
+        metavar="COUNT",
+        help="random splits at each size (default: 20; softmax: 10)",
     )
     parser.add_argument(
         "--methods", nargs="+", metavar="NAME", help="the methods to compare; see `klrisk list`"
     )
+    parser.add_argument("--queries", type=int, metavar="COUNT", help="predictions in the cost (default: 100)")
     parser.add_argument("--seed", type=int, default=0, help="another seed gives other splits")
     parser.add_argument("--check", action="store_true", help="say how the table is read, and stop")
     add_run_options(parser)
@@ -35,9 +39,6 @@ def execute(args: argparse.Namespace) -> int:
     if args.check:
         return 0
     print()
-    settings = {
-        name: value
-        for name in ("sizes", "replicates", "methods", "seed")
-        if (value := getattr(args, name)) is not None
-    }
+    names = ("sizes", "replicates", "methods", "queries", "seed")
+    settings = {name: value for name in names if (value := getattr(args, name)) is not None}
     return run_and_report(study(table, **settings), args, table.name)

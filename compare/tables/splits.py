@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from compare import seeds
+from compare.parts import jackknife_loss, log_mean
 from compare.protocol import HeldOut, Score, Setting
 from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
 from compare.tables.table import Table
@@ -35,17 +36,25 @@ class Split:
         return self.X_held[chosen], self.y_held[chosen]
 
     def score(self, estimator: Any) -> Score:
-        predictive = estimator.predict_dist(self.X_held)
+        """A sampled estimator is scored by its independent parts, which also show its Monte Carlo error."""
+        sampled = hasattr(estimator, "predict_parts")
+        parts = estimator.predict_parts(self.X_held) if sampled else [estimator.predict_dist(self.X_held)]
+        each = np.arange(len(self.rows))
         if self.n_classes is None:
-            loss = -predictive.log_prob(self.y_held)
-            stated, observed = predictive.cdf(self.y_held), np.full(len(loss), np.nan)
+            logs = np.stack([part.log_prob(self.y_held) for part in parts])
+            stated = np.mean([part.cdf(self.y_held) for part in parts], axis=0)
+            observed = np.full(len(each), np.nan)
         else:
-            labels = np.broadcast_to(np.arange(self.n_classes)[:, None], (self.n_classes, len(self.rows)))
-            log_probs, each = predictive.log_prob(labels), np.arange(len(self.rows))
-            loss = -log_probs[self.y_held, each]
-            claimed = np.ones_like(each) if self.n_classes == 2 else log_probs.argmax(axis=0)
-            stated, observed = np.exp(log_probs[claimed, each]), (self.y_held == claimed).astype(float)
-        return Score(float(loss.mean()), heldout=HeldOut(self.rows, loss, stated, observed))
+            labels = np.broadcast_to(np.arange(self.n_classes)[:, None], (self.n_classes, len(each)))
+            by_label = np.stack([part.log_prob(labels) for part in parts])
+            logs, probs = by_label[:, self.y_held, each], np.exp(by_label).mean(axis=0)
+            claimed = np.ones_like(each) if self.n_classes == 2 else probs.argmax(axis=0)
+            stated, observed = probs[claimed, each], (self.y_held == claimed).astype(float)
+        loss = -log_mean(logs)
+        added = jackknife_loss(logs).mean() if len(parts) > 1 and np.isfinite(loss).all() else np.nan
+        return Score(
+            float(loss.mean()), mc_excess=float(added), heldout=HeldOut(self.rows, loss, stated, observed)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from compare.tables.comparison import default_sizes
 from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
 from compare.tables.splits import MOST_HELD_OUT, TableSource
 from condmodel.errors import InputError
+from condmodel.predictive import Categorical
 from tests.compare.tables.samples import CLEAN, save
 
 
@@ -78,6 +80,16 @@ def test_scores_of_a_regression_are_in_the_targets_units(tmp_path):
     law, score = norm(fit.predict(split.X_held), 2e4), split.score(fit)
     np.testing.assert_allclose(score.heldout.loss, -law.logpdf(table.y[split.rows]))
     np.testing.assert_allclose(score.heldout.stated, law.cdf(table.y[split.rows]))
+
+
+def test_a_sampled_estimator_is_scored_as_the_mean_of_its_parts(table):
+    split = TableSource.of(table).draw(20, np.random.default_rng(0))
+    laws = [Categorical(np.log(np.tile([1 - p, p], (20, 1))), np.arange(2)) for p in (0.2, 0.6)]
+    score = split.score(SimpleNamespace(predict_parts=lambda X: laws))
+    losses = {p: -np.log(np.where(split.y_held, p, 1 - p)).mean() for p in (0.2, 0.4, 0.6)}
+    assert score.log_loss == pytest.approx(losses[0.4])
+    assert score.mc_excess == pytest.approx((losses[0.2] + losses[0.6]) / 2 - losses[0.4])
+    np.testing.assert_allclose(score.heldout.stated, 0.4)
 
 
 def test_an_impossible_size_is_refused(table):
