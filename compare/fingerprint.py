@@ -20,15 +20,16 @@ ROOT = Path(__file__).parent.parent
 # The source that can change a number, by the package that needs it. Reports, commands, summaries and plots
 # cannot, so editing them keeps every stored trial.
 _SOURCES = {
-    "trial": ["condmodel/*.py", *(f"compare/{name}.py" for name in ("seeds", "trial", "timing", "protocol"))],
-    "methods": ["compare/catalog.py", "compare/methods.py", "compare/custom.py"],
-    "simulation": ["compare/scenarios/*.py", "compare/risk.py", "compare/simulation.py"],
-    "table": ["compare/tables/*.py"],
-    "compare.baselines": ["compare/baselines/*.py", "improper/tuning.py"],
-    "compare.selection.nested": ["compare/selection/nested*.py", "compare/baselines/*.py"],
-    "improper": ["improper/*.py"],
-    "bayesmix": ["bayesmix/*.py"],
+    "trial": "condmodel/* compare/seeds compare/trial compare/timing compare/protocol compare/parts",
+    "methods": "compare/catalog compare/methods compare/custom",
+    "simulation": "compare/scenarios/* compare/risk compare/simulation compare/exact compare/baselines/conjugate",
+    "table": "compare/tables/splits compare/tables/encoding",
+    "compare.baselines": "compare/baselines/* improper/tuning",
+    "compare.selection.nested": "compare/selection/nested compare/selection/penalties compare/selection/reduction",
+    "improper": "improper/*",
+    "bayesmix": "bayesmix/*",
 }
+_FOR_LOOKING = ("plot", "path", "posterior")  # files that only look into a finished fit
 _LIBRARIES = {"trial": ["numpy", "scipy", "scikit-learn"], "bayesmix": ["jax", "numpyro"]}
 PARTS = tuple(_SOURCES)
 
@@ -44,8 +45,8 @@ def _file_digest(path: Path) -> str:
 @cache
 def code_digest(part: str) -> str:
     """The digest of one of `PARTS` of this project, and of the versions of the libraries that it needs."""
-    files = sorted(path for pattern in _SOURCES[part] for path in ROOT.glob(pattern))
-    digests = [_file_digest(path) for path in files if not path.stem.startswith("plot")]
+    files = sorted(path for stem in _SOURCES[part].split() for path in ROOT.glob(f"{stem}.py"))
+    digests = [_file_digest(path) for path in files if not path.stem.startswith(_FOR_LOOKING)]
     return digest([digests, [version(library) for library in _LIBRARIES.get(part, [])]])
 
 

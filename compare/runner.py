@@ -6,7 +6,7 @@ import math
 import os
 import pickle
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -33,6 +33,10 @@ BATCH_SECONDS = 0.25
 SECONDS_PER_BYTE = 5e-8  # a large table travels with each batch, which is then longer
 MAX_BATCH = 500
 DEAD_WORKER = "The worker died during this trial, twice. It may have run out of memory."
+MAX_DEATHS = 3
+GIVEN_UP = f"Not run, because {MAX_DEATHS} other trials of this method, scenario and n killed their workers."
+
+_Turn = tuple[bytes, int]  # a pickled bench, and n
 
 
 def run(
@@ -77,35 +81,57 @@ class _Runner:
         self.study, self.saved, self.pool, self.code, self.bar = study, saved, pool, code, bar
         self.name = uuid.uuid4().hex
         self.benches: dict[str, bytes] = {}
+        self.suspects: deque[Batch] = deque()
+        self.struck: set[tuple[int, int]] = set()  # each cell and replicate that was on a worker that died
+        self.deaths: Counter[int] = Counter()
         self.reached: dict[int, int] = {}  # how many replicates of each cell this run has dealt with
 
     def complete(self, cells: list[Cell]) -> None:
-        """Run every trial that the cells lack. After a worker's death, each of its trials is run alone."""
+        """Run every trial that the cells lack."""
         queues = self._queues(cells)
-        suspects = []
-        for batch, future in completed(self.pool, run_batch, self._batches(queues)):
-            try:
-                trials, seconds = future.result()
-            except self.pool.died:
-                suspects += [replace(batch, work=[(r, (cell,))]) for r, ids in batch.work for cell in ids]
-                continue
-            fitting = max(BATCH_SECONDS, SECONDS_PER_BYTE * len(batch.bench)) * len(batch.work) / seconds
-            queues[batch.bench, batch.n].size = max(1, min(int(fitting), 4 * len(batch.work), MAX_BATCH))
-            self._save(trials)
-        for batch, future in completed(self.pool, run_batch, suspects):
-            try:
-                trials, _ = future.result()
-            except self.pool.died:
-                ((replicate, (cell,)),) = batch.work
-                trials = [Trial(cell, replicate, failed=True, transient=True, reason=DEAD_WORKER)]
-            self._save(trials)
+        turns = deque(queues)
+        while turns or self.suspects:
+            for batch, future in completed(self.pool, run_batch, self._batches(queues, turns)):
+                try:
+                    trials, seconds = future.result()
+                except self.pool.died:
+                    self._retry_alone(batch)
+                    continue
+                aim, count = max(BATCH_SECONDS, SECONDS_PER_BYTE * len(batch.bench)), len(batch.work)
+                queues[batch.bench, batch.n].size = max(
+                    1, min(int(aim * count / seconds), 4 * count, MAX_BATCH)
+                )
+                self._save(trials)
+
+    def _retry_alone(self, batch: Batch) -> None:
+        """After a worker's death, run each of its trials again, alone. A second death fails that trial."""
+        for replicate, ids in batch.work:
+            for cell in ids:
+                if (cell, replicate) in self.struck:
+                    self.deaths[cell] += 1
+                    self._save([Trial(cell, replicate, failed=True, transient=True, reason=DEAD_WORKER)])
+                else:
+                    self.struck.add((cell, replicate))
+                    self.suspects.append(replace(batch, work=[(replicate, (cell,))]))
+
+    def _spare(self, batch: Batch) -> Batch:
+        """The batch less the cells that keep killing workers, whose trials are failed without being run."""
+        banned = {cell for cell, count in self.deaths.items() if count >= MAX_DEATHS}
+        if not banned:
+            return batch
+        lost = [(cell, replicate) for replicate, ids in batch.work for cell in ids if cell in banned]
+        self._save([Trial(*pair, failed=True, transient=True, reason=GIVEN_UP) for pair in lost])
+        work = [
+            (replicate, tuple(cell for cell in ids if cell not in banned)) for replicate, ids in batch.work
+        ]
+        return replace(batch, work=[(replicate, ids) for replicate, ids in work if ids])
 
     def _save(self, trials: list[Trial]) -> None:
         self.saved.add(trials)
         self.bar.update(len(trials))
 
-    def _queues(self, cells: list[Cell]) -> dict[tuple[bytes, int], _Queue]:
-        """The missing work, by pickled bench and n."""
+    def _queues(self, cells: list[Cell]) -> dict[_Turn, _Queue]:
+        """The missing work of each source and size."""
         by_source: dict[str, list[Cell]] = {}
         for cell in cells:
             by_source.setdefault(cell.source_key, []).append(cell)
@@ -135,14 +161,18 @@ class _Runner:
                 self.bar.total += int(lacks.sum())
         return missing
 
-    def _batches(self, queues: dict[tuple[bytes, int], _Queue]) -> Iterator[Batch]:
+    def _batches(self, queues: dict[_Turn, _Queue], turns: deque[_Turn]) -> Iterator[Batch]:
         """Queues take turns, so that an unfinished run has something of each."""
-        turns = deque(queues)
-        while turns:
-            bench, n = key = turns.popleft()
-            if work := list(islice(queues[key].work, queues[key].size)):
-                turns.append(key)
-                yield Batch(self.name, bench, n, work, self.study.folder, self.code)
+        while turns or self.suspects:
+            if self.suspects:
+                batch = self.suspects.popleft()
+            else:
+                bench, n = turn = turns.popleft()
+                if work := list(islice(queues[turn].work, queues[turn].size)):
+                    turns.append(turn)
+                batch = Batch(self.name, bench, n, work, self.study.folder, self.code)
+            if (batch := self._spare(batch)).work:
+                yield batch
 
 
 def _pickled(bench: Bench) -> bytes:

@@ -28,7 +28,10 @@ class Sample:
     def score(self, estimator: Any) -> Score:
         X = self.evaluation.X.copy()
         if hasattr(estimator, "predict_parts"):
-            risk, mc_excess = self.evaluation.score_parts(estimator.predict_parts(X))
+            from compare.exact import exact_predictive  # planning a study needs no scikit-learn
+
+            exact = exact_predictive(estimator, self.X, self.y, X)
+            risk, mc_excess = self.evaluation.score_parts(estimator.predict_parts(X), exact)
             return Score(*risk, mc_excess)
         return Score(*self.evaluation.score(estimator.predict_dist(X)))
 

@@ -145,7 +145,12 @@ def run_batch(batch: Batch) -> tuple[list[Trial], float]:
     add_import_folder(batch.folder)
     benches = _benches(batch.run)
     if batch.bench not in benches:
-        benches[batch.bench] = pickle.loads(batch.bench)
+        try:
+            benches[batch.bench] = pickle.loads(batch.bench)
+        except ImportError as error:
+            raise InputError(
+                f"A worker lacks code that the study uses ({error}). Install it there."
+            ) from error
     bench, start = benches[batch.bench], perf_counter()
     trials = [trial for replicate, cells in batch.work for trial in bench.run(batch.n, replicate, cells)]
     return trials, perf_counter() - start
