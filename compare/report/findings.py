@@ -1,15 +1,22 @@
 """What a study found, in sentences computed from its standings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from compare.report import costs, views
-from compare.report.numbers import counted, duration, estimate, listed, number
+from compare.report.numbers import counted, duration, listed, number
 from compare.report.ranking import LEVEL, SETTING
 
+_CHEAPER = {
+    "above": "in {count:,} the mixture becomes the cheaper, after {queries} queries",
+    "always": "in {count:,} the mixture is the cheaper for any number of queries",
+    "below": "in {count:,} the mixture is the cheaper only below {queries} queries",
+    "never": "in {count:,} the mixture is never the cheaper",
+}
 METHOD = (
     "A setting is one scenario at one n. All methods see the same samples, so each gap is a paired "
     "difference in log loss, in nats, ± one standard error. A gap is called clear only if it passes a "
@@ -18,20 +25,21 @@ METHOD = (
 )
 
 
-def headlines(ranked: pd.DataFrame, pairs: pd.DataFrame, crossings: pd.DataFrame) -> list[str]:
-    """Return the main findings, from `standings`, `comparisons` and `break_even`."""
-    return [
-        *_leaders(
-            ranked[~ranked["apart"]],
-            "" if not ranked["apart"].any() else "Leaving aside the methods that learn σ, ",
-        ),
-        *_leaders(ranked[ranked["apart"]], "Among the methods that learn σ, "),
-        *_head_to_head(pairs, crossings),
-        *_losses(ranked),
-        *_break_even(crossings),
-        *_bounds(ranked),
-        *_caveats(ranked),
-    ]
+def headlines(ranked: pd.DataFrame, pairs: pd.DataFrame, crossings: pd.DataFrame) -> dict[str, list[str]]:
+    """Return the main findings by topic, from `standings`, `comparisons` and `break_even`."""
+    aside = "Leaving aside the methods that learn σ, " if ranked["apart"].any() else ""
+    topics = {
+        "Risk": [
+            *_leaders(ranked[~ranked["apart"]], aside),
+            *_leaders(ranked[ranked["apart"]], "Among the methods that learn σ, "),
+            *_head_to_head(pairs, crossings),
+            *_bounds(ranked),
+        ],
+        "Where SMP and the mixture lose": list(_losses(ranked)),
+        "Cost": list(_break_even(crossings)),
+        "Keep in mind": list(_caveats(ranked)),
+    }
+    return {topic: sentences for topic, sentences in topics.items() if sentences}
 
 
 def scoreboard(ranked: pd.DataFrame) -> pd.DataFrame:
@@ -45,69 +53,8 @@ def scoreboard(ranked: pd.DataFrame) -> pd.DataFrame:
     return board.loc[:, board.any() | (board.dtypes != "bool")].reset_index()
 
 
-def by_size(rows: pd.DataFrame) -> list[str]:
-    """Return a few sentences for each n of one scenario."""
-    return [f"n = {n:,}: " + " ".join(_setting(setting)) for n, setting in rows.groupby("n")]
-
-
-def _setting(rows: pd.DataFrame) -> Iterator[str]:
-    everyone = list(rows.sort_values("risk").itertuples())
-    for apart in sorted({row.apart for row in everyone}):
-        pool = [row for row in everyone if row.apart == apart]
-        leaders = [row for row in pool if row.verdict in ("best", "tied")]
-        behind = [row for row in pool if row.verdict == "behind"]
-        scope = " among those that learn σ" if apart else ""
-        if len(leaders) == 1:
-            yield (
-                f"{leaders[0].method} has the lowest {leaders[0].measure}{scope}, "
-                f"{views.risk_text(leaders[0])}."
-            )
-        elif leaders:
-            names, first = listed(row.method for row in leaders), leaders[0]
-            yield (
-                f"{names} tie for the lowest {first.measure}{scope} ({first.method}: "
-                f"{views.risk_text(first)})."
-            )
-        if behind:
-            yield f"Next comes {behind[0].method}, {_gap(behind[0])} behind {behind[0].reference}."
-        unranked: dict[str, list[str]] = {}
-        for row in pool:
-            if row.verdict == "unranked" and row.mean_status != "finite":
-                unranked.setdefault(_why_unranked(row), []).append(row.method)
-        for reason, methods in unranked.items():
-            yield f"Not ranked, as {reason}: {listed(methods)}."
-        alone = [row for row in pool if row.verdict == "unranked" and row.mean_status == "finite"]
-        if alone and (not apart or not np.isfinite(alone[0].kl_to_truth) or len(pool) == len(everyone)):
-            values = listed(f"{views.risk_text(row)} for {row.method}" for row in alone)
-            yield f"The {alone[0].measure} is {values}, with too little to rank on."
-    usable = [row for row in everyone if np.isfinite(row.risk + row.kl_to_truth)]
-    learning, fixed = ([row for row in usable if row.apart == apart] for apart in (True, False))
-    if learning and fixed:
-        yield f"KL to the truth is {_kl(learning[0])}, which learns σ, against {_kl(fixed[0])}."
-
-
-def _kl(row: Any) -> str:
-    return f"{estimate(row.kl_to_truth, row.kl_to_truth_se)} for {row.method}"
-
-
-def _gap(row: Any) -> str:
-    return estimate(abs(row.difference), row.difference_se)
-
-
 def _where(row: Any) -> str:
     return f"on {row.scenario} at n = {row.n:,}"
-
-
-def _why_unranked(row: Any) -> str:
-    if row.failed == row.replicates:
-        return "every fit failed"
-    reasons = {
-        "infinite": "the mean risk is infinite",
-        "undefined": "the mean risk is undefined",
-        "failures": f"{row.failed:,} of {row.replicates:,} fits failed",
-        "no-variance": "the risk has no variance",
-    }
-    return reasons[row.mean_status]
 
 
 def _leaders(pool: pd.DataFrame, scope: str) -> Iterator[str]:
@@ -150,7 +97,8 @@ def _head_to_head(pairs: pd.DataFrame, crossings: pd.DataFrame) -> Iterator[str]
                 widest = max(wins.itertuples(), key=lambda row: abs(row.difference))
                 by = "by" if len(wins) == 1 else "by up to"
                 clauses.append(
-                    f"{name} has the lower risk in {len(wins):,} ({by} {_gap(widest)} nats, {_where(widest)})"
+                    f"{name} has the lower risk in {len(wins):,} ({by} {views.gap_text(widest)} nats, "
+                    f"{_where(widest)})"
                 )
         if len(clear) < len(duel):
             clauses.append(f"they tie in {len(duel) - len(clear):,}")
@@ -171,9 +119,9 @@ def _losses(ranked: pd.DataFrame) -> Iterator[str]:
     """Say where each form of SMP and of the mixture loses. A sweep loses where all its values do."""
     ours = ranked[ranked["method_name"].isin(costs.SMP + costs.MIXTURE) & (ranked["verdict"] != "unranked")]
     ours = ours.assign(behind=ours["verdict"] == "behind").sort_values(["behind", "risk"])
-    best = ours.drop_duplicates([*SETTING, "method_group"]).sort_index()
-    for group, rows in best.groupby("method_group", sort=False):
-        name = f"{group}, at its best swept value," if rows["method_sweep"].iloc[0] else group
+    best = ours.drop_duplicates([*SETTING, "series"]).sort_index()
+    for group, rows in best.groupby("series", sort=False):
+        name = f"{group}, at its best value," if rows["method_sweep"].iloc[0] else group
         lost = rows[rows["behind"]]
         if lost.empty:
             yield f"{name} is never clearly beaten, in {counted(len(rows), 'setting')}."
@@ -182,24 +130,23 @@ def _losses(ranked: pd.DataFrame) -> Iterator[str]:
         scenarios = lost["scenario"].unique()
         where = f", on {listed(scenarios, 4)}" if ranked["scenario"].nunique() > 1 and len(lost) > 1 else ""
         yield (
-            f"{name} loses in {_share(len(lost), len(rows))}{where}. "
-            f"It is furthest behind {_where(worst)}, where {worst.reference} is better by {_gap(worst)} nats."
+            f"{name} loses in {_share(len(lost), len(rows))}{where}. It is furthest behind {_where(worst)}, "
+            f"where {worst.reference} is better by {views.gap_text(worst)} nats."
         )
 
 
 def _break_even(crossings: pd.DataFrame) -> Iterator[str]:
     for (mixture, smp), rows in _main(crossings).groupby(["method", "method_smp"], sort=False):
-        clauses = []
-        for when, part in rows.groupby("cheaper"):
-            queries = _span(part["threshold"], queries_text)
-            phrase = {"always": "always the cheaper", "never": "never the cheaper"}
-            clauses.append(f"{phrase.get(when, f'the cheaper {when} {queries} queries')} in {len(part):,}")
-        fits = [
-            _span(rows[column], lambda s: duration(s, 2)) for column in ("fit_seconds", "fit_seconds_smp")
+        clauses = [
+            _CHEAPER[str(when)].format(count=len(part), queries=_span(part["threshold"], queries_text))
+            for when, part in rows.groupby("cheaper")
         ]
+        fit, smp_fit = (
+            _span(rows[name], partial(duration, digits=2)) for name in ("fit_seconds", "fit_seconds_smp")
+        )
         yield (
-            f"A fit of {mixture} takes {fits[0]}, and one of {smp} {fits[1]}. Of "
-            f"{counted(len(rows), 'setting')}, {mixture} is {listed(clauses)}."
+            f"A fit of {mixture} takes {fit}, and one of {smp} {smp_fit}. "
+            f"Of {counted(len(rows), 'setting')}, {'; '.join(clauses)}."
         )
 
 
@@ -208,7 +155,7 @@ def queries_text(threshold: float) -> str:
     return number(float(f"{threshold:.2g}"))
 
 
-def _span(values: pd.Series, show: Any) -> str:
+def _span(values: pd.Series, show: Callable[[float], str]) -> str:
     return " to ".join(dict.fromkeys([show(values.min()), show(values.max())]))
 
 
@@ -235,7 +182,7 @@ def _bounds(ranked: pd.DataFrame) -> Iterator[str]:
 
 def _caveats(ranked: pd.DataFrame) -> Iterator[str]:
     def methods(mask: pd.Series) -> str:
-        return listed(ranked.loc[mask, "method_group"].unique(), 12)
+        return listed(ranked.loc[mask, "series"].unique(), 12)
 
     if (negative := (ranked["measure"] == "excess risk") & (ranked["risk"] < -3 * ranked["risk_se"])).any():
         yield (

@@ -23,7 +23,7 @@ def number(value: float, digits: int = 3) -> str:
 
 def tick(value: float) -> str:
     """Return a short axis label. Unicode superscripts spare Matplotlib's slow maths typesetting."""
-    if value == 0 or 1e-3 <= abs(value) < 1e6:
+    if value == 0 or 1e-4 <= abs(value) < 1e6:
         return f"{value:,.6g}".replace("-", "−")
     mantissa, exponent = f"{value:.5e}".split("e")
     factor = {1.0: "", -1.0: "-"}.get(float(mantissa), f"{float(mantissa):g}×")

@@ -21,6 +21,7 @@ _PIXELS_PER_DOT = 0.6  # Images are shown smaller than they are drawn, to be sha
 @dataclass(frozen=True)
 class Bullets:
     items: Sequence[str]
+    title: str = ""
 
 
 @dataclass(frozen=True)

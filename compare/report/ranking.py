@@ -25,6 +25,7 @@ def measured(results: Results) -> pd.DataFrame:
 
     That is the excess risk on a simulated law and the held-out log loss on a table; `measure` names it.
     `apart` marks the methods that learn σ on a simulated law: they play in a larger model.
+    `series` is a method's label, or one name for all the values of a sweep.
     """
     frame = results.summary()
     simulated = results.kind == "simulation"
@@ -32,6 +33,10 @@ def measured(results: Results) -> pd.DataFrame:
     has_mean = frame["mean_status"].isin(["finite", "no-variance"])
     return frame.assign(
         measure="excess risk" if simulated else "held-out log loss",
+        series=[
+            f"{group} ({', '.join(swept)} swept)" if swept else group
+            for group, swept in zip(frame["method_group"], frame["method_sweep"], strict=True)
+        ],
         risk=frame[column].where(has_mean),
         risk_se=frame[f"{column}_se"].where(frame["mean_status"] == "finite"),
         apart=frame["learns_noise"].astype(bool) & (frame["model"] == "gaussian") & simulated,

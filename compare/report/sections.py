@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from compare.report import costs, findings, style, views
+from compare.report import costs, findings, style, verdicts, views
 from compare.report.figures import boxes, curves, front, reliability
 from compare.report.files import Files
 from compare.report.numbers import duration, estimate, listed, number
@@ -39,16 +39,17 @@ class Sections:
         self.files.table(
             "paired", self.results.paired().merge(pairs[[*_CELL, "reference", "clear"]], how="left")
         )
+        topics = findings.headlines(self.ranked, pairs, self.crossings)
         board = findings.scoreboard(self.ranked)
         return Section(
             "Findings",
             [
                 *opening,
-                Bullets(findings.headlines(self.ranked, pairs, self.crossings)),
+                *(Bullets(sentences, topic) for topic, sentences in topics.items()),
                 self.files.table(
                     "scoreboard", board, f"Settings, by each method's standing. {findings.METHOD}"
                 ),
-                *self._each_scenario(lambda _, rows: [Bullets(findings.by_size(rows))]),
+                *self._each_scenario(lambda _, rows: [Bullets(verdicts.by_size(rows))]),
             ],
         )
 

@@ -17,12 +17,13 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from cycler import cycler
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.style import context
+from PIL import Image
 
 from compare.report.tables import cell
 
@@ -30,6 +31,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 DPI = 200
+SMALL = 9  # Points, in legends and ticks.
 INK, MUTED, FAINT = "#222222", "#6b6b6b", "#d4d4d4"
 # Okabe and Ito's colour-blind-safe palette, less its yellow, and then colours of Tol's.
 COLOURS = (
@@ -67,21 +69,19 @@ _BUILT_IN = {
 }
 
 _SETTINGS: dict[Any, Any] = {
-    "font.family": "DejaVu Sans",
-    "font.size": 8.5,
-    "text.usetex": False,
-    "text.parse_math": True,
+    # Both ship with Matplotlib. The first matches a paper's text, and is much quicker to embed in a PDF.
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "mathtext.fontset": "stix",
+    "font.size": 10,
     "text.color": INK,
-    "figure.facecolor": "white",
     "figure.dpi": 110,
-    "figure.titlesize": 9.5,
-    "axes.facecolor": "white",
+    "figure.titlesize": 11,
     "axes.edgecolor": MUTED,
     "axes.labelcolor": INK,
     "axes.linewidth": 0.6,
-    "axes.titlesize": 9,
+    "axes.titlesize": 10,
     "axes.titlelocation": "left",
-    "axes.labelsize": 8.5,
+    "axes.labelsize": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
@@ -89,16 +89,15 @@ _SETTINGS: dict[Any, Any] = {
     "grid.color": "#ececec",
     "grid.linewidth": 0.5,
     "lines.linewidth": 1.3,
-    "lines.markersize": 4.5,
+    "lines.markersize": 5,
     "legend.frameon": False,
-    "legend.fontsize": 8,
+    "legend.fontsize": SMALL,
     "pdf.fonttype": 42,  # Many publishers refuse Type 3 fonts.
     "savefig.dpi": DPI,
-    "savefig.bbox": "standard",
     **{
         f"{axis}tick.{name}": value
         for axis in "xy"
-        for name, value in {"labelsize": 8, "color": MUTED, "labelcolor": INK, "major.width": 0.6}.items()
+        for name, value in {"labelsize": SMALL, "color": MUTED, "labelcolor": INK, "major.width": 0.6}.items()
     },
 }
 
@@ -108,7 +107,7 @@ def styled(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        with mpl.rc_context(_SETTINGS):
+        with context(["default", _SETTINGS]):
             return function(*args, **kwargs)
 
     return wrapper
@@ -140,23 +139,24 @@ def look(method: str) -> Look:
     return _BUILT_IN[method]
 
 
-def looks(summary: pd.DataFrame) -> dict[str, Look]:
-    """Return a different look for each method label of a study's summary.
+def looks(frame: pd.DataFrame) -> dict[str, Look]:
+    """Return a different look for each method label in `ranking.measured`.
 
     A built-in method has the same look in every study. Its further appearances, and users' own
     methods, take the colours left over. A sweep takes tints of one colour, each with its own marker.
     """
-    labels = summary.drop_duplicates("method")
-    names = dict(zip(labels["method_group"], labels["method_name"], strict=True))
-    groups: dict[str, Look] = {}
-    for group in sorted(names, key=lambda group: group != names[group]):
-        if names[group] in _BUILT_IN and look(names[group]) not in groups.values():
-            groups[group] = look(names[group])
-    taken = {chosen.colour for chosen in groups.values()}
-    spare = zip(cycle(sorted(COLOURS, key=taken.__contains__)), cycle(MARKERS[3:] + MARKERS[:3]))
+    labels = frame.drop_duplicates("method")
+    names = dict(zip(labels["series"], labels["method_name"], strict=True))
+    bases: dict[str, Look] = {}
+    for series in sorted(names, key=lambda series: series != names[series]):
+        if names[series] in _BUILT_IN and look(names[series]) not in bases.values():
+            bases[series] = look(names[series])
+    taken = {base.colour for base in bases.values()}
+    spare = map(Look, cycle(sorted(COLOURS, key=taken.__contains__)), cycle(MARKERS[3:] + MARKERS[:3]))
+    unused = (candidate for candidate in spare if candidate not in bases.values())
     chosen: dict[str, Look] = {}
-    for group, members in labels.groupby("method_group", sort=False)["method"]:
-        base = groups.get(str(group)) or Look(*next(spare))
+    for group, members in labels.groupby("series", sort=False)["method"]:
+        base = bases.get(str(group)) or next(unused)
         markers = cycle(dict.fromkeys([base.marker, *MARKERS]))
         for label, tint in zip(members[::-1], tints(base.colour, len(members))[::-1], strict=True):
             chosen[label] = Look(tint, next(markers))
@@ -171,10 +171,14 @@ def tints(colour: str, count: int) -> list[str]:
 
 
 def png(drawing: Figure) -> bytes:
-    """Return the figure as PNG."""
-    buffer = io.BytesIO()
-    drawing.savefig(buffer, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
-    return buffer.getvalue()
+    """Return the figure as a PNG of 256 colours, which is a third of the size and quicker to compress."""
+    pixels, file = io.BytesIO(), io.BytesIO()
+    drawing.savefig(pixels, format="tiff", dpi=DPI)
+    image = Image.open(pixels).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+    # The background was averaged with the palest edges: make it white again.
+    image.putpalette([255 if level > 252 else level for level in image.getpalette() or []])
+    image.save(file, format="png", dpi=(DPI, DPI), compress_level=4)
+    return file.getvalue()
 
 
 def save(drawing: Figure, stem: Path) -> bytes:

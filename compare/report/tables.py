@@ -22,10 +22,11 @@ if TYPE_CHECKING:
 FORMATS = ("table", "csv", "markdown", "latex")
 _SUFFIXES = {"csv": "csv", "markdown": "md", "latex": "tex"}
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _QUANTITY = re.compile(r"[+−-]?[\d∞]")
 _MARKDOWN = re.compile(r"[\\`*|\[\]$~]|(?<![^\W_])_|_(?![^\W_])")
+_PDFLATEX_KNOWS = re.compile("[À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿĆćČčĚěĞğİıŁłŃńŐőŒœŘřŚśŞşŠšŰűŹ-ž–—‘’“”…°€£§·]")
 _GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi"
 _LATEX = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
@@ -143,7 +144,15 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", unicodedata.normalize("NFC", text).translate(_LATEX))
+    escaped = re.sub("-(?=-)", "-{}", unicodedata.normalize("NFC", text).translate(_LATEX))
+    return re.sub(r"[^\x00-\x7f]", lambda match: _latex_letter(match[0]), escaped)
+
+
+def _latex_letter(letter: str) -> str:
+    """Keep a letter that pdfLaTeX knows. Any other stops it, so only XeLaTeX and LuaLaTeX get to see that."""
+    if _PDFLATEX_KNOWS.fullmatch(letter):
+        return letter
+    return rf"\ifdefined\Umathchar{{}}{letter}\else{{[U+{ord(letter):04X}]}}\fi{{}}"
 
 
 def _width(text: str) -> int:

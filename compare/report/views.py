@@ -20,6 +20,11 @@ def risk_text(row: Any) -> str:
     return estimate(row.risk, row.risk_se)
 
 
+def gap_text(row: Any) -> str:
+    """Return the size of a row's paired difference, with its standard error."""
+    return estimate(abs(row.difference), row.difference_se)
+
+
 def heading(rows: pd.DataFrame) -> str:
     """Return a scenario's label and what kind of problem it is."""
     first = rows.iloc[0]

@@ -22,7 +22,7 @@ def over_replicates(
 ) -> Figure:
     """Draw the quantiles of one scenario's `trials`, a box for each method and a panel for each n."""
     parts = [(name, pool, list(pool["method"].unique())) for name, pool, _ in pools(rows)]
-    labels = {method: wrapped(method, 30, 2) for method in rows["method"].unique()}
+    labels = {method: wrapped(method, lines=2) for method in rows["method"].unique()}
     step = 0.29 if any("\n" in label for label in labels.values()) else 0.21
     layout = [
         Row(

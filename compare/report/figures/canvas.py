@@ -19,11 +19,11 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocat
 from numpy.typing import ArrayLike
 
 from compare.report import style
-from compare.report.numbers import tick
+from compare.report.numbers import duration, tick
 
 WIDTH = 6.5  # Inches, like all lengths here: the text width of an article.
-LINE = 0.175
-_LEFT, _RIGHT, _ABOVE, _BELOW, _BETWEEN = 0.85, 0.15, 0.26, 0.5, 0.72
+LINE = 0.19
+_LEFT, _RIGHT, _ABOVE, _BELOW, _BETWEEN = 0.8, 0.15, 0.26, 0.52, 0.68
 _WIDE_RANGE = 12  # Values further apart than this factor get a logarithmic axis.
 
 Direction = Literal["x", "y"]
@@ -55,7 +55,7 @@ class _Legend:
         labels = [wrapped(label) for label in row.legend]
         if not labels:
             return cls([], [], 1, 0, 0)
-        width = text_width(labels) + 0.5
+        width = text_width(labels) + 0.55
         columns = 1 if beside else min(len(labels), max(1, int((WIDTH - _LEFT) / width)))
         lines = np.array_split([label.count("\n") + 1 for label in labels], columns)
         return cls(labels, list(row.legend.values()), columns, width, LINE * max(map(sum, lines)) + 0.1)
@@ -67,7 +67,7 @@ class _Legend:
             figure.legend(handles, self.labels, ncols=self.columns, **place)
 
 
-def wrapped(label: object, width: int = 30, lines: int = 3) -> str:
+def wrapped(label: object, width: int = 38, lines: int = 3) -> str:
     """Return a user's label as safe text in a few short lines."""
     parts = textwrap.wrap(str(label), width, max_lines=lines, placeholder="…", break_on_hyphens=False)
     return "\n".join(map(style.text, parts))
@@ -76,7 +76,7 @@ def wrapped(label: object, width: int = 30, lines: int = 3) -> str:
 def text_width(labels: Iterable[str]) -> float:
     """Return the width of the longest line of `labels` in the size of legends and ticks."""
     lines = sorted((line for label in labels for line in label.split("\n")), key=len)[-4:]
-    font = FontProperties(size=8)
+    font = FontProperties(size=style.SMALL)
     return max((text_to_path.get_text_width_height_descent(s, font, False)[0] for s in lines), default=0) / 72
 
 
@@ -90,12 +90,12 @@ def grid(title: str, rows: Sequence[Row], left: float = _LEFT) -> tuple[Figure, 
     room = WIDTH - left - _RIGHT - (max(legend.width for legend in legends) if beside else 0)
     pairs = list(zip(rows, legends, strict=True))
     heights = [max(row.height, legend.height * beside) for row, legend in pairs]
-    unders = [_BELOW + (0 if beside else legend.height) for legend in legends]
-    heading = wrapped(title, 85)
+    unders = [_BELOW + (0 if beside or not legend.labels else legend.height + 0.05) for legend in legends]
+    heading = wrapped(title, 90)
     header = 0.06 + LINE * (heading.count("\n") + 1)
     total = header + sum(heights) + sum(unders) + len(rows) * _ABOVE
     figure = style.figure(WIDTH, total, layout="none")
-    figure.text(0.06 / WIDTH, 1 - 0.06 / total, heading, va="top", size=9.5)
+    figure.text(0.06 / WIDTH, 1 - 0.06 / total, heading, va="top", size=11)
     panels, top = [], total - header - _ABOVE
     for (row, legend), height, under in zip(pairs, heights, unders, strict=True):
         gap = _BETWEEN if row.ylabel else 0.3
@@ -132,8 +132,7 @@ def fit_axis(
     if values.min() > 0 and values.max() > _WIDE_RANGE * values.min():
         low = max(low, values.min() / 2)
         set_scale("log")
-        fine = math.log10(high / low) * 3 <= ticks
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if fine else LogLocator(numticks=ticks + 1))
+        axis.set_major_locator(_log_ticks(low, high, ticks))
     elif values.min() <= 0 and sizes.size and sizes.max() > _WIDE_RANGE * np.quantile(sizes, 0.25):
         _symmetric_log(ax, direction, float(np.quantile(sizes, 0.25)), low, high, ticks)
     else:
@@ -144,14 +143,13 @@ def fit_axis(
         (ax.axhline if direction == "y" else ax.axvline)(0, color=style.MUTED, linewidth=0.6, zorder=1)
 
 
-def time_axis(ax: Axes, seconds: ArrayLike, label: Callable[[float], str], ticks: int) -> None:
-    """Make the x axis logarithmic over `seconds`, wide enough to hold two labelled decades."""
-    low, high = np.log10([np.min(seconds), np.max(seconds)])
-    low, high = min(low, round(low)), max(high, round(high), round(low) + 1)
-    decades = np.arange(math.ceil(low), math.floor(high) + 1)
+def time_axis(ax: Axes, seconds: np.ndarray, ticks: int) -> None:
+    """Make the x axis logarithmic over `seconds`, and wide enough that noise in the timings looks small."""
+    middle = math.sqrt(seconds.min() * seconds.max())
+    low, high = min(seconds.min(), middle / 2.5), max(seconds.max(), middle * 2.5)
     ax.set_xscale("log")
-    ax.xaxis.set_major_locator(FixedLocator(10.0 ** decades[:: math.ceil(len(decades) / ticks)]))
-    _finish(ax, "x", 10**low, 10**high, label, margin=0.09)
+    ax.xaxis.set_major_locator(_log_ticks(low, high, ticks))
+    _finish(ax, "x", low, high, duration, margin=0.09)
 
 
 def value_axis(ax: Axes, values: Sequence[Any]) -> dict[Any, float]:
@@ -172,11 +170,17 @@ def value_axis(ax: Axes, values: Sequence[Any]) -> dict[Any, float]:
     inches = ax.transData.transform([(place, 1) for place in places])[:, 0] / ax.figure.dpi
     shown, end = {}, -math.inf
     for place, label, centre in zip(places, labels, inches, strict=True):
-        half = 0.036 * len(label) + 0.02
+        half = 0.033 * len(label) + 0.02
         if centre - half >= end:
             shown[place], end = label, centre + half
     ax.set_xticks(list(shown), list(shown.values()))
     return dict(zip(distinct, places, strict=True))
+
+
+def _log_ticks(low: float, high: float, ticks: int) -> LogLocator:
+    decades = math.log10(high / low)
+    steps = next((steps for steps in ((1, 2, 5), (1, 3)) if decades * len(steps) <= ticks), None)
+    return LogLocator(subs=steps, numticks=99) if steps else LogLocator(numticks=ticks + 2)
 
 
 def _symmetric_log(ax: Axes, direction: Direction, small: float, low: float, high: float, ticks: int) -> None:

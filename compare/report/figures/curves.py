@@ -149,8 +149,8 @@ def _bands(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame
     """Yield the pools, split until each panel has few enough curves. A sweep stays together."""
     for title, pool, others in pools(rows):
         labels = pool.drop_duplicates("method")
-        swept = (labels["method"] != labels["method_group"]) & (len(labels) > _MOST_CURVES)
-        sets = [labels[~swept], *(part for _, part in labels[swept].groupby("method_group", sort=False))]
+        swept = (labels["method"] != labels["series"]) & (len(labels) > _MOST_CURVES)
+        sets = [labels[~swept], *(part for _, part in labels[swept].groupby("series", sort=False))]
         for members in (part["method"].to_numpy() for part in sets if len(part)):
             for band in np.array_split(members, math.ceil(len(members) / _MOST_CURVES)):
                 inside = pool["method"].isin(band)

@@ -9,7 +9,6 @@ from compare.report import style, views
 from compare.report.costs import on_front
 from compare.report.figures.canvas import Row, fit_axis, grid, time_axis
 from compare.report.figures.curves import MEDIAN_KEY, axis_label, error_bars, line, pools
-from compare.report.numbers import duration
 from compare.report.style import Look
 
 _FRONT = {"color": "#c4c4c4", "linewidth": 2.2, "solid_joinstyle": "miter"}
@@ -46,12 +45,12 @@ def _fill(ax: Axes, rows: pd.DataFrame, looks: dict[str, Look], ticks: int) -> N
         ax.text(0.5, 0.5, "no finite risk", ha="center", color=style.MUTED, transform=ax.transAxes)
         return
     cost, height, risk, se = rows[["cost_seconds", "height", "risk", "risk_se"]].to_numpy(float).T
-    time_axis(ax, cost, duration, ticks)
+    time_axis(ax, cost, ticks)
     fit_axis(ax, "y", height, 2 * se)
     for _, front in rows[on_front(rows)].sort_values("cost_seconds").groupby("processor"):
         x, y = front["cost_seconds"].tolist(), front["risk"].tolist()
         ax.plot([*x, ax.get_xlim()[1]], [*y, y[-1]], drawstyle="steps-post", label="Pareto front", **_FRONT)
-    groups = rows["method_group"].to_numpy()
+    groups = rows["series"].to_numpy()
     for group in dict.fromkeys(groups):
         at = np.flatnonzero(groups == group)
         if len(at) > 1:
