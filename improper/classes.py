@@ -8,15 +8,24 @@ from typing import Any
 import numpy as np
 
 from condmodel.blocks import row_blocks
-from condmodel.errors import FitError, InputError
+from condmodel.errors import FitError
 from improper import frozen, gradients, moments, safeguard
 from improper.base import Base
+from improper.coordinates import check_range
 from improper.gradients import Source
 from improper.margins import loss, margin_maps
 
 # With fewer rows, or fewer rows × queries, an exact pass costs less than the calls that would avoid it.
 _FEW_ROWS = 64
 _FEW_CELLS = 2**16
+_LEAST_SHARE = 0.1
+
+
+def _shares(offset: np.ndarray) -> np.ndarray:
+    """Each fit's part of `tol`. Any two of one query add up to 1; an unlikely label needs the larger."""
+    if len(offset) > 1:
+        return np.full(offset.shape[1], 0.5)
+    return 0.5 + np.clip(offset[0] / 4, _LEAST_SHARE - 0.5, 0.5 - _LEAST_SHARE)
 
 
 @dataclass(frozen=True)
@@ -37,9 +46,10 @@ class Refitter:
 
     @np.errstate(all="ignore")
     def refit(self, Z: np.ndarray, tol: float, workload: int) -> tuple[np.ndarray, np.ndarray]:
-        """The logarithm of each numerator of (34), within `tol`, and θ^(x,y): (rows, C) and (rows, C, d, K).
+        """The logarithm of each numerator of (34), and θ^(x,y): (rows, C) and (rows, C, d, K).
 
-        `workload` is the number of queries in all, which decides what is worth precomputing.
+        The errors of any two logarithms in a row add up to `tol` at most, and so it bounds those of the log
+        probabilities. `workload` is the number of queries in all: it decides what is worth precomputing.
         """
         base, (rows, d), C = self.base, Z.shape, self.base.family.n_classes
         maps = margin_maps(C)
@@ -47,14 +57,11 @@ class Refitter:
         directions = np.einsum("ckl,ljb->kjcb", maps, whitened, order="C").reshape(C - 1, -1, C * rows)
         offset = np.einsum("ckl,bl->kcb", maps, Z @ base.theta.reshape(d, -1)).reshape(C - 1, -1)
         fits = frozen.Iterates.start(directions, offset)
-        if not (fits.gram < 1e200).all():
-            raise InputError(
-                "A query is over 1e100 standard deviations from the training rows. Check its units."
-            )
-        delta, margins, proved = frozen.solve(base, fits, self._sources(workload), tol)
+        check_range(fits.gram)
+        delta, margins, proved = frozen.solve(base, fits, self._sources(workload), tol * _shares(offset))
         theta = base.theta[:, None] + base.whitener @ delta
         if not proved.all():
-            self._finish(Z, np.flatnonzero(~proved), theta, margins, tol)
+            self._finish(Z, np.flatnonzero(~proved), theta, margins, tol * _LEAST_SHARE)
         terms = -loss(margins) - base.problem.lam * np.einsum("jb,jb->b", theta, theta)
         return terms.reshape(C, rows).T, theta.reshape(d, C - 1, C, rows).transpose(3, 2, 0, 1)
 

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from condmodel.blocks import map_blocks, row_blocks
-from condmodel.design import Design
 from condmodel.errors import InputError, positive
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.families import Softmax, log_softmax
@@ -15,9 +14,11 @@ from condmodel.predictive import Categorical, Normal, per_row
 from improper import tuning
 from improper.base import Base
 from improper.classes import Refitter
+from improper.coordinates import in_user_units
 from improper.gaussian import GaussianFit
 
-_LEAST_TOL = 1e-11  # below it, float64 rounding would break the promise
+_LEAST_TOL = 1e-12  # below it, float64 rounding would break the promise
+_FIT_TOL = 1e-9
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,6 @@ class VirtualFits:
 
     coef: np.ndarray
     intercept: np.ndarray
-
-
-def _in_user_units(design: Design, X: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes (..., rows, columns, K) and intercepts, from θ (..., rows, d, K) fitted with each row of X."""
-    slopes, intercepts = design.coefficients(theta)
-    if design.basis is not None:
-        # The last coordinate lies along what the query has outside the span of the training rows.
-        outside = (X - design.centre) * design.weight
-        outside -= outside @ design.basis @ design.basis.T
-        norms = np.linalg.norm(outside, axis=1, keepdims=True)
-        extra = (outside * design.weight / np.where(norms > 0, norms, 1))[:, :, None] * theta[..., -1:, :]
-        slopes, intercepts = slopes + extra, intercepts - design.centre @ extra
-    return slopes, intercepts
 
 
 class SMPClassifier(ConditionalClassifier):
@@ -87,7 +75,9 @@ class SMPClassifier(ConditionalClassifier):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> "SMPClassifier":
         """Settle λ and make the base fit, from which every virtual fit starts."""
-        self._term_tol(1.0)
+        self._checked_tol()
+        if self.calibrate not in (True, False):
+            raise InputError(f"calibrate must be True or False, not {self.calibrate!r}.")
         problem = tuning.settle(self._pose(X, y), self.lam, self.x_bound)
         self.refitter_ = Refitter(Base.fit(problem))
         self.lam_ = problem.lam
@@ -109,27 +99,26 @@ class SMPClassifier(ConditionalClassifier):
         design = self.refitter_.base.problem.design
 
         def fits(block: slice) -> np.ndarray:
-            return self.refitter_.refit(design.matrix(queries[block]), _LEAST_TOL, 1)[1]
+            return self.refitter_.refit(design.matrix(queries[block]), _FIT_TOL, 1)[1]
 
         theta = np.concatenate(map_blocks(fits, self._blocks(queries)))
-        slopes, intercepts = (a.swapaxes(0, 1) for a in _in_user_units(design, queries, theta.swapaxes(0, 1)))
+        slopes, intercepts = (a.swapaxes(0, 1) for a in in_user_units(design, queries, theta.swapaxes(0, 1)))
         if C == 2:
             return VirtualFits(slopes[..., 0], intercepts[..., 0])
         contrasts = Softmax(C).contrasts
         return VirtualFits((slopes @ contrasts).swapaxes(-1, -2), intercepts @ contrasts)
 
-    def _term_tol(self, factor: float) -> float:
-        """A log probability is one term of (34) less an average of all, so each gets half of `tol`."""
+    def _checked_tol(self) -> float:
         if positive("tol", self.tol) < _LEAST_TOL:
             raise InputError(f"tol must be at least {_LEAST_TOL:g}, which is as far as float64 can keep it.")
-        return self.tol / (2 * max(factor, 1))
+        return self.tol
 
     def _blocks(self, queries: np.ndarray) -> list[slice]:
         return row_blocks(len(queries), self.refitter_.cells, cells=2**19)
 
     def _terms(self, queries: np.ndarray) -> np.ndarray:
         """The logarithms of the numerators of (34), (rows, classes)."""
-        design, tol = self.refitter_.base.problem.design, self._term_tol(self.calibration_)
+        design, tol = self.refitter_.base.problem.design, self._checked_tol() / max(self.calibration_, 1)
 
         def terms(block: slice) -> np.ndarray:
             return self.refitter_.refit(design.matrix(queries[block]), tol, len(queries))[0]
@@ -172,32 +161,23 @@ class SMPRegressor(ConditionalRegressor):
     def fit(self, X: ArrayLike, y: ArrayLike) -> "SMPRegressor":
         """Settle λ and σ, and factor the design."""
         problem = tuning.settle(self._pose(X, y), self.lam, self.x_bound, self.noise_scale)
-        self.design_, self.offset_, self.solution_ = problem.design, problem.offset, GaussianFit.fit(problem)
+        self.solution_ = GaussianFit.fit(problem)
         self.lam_, self.noise_scale_ = problem.lam, problem.noise_scale
         return self
 
     def predict_dist(self, X: ArrayLike) -> Normal:
         """The predicted law of the response, for each row of X."""
-        mean, scale, _ = self._predict(self._queries(X))
-        return Normal(mean + self.offset_, scale)
+        queries = self._queries(X)
+        return Normal(*self.solution_.predict(queries))
 
     def leverage(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of the normaliser at each row of X, whose mean is (28): log(1 + q) at λ = 0."""
-        return self._predict(self._queries(X))[2]
+        queries = self._queries(X)
+        return self.solution_.log_normaliser(queries)
 
     def virtual_fits(self, X: ArrayLike, y: ArrayLike) -> VirtualFits:
         """θ^(x,y) for each row of X, with virtual responses y: a number, or of shape (..., rows)."""
         queries = self._queries(X)
-        theta = self.solution_.refit(
-            self.design_.matrix(queries), per_row("y", y, len(queries)) - self.offset_
-        )
-        slopes, intercepts = _in_user_units(self.design_, queries, theta[..., None])
-        return VirtualFits(slopes[..., 0], intercepts[..., 0] + self.offset_)
-
-    def _predict(self, queries: np.ndarray) -> np.ndarray:
-        def predict(block: slice) -> tuple[np.ndarray, ...]:
-            return self.solution_.predict(self.design_.matrix(queries[block]))
-
-        width = queries.shape[1]
-        blocks = row_blocks(len(queries), width, cells=max(2**16, 128 * width))
-        return np.concatenate(map_blocks(predict, blocks), axis=1)
+        theta = self.solution_.refit(queries, per_row("y", y, len(queries)))
+        slopes, intercepts = in_user_units(self.solution_.design, queries, theta[..., None])
+        return VirtualFits(slopes[..., 0], intercepts[..., 0] + self.solution_.offset)

@@ -19,6 +19,9 @@ from improper.bound import Number
 from improper.gradients import Source
 from improper.margins import balance
 
+# A step this short, relative to δ, may be lost to rounding, and must not pass for convergence.
+_ROUNDING = 1e-15
+
 
 class Iterates(NamedTuple):
     """The fits still going, and where they stand."""
@@ -73,9 +76,9 @@ def _secant(base: Base, move: np.ndarray, change: np.ndarray) -> np.ndarray:
 
 
 def solve(
-    base: Base, fits: Iterates, sources: Iterable[Source], tol: float
+    base: Base, fits: Iterates, sources: Iterable[Source], tol: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """δ, the margins, and the mask of fits whose term of (34) is proved to be within `tol`.
+    """δ, the margins, and the mask of fits whose term of (34) is proved to be within its `tol`.
 
     `sources` go from cheap to exact. None is asked for once every fit has stopped.
     """
@@ -87,9 +90,9 @@ def solve(
             gradient, before = source.gradient(fits.delta), fits.distance
             stiffness = _secant(base, last[0], gradient - last[1]) if last else 1.0
             fits, move, pull = advance(fits, gradient, stiffness)
-            length = np.sqrt(_dot(move, move))
+            length = np.sqrt(_dot(move, move)) + _ROUNDING * fits.distance
             residual = source.error(before) + _mismatch(base, before, fits.distance, stiffness) * length
-            done = base.convexity.error(residual, fits.distance, pull, size) <= tol
+            done = base.convexity.error(residual, fits.distance, pull, size) <= tol[fits.index]
             ended, going = np.flatnonzero(done), np.flatnonzero(~done & np.isfinite(length))
             index = fits.index[ended]
             delta[:, index], margins[:, index] = fits.delta.take(ended, 1), fits.margins.take(ended, 1)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from condmodel.blocks import row_blocks
-from condmodel.families import Softmax, sigmoid
+from condmodel.families import sigmoid
 from improper.base import Base, largest_eigenvalue, whitened_rows
 from improper.bound import Number
+from improper.margins import margin_maps
 
-_UNIT = 2.0**-24  # float32's unit roundoff
+ROUNDOFF = 2.0**-24  # float32's unit roundoff
 _TILE_ROWS = 512
-_TILE_BYTES = 2**17  # two tiles and their rows stay in a core's own cache
+_TILE_BYTES = 2**18  # a tile stays in a core's own cache
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Source:
 
 def _tiles(rows: int, fits: int, cell_bytes: int) -> list[tuple[slice, slice]]:
     """Cut the table of rows × fits into pieces that fit the cache."""
-    height = min(rows, max(_TILE_ROWS, _TILE_BYTES // (cell_bytes * fits)))
+    height = min(max(rows, 1), max(_TILE_ROWS, _TILE_BYTES // (cell_bytes * fits)))
     columns = row_blocks(fits, height * cell_bytes, cells=max(_TILE_BYTES, 16 * height * cell_bytes))
     return [(block, some) for block in row_blocks(rows, 1, cells=height) for some in columns]
 
@@ -78,25 +79,24 @@ def _logistic(base: Base) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
-    """The same for many classes. Overflow gives NaN, which sends that fit to the safeguarded method."""
-    Z, (n, d), C = base.problem.Z.astype(dtype, copy=False), base.problem.Z.shape, base.family.n_classes
-    contrasts = Softmax(C).contrasts
-    log_probs = np.ascontiguousarray(base.family.log_probs(base.eta).T, dtype)
-    observed = np.arange(C)[:, None] == base.problem.y
+    """The same for many classes, from each row's margins. Overflow gives NaN, which ends the fit's steps."""
+    problem, d, K = base.problem, base.problem.Z.shape[1], base.family.outputs
+    by_label = [problem.Z[problem.y == label].astype(dtype, copy=False) for label in range(K + 1)]
+    maps = margin_maps(K + 1)
 
     def gradient(theta: np.ndarray) -> np.ndarray:
-        shift = (theta.T - base.theta).reshape(-1, d, C - 1) @ contrasts
-        shift = np.ascontiguousarray(shift.swapaxes(1, 2), dtype)
-        total = np.zeros(shift.shape)
-        for rows, fits in _tiles(n, len(shift), C * Z.itemsize):
-            flat = shift[fits].reshape(-1, d) @ Z[rows].T
-            tile = flat.reshape(-1, C, flat.shape[1])
-            tile += log_probs[:, rows]
-            np.exp(tile, out=tile)
-            tile *= 1 / tile.sum(axis=1, keepdims=True)
-            tile -= observed[:, rows].astype(dtype)
-            total[fits] += (flat @ Z[rows]).reshape(-1, C, d)
-        return (total.swapaxes(1, 2) @ contrasts.T).reshape(len(shift), -1).T
+        outputs = np.ascontiguousarray(theta.reshape(d, K, -1).transpose(1, 2, 0))  # (K, fits, d)
+        total = np.zeros((K, outputs[0].size))
+        for Z, to_margins in zip(by_label, maps, strict=True):
+            slopes = (to_margins @ outputs.reshape(K, -1)).astype(dtype, copy=False).reshape(outputs.shape)
+            sums = np.zeros_like(slopes)
+            for rows, fits in _tiles(len(Z), slopes.shape[1], K * Z.itemsize // 2):
+                tile = slopes[:, fits] @ Z[rows].T
+                np.exp(tile, out=tile)
+                tile *= 1 / tile.sum(axis=0, initial=1)
+                sums[:, fits] += tile @ Z[rows]
+            total += to_margins.T @ sums.reshape(K, -1)
+        return total.reshape(outputs.shape).transpose(2, 0, 1).reshape(theta.shape)
 
     return gradient
 
@@ -136,9 +136,9 @@ def single_precision(base: Base) -> Source:
         return delta + total.T + base.gradient[:, None]
 
     # In turn: exp, which NumPy gives to 3 ulp; the quotient; the two matrix products.
-    constant = 7 * _UNIT * np.sqrt(inflation * mass)
-    linear = 8 * _UNIT * inflation + base.defect
-    quadratic = _UNIT * base.convexity.slope * (d + 3 + (min(n, _TILE_ROWS) + 5) / 2)
+    constant = 7 * ROUNDOFF * np.sqrt(inflation * mass)
+    linear = 8 * ROUNDOFF * inflation + base.defect
+    quadratic = ROUNDOFF * base.convexity.slope * (d + 3 + (min(n, _TILE_ROWS) + 5) / 2)
 
     def error(distance: np.ndarray) -> np.ndarray:
         return np.where(

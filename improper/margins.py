@@ -8,7 +8,6 @@ from functools import cache
 
 import numpy as np
 
-from condmodel.errors import FitError
 from condmodel.families import Softmax, softplus
 
 # Newton's error after a step this short is below half its square.
@@ -29,7 +28,7 @@ def loss(margins: np.ndarray) -> np.ndarray:
 
 
 def balance(free: np.ndarray, gram: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Minimise ℓ(u) + ½(u − free)'gram⁻¹(u − free). Returns u and ∇ℓ(u); gram is (K, K, fits)."""
+    """Minimise ℓ(u) + ½(u − free)'gram⁻¹(u − free). Returns u and ∇ℓ(u), or NaN; gram is (K, K, fits)."""
     if len(free) == 1:
         return _balance_one(free, gram[0], start)
     margins = _balance_many(free.T, gram.transpose(2, 0, 1), start.T.copy()).T
@@ -44,10 +43,10 @@ def _balance_one(free: np.ndarray, q: np.ndarray, start: np.ndarray) -> tuple[np
         slope = p * (1 - p)
         step = (free - u - q * p) / (1 + q * slope)
         u += step
-        size = np.abs(step)
-        if not (size > _LAST_STEP).any() or not (size > _LAST_STEP + 1e-14 * (np.abs(u) + q * (u > 0))).any():
+        going = np.abs(step) > _LAST_STEP
+        if not going.any() or not (going & (np.abs(step) > 1e-14 * (np.abs(u) + q * (u > 0)))).any():
             return u, p + slope * step
-    raise FitError("A virtual fit did not converge.")
+    return np.where(going, np.nan, u), np.where(going, np.nan, p + slope * step)
 
 
 def _far_start(free: np.ndarray, q: np.ndarray) -> np.ndarray:
@@ -65,24 +64,23 @@ def _balance_many(free: np.ndarray, gram: np.ndarray, u: np.ndarray) -> np.ndarr
     to the quadratic's curvature. Such a step always descends, so no function value is compared.
     """
     identity = np.eye(u.shape[1])
-    stiffness = np.linalg.inv(gram + 1e-100 * identity)  # the query z = 0 has gram 0
-    negligible = -np.log(16 * np.trace(gram, axis1=1, axis2=2) + 1e-100)[:, None]
+    negligible = -np.log(16 * np.einsum("bkk->b", gram))[:, None]
     todo = np.arange(len(u))
     for _ in range(_MAX_STEPS):
-        here, spring = u[todo], stiffness[todo]
+        here, q = u[todo], gram[todo]
         log_probs = _with_own_class(here) - loss(here.T)[:, None]
-        p = np.exp(log_probs[:, 1:, None])
-        hessian = spring + p * (identity - p.swapaxes(1, 2))
-        descent = spring @ (free[todo] - here)[:, :, None] - p
-        unit = np.einsum("bkk->bk", hessian)[:, :, None] ** -0.5
-        step = (unit * np.linalg.solve(hessian * unit * unit.swapaxes(1, 2), unit * descent))[:, :, 0]
-        rise = _with_own_class(step) - np.einsum("bk,bk->b", p[:, :, 0], step)[:, None]
+        p = np.exp(log_probs[:, 1:])
+        shift = np.einsum("bkl,bl->bk", q, p)
+        jacobian = identity + (q - shift[:, :, None]) * p[:, None, :]
+        step = np.linalg.solve(jacobian, (free[todo] - here - shift)[:, :, None])[:, :, 0]
+        rise = _with_own_class(step) - np.einsum("bk,bk->b", p, step)[:, None]
         excess = (rise / (1 + np.maximum(negligible[todo] - log_probs, 0))).max(axis=1)
         u[todo] = here + step / np.maximum(excess, 1)[:, None]
         todo = todo[(np.abs(step) > _LAST_STEP * np.maximum(np.abs(here) / 100, 1)).any(axis=1)]
         if not len(todo):
-            return u
-    raise FitError("A virtual fit did not converge.")
+            break
+    u[todo] = np.nan
+    return u
 
 
 def _with_own_class(margins: np.ndarray) -> np.ndarray:

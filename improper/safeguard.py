@@ -7,7 +7,6 @@ error bound is that of the frozen steps, centred there. Here θ has one fit in e
 import numpy as np
 
 from condmodel import newton
-from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
 from condmodel.problem import Problem
 from improper.bound import Convexity
@@ -23,15 +22,11 @@ def _objective(problem: Problem, theta: np.ndarray, margins: np.ndarray) -> np.n
     return problem.precision / 2 * np.sum(theta**2, axis=(1, 2)) - fit + loss(margins)
 
 
-def _reach(Z: np.ndarray, whitener: np.ndarray) -> float:
-    return max(np.linalg.norm(Z[b] @ whitener, axis=1).max() for b in row_blocks(len(Z), whitener.shape[1]))
-
-
 def _step(
     problem: Problem, theta: np.ndarray, directions: np.ndarray, margins: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The full step's move in θ, its margins, its length in the Hessian's norm, and its error bound."""
-    Z, (count, d, _) = problem.Z, theta.shape
+    Z, count = problem.Z, len(theta)
     eta, flat = Z @ theta, theta.reshape(count, -1, 1)
     hessians = np.stack([newton.hessian(problem.family, Z, one, problem.precision) for one in eta])
     inverse = np.linalg.inv(np.linalg.cholesky(hessians))  # the transpose of each whitener
@@ -39,7 +34,7 @@ def _step(
     fits = Iterates.start((inverse @ directions).transpose(2, 1, 0), (flat * directions).sum(axis=1).T)
     fits, _, pull = advance(fits._replace(margins=margins), (inverse @ gradient)[:, :, 0].T, 1.0)
     whiteners, length = inverse.swapaxes(1, 2), fits.distance
-    reach = np.array([_reach(Z, whitener.reshape(d, -1)) for whitener in whiteners])
+    reach = np.array([newton.reach(Z, whitener.reshape(theta.shape[1], -1)) for whitener in whiteners])
     rate = np.sqrt(np.minimum(problem.lam * np.sum(inverse**2, axis=(1, 2)), 0.5 / (len(Z) + 1)))
     convexity = Convexity(reach, problem.precision / np.einsum("bjj->b", hessians), rate)
     size = np.sqrt(problem.lam * np.sum(theta**2, axis=(1, 2)))

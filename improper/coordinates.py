@@ -1,0 +1,45 @@
+"""Between a user's columns and the design's coordinates, for queries and their virtual fits."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from condmodel.design import Design
+from condmodel.errors import InputError
+
+
+def projection(design: Design, maps: np.ndarray, rows: int) -> Callable[[np.ndarray], np.ndarray]:
+    """X ↦ maps @ design.matrix(X).T, for up to `rows` rows, with the scaling folded into `maps`."""
+    if design.basis is not None:
+        return lambda X: maps @ design.matrix(X).T
+    first = int(design.intercept > 0)
+    slopes, constant = maps[:, first:] * design.weight, maps[:, :1] * design.intercept
+    # Subtracting a whole block is faster than broadcasting along short rows.
+    centres = np.tile(design.centre, (rows, 1)) if design.centre.any() else None
+
+    def project(X: np.ndarray) -> np.ndarray:
+        product = slopes @ (X if centres is None else X - centres[: len(X)]).T
+        if first:
+            product += constant
+        return product
+
+    return project
+
+
+def check_range(squares: np.ndarray) -> None:
+    """Refuse queries whose squared lengths, in the norm of the inverse Hessian, are near overflow."""
+    if not squares.max() < 1e200:
+        raise InputError("A query is over 1e100 standard deviations from the training rows. Check its units.")
+
+
+def in_user_units(design: Design, X: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes (..., rows, columns, K) and intercepts, from θ (..., rows, d, K) fitted with each row of X."""
+    slopes, intercepts = design.coefficients(theta)
+    if design.basis is not None:
+        # The last coordinate lies along what the query has outside the span of the training rows.
+        outside = (X - design.centre) * design.weight
+        outside -= outside @ design.basis @ design.basis.T
+        norms = np.linalg.norm(outside, axis=1, keepdims=True)
+        extra = (outside * design.weight / np.where(norms > 0, norms, 1))[:, :, None] * theta[..., -1:, :]
+        slopes, intercepts = slopes + extra, intercepts - design.centre @ extra
+    return slopes, intercepts
