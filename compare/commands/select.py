@@ -72,9 +72,8 @@ def execute(args: argparse.Namespace) -> int:
     )
     print(f"\nThe exact best subset of each size:\n{render(shown, 'table')}")
     limited = f", among subsets of at most {args.max_size}" if len(path) <= model.rank_ else ""
-    print(
-        f"{name} keeps {model.support_.sum()} of {len(names)} columns{limited}, with σ = {number(model.noise_scale_, 4)}:"
-    )
+    sigma = number(model.noise_scale_, 4)
+    print(f"{name} keeps {model.support_.sum()} of {len(names)} columns{limited}, with σ = {sigma}:")
     print(
         render(coefficients.assign(coefficient=[number(c, 6) for c in coefficients["coefficient"]]), "table")
     )

@@ -1,4 +1,4 @@
-"""Model selection by penalisation, after Arlot's "Pénalisation ℓ0". Figures are in `compare.selection.plots`."""
+"""Model selection by penalisation, after Arlot's "Pénalisation ℓ0"."""
 
 from compare.selection.exercises import exercise1, exercise2, exercise3
 from compare.selection.histograms import (

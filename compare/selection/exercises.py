@@ -62,8 +62,7 @@ class Selection:
         cls, collection: Collection, F: np.ndarray, Y: np.ndarray, noise_scale: float
     ) -> "Selection":
         blocks = [Y[block] for block in row_blocks(*Y.shape, cells=2**15)]
-        risks = np.concatenate([collection.risks(block, F) for block in blocks])
-        empirical = np.concatenate([collection.empirical_risks(block) for block in blocks])
+        risks, empirical = np.concatenate([collection.both_risks(block, F) for block in blocks], axis=1)
         return cls(collection, noise_scale, collection.expected_risks(F, noise_scale), risks, empirical)
 
     @property
@@ -163,7 +162,7 @@ def exercise2(n: int = 200, largest: int = 100, replicates: int = 2000, seed: in
 
 @dataclass(frozen=True, eq=False)
 class Exercise3:
-    """`risks[n]` holds the risk, on each sample of size n, of an empirical risk minimiser over 2^D histograms."""
+    """`risks[n]` holds the risk of the best-fitting of 2^D histograms, on each sample of size n."""
 
     pieces: int
     risks: dict[int, np.ndarray]

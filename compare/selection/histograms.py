@@ -1,4 +1,4 @@
-"""Histogram classifiers on [0, 1], for Exercises 2 and 3 of Arlot's "Pénalisation ℓ0". Risk is the 0-1 loss."""
+"""Histogram classifiers on [0, 1], for Exercises 2 and 3 of Arlot's "Pénalisation ℓ0". The loss is 0-1."""
 
 from dataclasses import dataclass
 
@@ -55,7 +55,7 @@ def root_penalty(pieces: ArrayLike, n: int, constant: float) -> np.ndarray:
 
 
 def finite_class_bound(log_cardinal: ArrayLike, n: int) -> np.ndarray:
-    """√(log card(S) / 2n): Hoeffding's bound on the mean of sup_S (risk − empirical risk), for a loss in [0, 1]."""
+    """√(log card(S) / 2n): Hoeffding's bound on E sup_S (risk − empirical risk), for a loss in [0, 1]."""
     return np.sqrt(np.asarray(log_cardinal) / (2 * n))
 
 

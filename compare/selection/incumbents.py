@@ -20,7 +20,7 @@ class Incumbents:
         return np.where(self.rss > self.floor, self.rss * (1 - TIE), -np.inf)[sizes]
 
     def offer(self, rss: np.ndarray, sizes: np.ndarray, kept: np.ndarray, added: np.ndarray) -> None:
-        """Consider the subsets made of the masks ``kept`` (batch, p) and the indices ``added`` (batch, any)."""
+        """Consider the subsets made of masks ``kept`` (batch, p) and indices ``added`` (batch, any)."""
         better = np.flatnonzero(rss < self.to_beat(sizes))
         if not len(better):
             return

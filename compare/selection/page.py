@@ -37,10 +37,11 @@ def _reading(name: str, family: Selection) -> str:
     least, first, last = curve.loc[curve["risk"].idxmin()], curve.iloc[0], curve.iloc[-1]
     return (
         f"{name}: the best fixed D is {family.collection.labels[family.best]}, with mean risk "
-        f"{number(family.expected.total[family.best], 5)}. On the grid of K, the mean risk is least at "
-        f"K = {least['constant']:g}, where it is {estimate(least['risk'], least['se'])}. At K = {first['constant']:g} "
-        f"the mean dimension chosen is {number(first['dimension'])} and the risk {number(first['risk'])}; at "
-        f"K = {last['constant']:g} they are {number(last['dimension'])} and {number(last['risk'])}."
+        f"{number(family.expected.total[family.best], 5)}. On the grid of K, the mean risk is least at K = "
+        f"{least['constant']:g}, where it is {estimate(least['risk'], least['se'])}. At K = "
+        f"{first['constant']:g} the mean dimension chosen is {number(first['dimension'])} and the risk "
+        f"{number(first['risk'])}; at K = {last['constant']:g} they are {number(last['dimension'])} and "
+        f"{number(last['risk'])}."
     )
 
 
@@ -51,8 +52,9 @@ def _regression(folder: Path, exercise: Exercise1) -> page.Section:
     return page.Section(
         "Exercise 1: regressograms and Fourier models",
         [
-            f"Y = F + ε at n = {len(exercise.F)} points, with f(t) = 4 sin 4πt + 3 cos 6πt − 2 sin 6πt and normal "
-            f"noise of σ = {steps.noise_scale:g}. Risk is ‖F̂ − F‖²/n. Means are over {len(steps.risks):,} samples.",
+            f"Y = F + ε at n = {len(exercise.F)} points, with f(t) = 4 sin 4πt + 3 cos 6πt − 2 sin 6πt and "
+            f"normal noise of σ = {steps.noise_scale:g}. Risk is ‖F̂ − F‖²/n. Means are over "
+            f"{len(steps.risks):,} samples.",
             _image(
                 folder,
                 "sample",
@@ -69,8 +71,8 @@ def _regression(folder: Path, exercise: Exercise1) -> page.Section:
                 folder,
                 "fourier",
                 plots.plot_risks(waves),
-                "Question 5. The span of cos kπt and sin kπt for k ≤ D. These are nearly collinear, so the penalty "
-                "counts their numerical rank, not 2D.",
+                "Question 5. The span of cos kπt and sin kπt for k ≤ D. These are nearly collinear, so the "
+                "penalty counts their numerical rank, not 2D.",
             ),
             _image(
                 folder,
@@ -79,9 +81,9 @@ def _regression(folder: Path, exercise: Exercise1) -> page.Section:
                 "Questions 4 and 5. The penalty Kσ²·dimension/n. Bands are two standard errors each way.",
             ),
             page.Bullets([_reading("Regressograms", steps), _reading("Fourier", waves)]),
-            "Each dimension that fits only noise lowers the empirical risk by σ²/n on average, so below K = 1 the "
-            "largest models win. The slope heuristics finds that jump, and doubles its penalty. A large K pays "
-            "in approximation error instead.",
+            "Each dimension that fits only noise lowers the empirical risk by σ²/n on average, so below K "
+            "= 1 the largest models win. The slope heuristics finds that jump, and doubles its penalty. A "
+            "large K pays in approximation error instead.",
             page.Table(table, "Mean risk of the chosen estimator, ± its standard error."),
         ],
     )
@@ -93,14 +95,14 @@ def _histograms(folder: Path, exercise: Exercise2) -> page.Section:
     return page.Section(
         "Exercise 2: histogram classifiers",
         [
-            f"X is uniform on [0, 1] and P(Y = 1 | x) = 0.5 + 0.4 sin 4πx, so the Bayes risk is {BAYES_RISK:.4f}, and "
-            f"four cells attain it. Each of {len(exercise.risks):,} samples of n = {exercise.n} points chooses among "
-            f"D = 1, …, {exercise.pieces[-1]} equal cells.",
+            "X is uniform on [0, 1] and P(Y = 1 | x) = 0.5 + 0.4 sin 4πx, so the Bayes risk is "
+            f"{BAYES_RISK:.4f}, and four cells attain it. Each of {len(exercise.risks):,} samples of n = "
+            f"{exercise.n} points chooses among D = 1, …, {exercise.pieces[-1]} equal cells.",
             _image(folder, "histograms", plots.plot_histograms(exercise), "The penalty c·√(D/n)."),
             f"The mean excess risk is {estimate(*exercise.excess_risk(0))} with no penalty, and "
-            f"{estimate(*exercise.excess_risk(HOEFFDING_CONSTANT))} at Hoeffding's constant, c = √(log 2 / 2) = "
-            f"{HOEFFDING_CONSTANT:.3f}. On the grid it is least at c = {least['constant']:g}, where it is "
-            f"{estimate(least['risk'], least['se'])}.",
+            f"{estimate(*exercise.excess_risk(HOEFFDING_CONSTANT))} at Hoeffding's constant, c = √(log 2 / "
+            f"2) = {HOEFFDING_CONSTANT:.3f}. On the grid it is least at c = {least['constant']:g}, where it "
+            f"is {estimate(least['risk'], least['se'])}.",
         ],
     )
 
@@ -117,10 +119,12 @@ def _zero_error(folder: Path, exercise: Exercise3) -> page.Section:
     return page.Section(
         "Exercise 3: the zero-error bounds",
         [
-            "A classifier of risk at least ε makes no error on n points with probability at most (1 − ε)ⁿ ≤ exp(−nε). "
-            "A union bound over S gives (2), and integrating its minimum with 1 over ε gives (3).",
-            f"Here S holds the {2**exercise.pieces:,} histograms on {exercise.pieces} equal cells, one of which is "
-            "never wrong. Of those that make no training error we take the worst, which is wrong in every empty cell.",
+            "A classifier of risk at least ε makes no error on n points with probability at most (1 − ε)ⁿ "
+            "≤ exp(−nε). A union bound over S gives (2), and integrating its minimum with 1 over ε gives "
+            "(3).",
+            f"Here S holds the {2**exercise.pieces:,} histograms on {exercise.pieces} equal cells, one of "
+            "which is never wrong. Of those that make no training error we take the worst, which is wrong "
+            "in every empty cell.",
             _image(folder, "zero-error", plots.plot_zero_error(exercise), "The risk against its two bounds."),
             page.Table(table),
         ],

@@ -101,6 +101,10 @@ class RiskSplit(NamedTuple):
         return self.approximation + self.estimation
 
 
+def _mean_square(values: np.ndarray) -> np.ndarray:
+    return np.vecdot(values, values) / values.shape[-1]
+
+
 class Collection:
     """Models (Sₘ) to choose from. `labels[m]` is the D or the subset of model m."""
 
@@ -113,7 +117,7 @@ class Collection:
         self.labels = tuple(range(len(self.models)) if labels is None else labels)
 
     def _distances(self, Y: np.ndarray, target: ArrayLike) -> np.ndarray:
-        return np.stack([np.mean((model.fit(Y) - target) ** 2, axis=-1) for model in self.models], axis=-1)
+        return np.stack([_mean_square(model.fit(Y) - target) for model in self.models], axis=-1)
 
     def empirical_risks(self, Y: ArrayLike) -> np.ndarray:
         """‖F̂ₘ − Y‖²/n."""
@@ -122,6 +126,13 @@ class Collection:
     def risks(self, Y: ArrayLike, F: ArrayLike) -> np.ndarray:
         """‖F̂ₘ − F‖²/n."""
         return self._distances(finite("Y", Y, self.n), finite("F", F, self.n))
+
+    def both_risks(self, Y: ArrayLike, F: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """`risks` and `empirical_risks`, from one fit of each model."""
+        Y, F = finite("Y", Y, self.n), finite("F", F, self.n)
+        fits = (model.fit(Y) for model in self.models)
+        both = np.stack([(_mean_square(fit - F), _mean_square(fit - Y)) for fit in fits], axis=-1)
+        return both[0], both[1]
 
     def split(self, Y: ArrayLike, F: ArrayLike) -> RiskSplit:
         """The two parts of `risks`."""
@@ -138,7 +149,7 @@ class Collection:
 
     def ideal_penalties(self, Y: ArrayLike, F: ArrayLike) -> np.ndarray:
         """Risk less empirical risk. By Proposition 1 its mean is 2σ²·dimension/n − σ²."""
-        return self.risks(Y, F) - self.empirical_risks(Y)
+        return np.subtract(*self.both_risks(Y, F))
 
     def select(self, Y: ArrayLike, noise_scale: float | None = None, constant: float = 2.0) -> np.ndarray:
         """The index chosen by the penalty Kσ²·dimension/n. Without σ, the slope heuristics estimates it."""
@@ -178,7 +189,7 @@ def fourier(n: int, largest: int | None = None) -> Collection:
 
 
 def column_subsets(X: ArrayLike, max_size: int | None = None, intercept: bool = True) -> Collection:
-    """Every subset of the columns of X, smallest first. `SubsetRegressor` finds the best without listing them."""
+    """Every subset of the columns of X, smallest first. `SubsetRegressor` scales much further."""
     matrix = finite("X", X)
     if matrix.ndim != 2:
         raise InputError(f"X must have shape (n, p), not {matrix.shape}.")

@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from itertools import chain, count
 
 import numpy as np
 from scipy.special import comb
@@ -19,7 +19,8 @@ Nodes = Triangles | Tableaus
 
 # Entries in one batch of matrices: enough to hide NumPy's overhead, few enough to stay in the cache.
 BATCH_ENTRIES = 150_000
-GREEDY_WIDTH = 3
+# The width of the beam search that looks for good incumbents before each of these steps of the exact one.
+BEAM_WIDTHS = {0: 3, 60: 30}
 PROGRESS_DELAY = 2.0
 PROGRESS_INTERVAL = 0.5
 
@@ -65,7 +66,7 @@ def _most_promising(nodes: Nodes, width: int) -> Nodes:
     return _select(nodes, order[np.arange(len(order)) - np.searchsorted(sizes, sizes) < width])
 
 
-def _explore(root: Nodes, best: Incumbents, width: int | None = None) -> Iterator[Iterable[Nodes]]:
+def _explore(root: Nodes, best: Incumbents, width: int | None = None) -> Iterator[list[Nodes]]:
     """Expand the tree under ``root``, yielding the nodes that wait. With ``width`` it is a beam search.
 
     Nodes wait in pools of one shape. The deepest full pool goes first, which bounds the memory; failing that
@@ -81,7 +82,7 @@ def _explore(root: Nodes, best: Incumbents, width: int | None = None) -> Iterato
             counts[key] += len(child.size)
         if not pools:
             return
-        full = [key for key, count in counts.items() if count >= _capacity(key[0])]
+        full = [key for key, held in counts.items() if held >= _capacity(key[0])]
         key = min(full) if full and width is None else max(pools)
         parts = pools.pop(key)
         del counts[key]
@@ -95,10 +96,23 @@ def _explore(root: Nodes, best: Incumbents, width: int | None = None) -> Iterato
             half = len(nodes.size) // 2
             nodes, children = _select(nodes, slice(half)), [_select(nodes, slice(half, None))]
         children += nodes.expand(best)
-        yield chain(children, *pools.values())
+        yield list(chain(children, *pools.values()))
 
 
-def _subsets_left(waiting: Iterable[Nodes]) -> float:
+def _search(root: Nodes, best: Incumbents) -> Iterator[list[Nodes]]:
+    """The exact search with its beam searches, yielding after each batch the nodes still to be ruled out."""
+    waiting, exact = [root], _explore(root, best)
+    for step in count():
+        if step in BEAM_WIDTHS:
+            for _ in _explore(root, best, BEAM_WIDTHS[step]):
+                yield waiting
+        waiting = next(exact)
+        if not waiting:
+            return
+        yield waiting
+
+
+def _subsets_left(waiting: list[Nodes]) -> float:
     return sum(
         nodes.open.sum(0) @ comb(nodes.free.shape[1], np.arange(nodes.open.shape[1])) for nodes in waiting
     )
@@ -128,8 +142,6 @@ def best_subsets(
         np.zeros(1, dtype=int),
         np.ones((1, len(free) + 1), dtype=bool),
     )
-    for _ in _explore(root, best, GREEDY_WIDTH):
-        pass
     with tqdm(
         bar_format=f"Searching {len(free)} columns [{{elapsed}}]: {{desc}}. A smaller max_size is quicker.",
         delay=PROGRESS_DELAY,
@@ -138,12 +150,13 @@ def best_subsets(
         leave=False,
     ) as bar:
         shown = 0.0
-        for waiting in _explore(root, best):
+        for waiting in _search(root, best):
             seconds = time.monotonic() - started
-            if max_seconds is not None and seconds > max_seconds and (left := _subsets_left(waiting)):
+            if max_seconds is not None and seconds > max_seconds:
                 raise FitError(
-                    f"The subset search was stopped after {max_seconds:g} s with {left:.3g} subsets not ruled "
-                    "out, so there is no exact answer. Raise max_seconds, lower max_size, or drop columns."
+                    f"The subset search was stopped after {max_seconds:g} s with {_subsets_left(waiting):.3g} "
+                    "subsets not ruled out, so there is no exact answer. Raise max_seconds, lower max_size, "
+                    "or drop columns."
                 )
             if seconds >= shown + PROGRESS_INTERVAL:
                 shown = seconds

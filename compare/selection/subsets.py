@@ -22,7 +22,7 @@ class SubsetRegressor(ConditionalRegressor):
     The search is exact. A subset never holds a column that its other columns span, so its size is its rank.
 
     Args:
-        criterion: "cp" for K = 2, "bic" for K = log n, or "slope" for K = 2 with σ² from the slope heuristics.
+        criterion: "cp" for K = 2, "bic" for K = log n, or "slope" for K = 2 with σ² by the slope heuristics.
         noise_scale: σ, or "auto": unless the criterion is "slope", σ² is then the RSS of all the columns over
             its residual degrees of freedom.
         constant: Another K than the criterion's.

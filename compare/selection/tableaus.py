@@ -16,6 +16,9 @@ from compare.selection.incumbents import Incumbents
 RELAXATION_STEPS = 12
 # The relaxation goes on while each step closes this share of the sizes that it was given.
 RELAXATION_YIELD = 0.04
+# It is of no use where diag(V) is on average a smaller share of the ceiling than this.
+RELAXATION_TIGHTNESS = 0.2
+SQUARINGS = 5
 
 
 class Tableaus(NamedTuple):
@@ -26,7 +29,7 @@ class Tableaus(NamedTuple):
     backward: np.ndarray
     """[[−RSS(kept and free), β'], [β, V]]: eliminating a column drops it."""
     ceiling: np.ndarray
-    """(batch, m): e with V ⪯ diag(e). Neither keeping nor dropping a column breaks that."""
+    """(batch, m): a guess at a small e with V ⪯ diag(e), which each generation improves."""
     free: np.ndarray
     kept: np.ndarray
     size: np.ndarray
@@ -66,9 +69,7 @@ def from_triangles(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nd
     backward[:, 0, 0] = -(triangles[:, -1, -1] ** 2)
     backward[:, 0, 1:] = backward[:, 1:, 0] = (root @ triangles[:, :-1, -1:])[..., 0]
     backward[:, 1:, 1:] = root @ root.mT
-    variance = (root**2).sum(2)
-    unit = root / np.sqrt(variance)[..., None]
-    return columns.mT @ columns, backward, variance * np.linalg.eigvalsh(unit @ unit.mT)[:, -1:]
+    return columns.mT @ columns, backward, (root**2).sum(2)
 
 
 def _dropping_bounds(inverse: np.ndarray, step: np.ndarray, cost: np.ndarray) -> np.ndarray:
@@ -111,17 +112,35 @@ def _pairs(m: int) -> tuple[np.ndarray, ...]:
     return np.triu_indices(m, 1)
 
 
+def _ceilings(inverse: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A multiple e of ``guess`` with V ⪯ diag(e), and a better guess for the children.
+
+    With C = V scaled by the guess, Tr(Cᵏ)^(1/k) is just above its largest eigenvalue, and costs far less.
+    The diagonal of Cᵏ shows which entries of e that eigenvalue needs; the others are lowered.
+    """
+    scale = guess**-0.5
+    power = inverse * scale[:, None]
+    power *= scale[:, :, None]
+    for _ in range(SQUARINGS):
+        power = power @ power
+    diagonal, root = np.einsum("bij,bij->bi", power, power), 0.5 ** (SQUARINGS + 1)
+    ceiling = guess * diagonal.sum(1, keepdims=True) ** root
+    lowered = ceiling * (diagonal / diagonal.max(1, keepdims=True)) ** root
+    return ceiling, np.maximum(lowered, np.einsum("bii->bi", inverse))
+
+
 def _relax(nodes: Tableaus, open_: np.ndarray, slack: np.ndarray) -> None:
     """Close entries of ``open_`` by the perspective relaxation, solved roughly by Frank-Wolfe steps.
 
     With N = diag(e) − V ⪰ 0, any a gives cost(D) ≥ Σ_D (β + Na)²/e − a'Na. Every iterate is thus a valid
     bound. It is far stronger than the others when many columns carry much the same signal.
     """
-    rows = np.flatnonzero(open_.any(1))
+    tightness = (np.einsum("bii->bi", nodes.backward)[:, 1:] / nodes.ceiling).mean(1)
+    rows = np.flatnonzero(open_.any(1) & (tightness > RELAXATION_TIGHTNESS))
     if not len(rows):
         return
-    m = nodes.free.shape[1]
-    backward, ceiling = nodes.backward[rows], nodes.ceiling[rows]
+    m, backward = nodes.free.shape[1], nodes.backward[rows]
+    ceiling, nodes.ceiling[rows] = _ceilings(backward[:, 1:, 1:], nodes.ceiling[rows])
     node, more = np.nonzero(open_[rows])
     e, beta, target = ceiling[node], backward[node, 0, 1:], slack[rows[node], more]
     a, pulled = np.zeros_like(e), beta
