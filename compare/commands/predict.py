@@ -52,11 +52,11 @@ def execute(args: argparse.Namespace) -> int:
     }
     predictions = predict(table, args.new, args.method, args.level, args.seed, **overrides)
     print("\n".join(predictions.notes), file=sys.stderr, flush=True)
-    text = render(predictions.frame, "csv")
+    content = render(predictions.frame, "csv").encode()
     if args.out:
         args.out.parent.mkdir(parents=True, exist_ok=True)
-        args.out.write_text(text, encoding="utf-8")
+        args.out.write_bytes(content)
         print(f"Wrote {args.out}", file=sys.stderr)
     else:
-        sys.stdout.write(text)
+        sys.stdout.buffer.write(content)
     return 0

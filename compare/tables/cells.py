@@ -126,9 +126,9 @@ def _blanked(cells: pa.Array, marks: Collection[str]) -> pa.Array:
 
 def _parse(column: _Column, style: Style | None, decimal: str | None) -> Parsed:
     cells, options = column.grid.columns[column.name], column.options
+    if pa.types.is_dictionary(cells.type):  # declared to be categories
+        cells, style = cells.dictionary_decode(), style or Style("text")
     kind = style.kind if style else None
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
     if pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
         raise InputError(
             f"Column {column.name!r} holds values of type {cells.type}. Leave it out with --drop."

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import charset_normalizer
 import numpy as np
@@ -19,11 +19,11 @@ import pyarrow as pa
 
 from compare.tables import limits
 from compare.tables.layout import HEAD_ROWS, Grid, Row, arrange, filled, nonblank
-from compare.tables.names import Names, distinct, fold, quoted, tidy
+from compare.tables.names import Names, distinct, name_key, quoted, tidy
 from compare.tables.options import Options
 from condmodel.errors import InputError
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 # Unicode, and the code pages in which Windows saves text. Of equally plausible ones the earlier wins.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949"]
@@ -52,13 +52,15 @@ def open_grid(source: Source, options: Options, expected: Collection[str] = ()) 
 
 
 def _frame(frame: pd.DataFrame) -> Grid:
-    limits.check_shape(*frame.shape, "The data frame")
+    limits.check_shape(len(frame), len(frame.columns), "The data frame")
     names = distinct([tidy(str(name)) for name in frame.columns])
     return _typed(names, [_series(column) for _, column in frame.items()], len(frame), "The data frame")
 
 
 def _series(column: pd.Series) -> pa.Array:
-    return pa.array(column.astype("str") if column.dtype == object else column, from_pandas=True)
+    """What is neither a real number, a time nor a category is read from its text."""
+    is_typed = column.dtype.kind in "biufM" or isinstance(column.dtype, pd.CategoricalDtype)
+    return pa.array(column if is_typed else column.astype("str"), from_pandas=True)
 
 
 def _parquet(path: Path) -> Grid:
@@ -121,11 +123,11 @@ def _choose_sheet(sheets: list[Any], wanted: str | None, expected: Collection[st
         if not found:
             raise InputError(f"--sheet: there is no sheet {wanted!r}. The sheets are {quoted(titles, 30)}.")
         return next(sheet for sheet in sheets if tidy(sheet.title) == found[0])
-    names = {fold(name) for name in expected}
+    names = set(map(name_key, expected))
 
     def promise(sheet: Any) -> tuple[int, bool]:
         rows = [cells for _, cells in islice(nonblank(_sheet_rows(sheet)), 20) if filled(cells) > 1]
-        return max((len(names & set(map(fold, cells))) for cells in rows[:-1]), default=0), len(rows) > 1
+        return max((len(names & set(map(name_key, cells))) for cells in rows[:-1]), default=0), len(rows) > 1
 
     scores = [promise(sheet) for sheet in sheets]
     best = [sheet for sheet, score in zip(sheets, scores, strict=True) if score == max(scores)]
@@ -179,15 +181,25 @@ def _separator(data: bytes, encoding: str) -> str:
     return best if scores[best] > 0.2 else ","
 
 
+def _check_size(path: Path) -> None:
+    """Count line ends and separators, a block at a time, before the file is held in memory."""
+    counts: Counter[str] = Counter()
+    with path.open("rb") as stream:
+        while block := stream.read(2**24):
+            counts.update({mark: block.count(mark.encode()) for mark in "\n\r" + _SEPARATORS})
+            rows, fields = max(counts["\n"], counts["\r"]), max(counts[mark] for mark in _SEPARATORS)
+            owner = f"{path.name}, in its first {stream.tell() / 1e6:,.0f} MB,"
+            limits.check(rows - 1, "rows", owner, "Keep a sample of the rows.")
+            limits.check(fields // (rows + 1), "columns", owner, "Keep fewer columns.")
+            limits.check(fields, "cells", owner, "Keep a sample of the rows, or fewer columns.")
+
+
 def _text(path: Path, options: Options, expected: Collection[str]) -> Grid:
+    _check_size(path)
     data = path.read_bytes()
-    lines = max(data.count(b"\n"), data.count(b"\r"))
-    limits.check_shape(lines - 1, 1, path.name)
-    limits.check_shape(1, max(data.count(s.encode()) for s in _SEPARATORS) // (lines + 1), path.name)
     encoding = options.encoding or _encoding(data, path.name)
     try:
         separator = options.separator or _separator(data, encoding)
-        limits.check(data.count(separator.encode()), "cells", path.name, "Keep a sample of the rows.")
         grid = arrange(_text_rows(data, encoding, separator), path.name, "line", options.header, expected)
     except (LookupError, UnicodeError) as error:
         raise InputError(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compare.tables import limits
-from compare.tables.names import distinct, fold, quoted, tidy
+from compare.tables.names import distinct, fold, name_key, quoted, tidy
 from condmodel.errors import InputError
 
 Row = tuple[int, list[str]]  # the line number, and the cells
@@ -50,10 +50,10 @@ def _header_position(head: Sequence[Row], expected: Collection[str]) -> int:
     counts = [filled(cells) for _, cells in head]
     most = max(counts)
     wide = [i for i, count in enumerate(counts) if 2 * count > most] if most > 2 else range(len(head))
-    wanted = {fold(name) for name in expected}
+    wanted = set(map(name_key, expected))
 
     def is_named(i: int) -> bool:
-        return counts[i] >= min(most, 2) and not wanted.isdisjoint(map(fold, head[i][1]))
+        return counts[i] >= min(most, 2) and not wanted.isdisjoint(map(name_key, head[i][1]))
 
     first = next(filter(is_named, wide[:20]), wide[0]) if wanted else wide[0]
     fuller = next((i for i in range(first + 1, len(head) - 1) if counts[i] > counts[first]), None)

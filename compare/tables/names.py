@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 
 from condmodel.errors import InputError
 
+_TYPED = str.maketrans("‘’“”–—−", "''\"\"---")
+
 
 def tidy(text: str) -> str:
     """Compose accents, and reduce each run of spaces or control characters to one inner space."""
@@ -17,8 +19,13 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """The form that spellings share when they differ by case, spaces, width or a final full stop."""
-    return tidy(unicodedata.normalize("NFKC", text)).casefold().removesuffix(".")
+    """The form that spellings share when they differ by case, spaces, typography or a final full stop."""
+    return tidy(unicodedata.normalize("NFKC", text)).translate(_TYPED).casefold().removesuffix(".")
+
+
+def name_key(name: str) -> str:
+    """The form that credit_risk, Credit Risk and CreditRisk share."""
+    return fold(name).replace(" ", "").replace("_", "")
 
 
 def quoted(names: Iterable[object], most: int = 8) -> str:
@@ -45,26 +52,24 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 
 class Names:
-    """A table's column names. An exact name wins; otherwise case and spaces are ignored."""
+    """A table's column names. An exact name wins; otherwise case, spaces and underscores are ignored."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = dict.fromkeys(names)
         self._folded: dict[str, list[str]] = {}
         for name in names:
-            self._folded.setdefault(fold(name), []).append(name)
+            self._folded.setdefault(name_key(name), []).append(name)
 
     def matches(self, wanted: str) -> list[str]:
-        return [tidy(wanted)] if tidy(wanted) in self._names else self._folded.get(fold(wanted), [])
+        return [tidy(wanted)] if tidy(wanted) in self._names else self._folded.get(name_key(wanted), [])
 
     def find(self, wanted: str, option: str) -> str:
         """The one column that `wanted` means."""
         found = self.matches(wanted)
         if len(found) > 1:
-            raise InputError(
-                f"{option} {wanted!r} could be {quoted(found)}. Give the name in its exact case."
-            )
+            raise InputError(f"{option} {wanted!r} could be {quoted(found)}. Spell the name exactly.")
         if not found:
-            close = difflib.get_close_matches(fold(wanted), self._folded, n=1)
+            close = difflib.get_close_matches(name_key(wanted), self._folded, n=1)
             hint = f" Did you mean {self._folded[close[0]][0]!r}?" if close else ""
             raise InputError(
                 f"{option}: there is no column {wanted!r}.{hint} The columns are {quoted(self._names, 30)}. "

@@ -92,6 +92,14 @@ def _monotone(values: np.ndarray) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
+def ends_in_total(column: Parsed) -> bool:
+    """Whether the last number is the sum of the others, and larger than each."""
+    if column.style.kind != "number" or len(column.values) < FEWEST_ROWS:
+        return False
+    above, last = np.nan_to_num(column.values[:-1]), column.values[-1]
+    return bool(abs(last) > np.abs(above).max() and np.isclose(last, above.sum(), rtol=1e-3, atol=0))
+
+
 def gives_away(column: Parsed, target: Target) -> bool:
     """Whether the column alone settles the target, as a leak or a very good predictor would."""
     present = ~pd.isna(column.values)

@@ -1,7 +1,7 @@
 """A user's table made ready for modelling, with an account of what was done to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -141,6 +141,10 @@ def load(
         raise InputError(f"{target!r} is the target, so --drop cannot name it.")
     asked = _asked_styles(names, settings)
     parsed = parse_columns(grid, [name for name in grid.columns if name not in dropped], settings, asked)
+    if _ends_in_totals(parsed, target):
+        note = f"Left out {grid.place} {grid.lines[-1]}, which holds the totals of the rows above it."
+        grid = replace(grid, lines=grid.lines[:-1], notes=(*grid.notes, note))
+        parsed = {name: replace(column, values=column.values[:-1]) for name, column in parsed.items()}
     response = read_target(target, parsed[target], family, _marks_missing_as_na(grid, parsed, target))
     remark = parsed.pop(target).remark
     columns = {name: _rows(column, response.known) for name, column in parsed.items()}
@@ -176,6 +180,10 @@ def load(
         tuple(notes),
         settings,
     )
+
+
+def _ends_in_totals(parsed: dict[str, Parsed], target: str) -> bool:
+    return roles.ends_in_total(parsed[target]) and sum(map(roles.ends_in_total, parsed.values())) > 1
 
 
 def _marks_missing_as_na(grid: Grid, parsed: dict[str, Parsed], target: str) -> bool:

@@ -54,6 +54,15 @@ def test_one_new_row_takes_its_conventions_from_training(tmp_path):
     assert len(doubtful.notes) == 1
 
 
+@pytest.mark.parametrize("empty", ["joined", "région", "weight"])
+def test_a_new_column_may_be_wholly_empty(tmp_path, table, empty):
+    new = pd.DataFrame(rows(3), columns=HEADER).assign(**{empty: np.nan})
+    new.to_csv(tmp_path / "new.csv", index=False)
+    from_frame, from_file = predict(table, new), predict(table, tmp_path / "new.csv")
+    np.testing.assert_array_equal(from_frame.frame["P(yes)"], from_file.frame["P(yes)"])
+    assert f"missing cells in {empty!r}" in from_file.notes[0]
+
+
 def test_an_unseen_level_is_the_average_of_the_seen_ones():
     train = pd.DataFrame({"k": list("aaabbc"), "y": [1.5, 1, 2, 4, 5, 9]})
     predictions = predict(load(train, "y"), pd.DataFrame({"k": ["B", "z", None]}), "mle")

@@ -152,6 +152,7 @@ def test_a_doubt_names_the_option_that_settles_it(tmp_path, content, message, op
         ("x,k\n01234,a\n1234,b\n", ["01234", "1234"]),
         ("x,k\nAA,a\nAa,b\naa,c\n", ["AA", "Aa", "aa"]),
         ("x,k\n0,a\n1,b\n3+,c\n3+,c\n2,a\n", ["0", "1", "3+", "3+", "2"]),
+        ("x,k\nit's a - b,a\nIt’s a – b,b\nc,c\n", ["it's a - b", "it's a - b", "c"]),
         ("x,k\nNA,a\nNone,b\nEU,c\n", ["NA", "None", "EU"]),
         ('x,k\n"two\nlines",a\n"a ""b""",b\n', ["two lines", 'a "b"']),
     ],

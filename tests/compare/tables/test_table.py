@@ -57,6 +57,21 @@ def test_a_perfect_predictor_is_used_but_pointed_out():
     assert "Check" not in load(frame(SORTED, score=REAL), "y").account()
 
 
+def test_a_last_row_of_totals_needs_no_label():
+    data = frame(REAL, size=REAL[::-1])
+    table = load(pd.concat([data, data.sum().to_frame().T.round(2)]), "y")
+    np.testing.assert_array_equal(table.y, REAL)
+    assert "Left out row 41" in table.account()
+
+
+def test_declared_categories_stay_categories():
+    assert load(frame(REAL, grade=pd.Categorical([1, 2] * 20)), "y").styles["grade"].kind == "text"
+
+
+def test_a_name_is_found_however_its_words_are_joined():
+    assert load(frame(REAL).rename(columns={"y": "Credit Risk"}), "credit_risk").target == "Credit Risk"
+
+
 def test_a_lone_counter_with_a_large_offset_is_the_predictor():
     i = np.arange(20)
     table = load(pd.DataFrame({"stamp": 1.7e9 + i, "y": 2 * i + 0.5 * (-1) ** i}), "y")
