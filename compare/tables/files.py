@@ -188,10 +188,9 @@ def _check_size(path: Path) -> None:
         while block := stream.read(2**24):
             counts.update({mark: block.count(mark.encode()) for mark in "\n\r" + _SEPARATORS})
             rows, fields = max(counts["\n"], counts["\r"]), max(counts[mark] for mark in _SEPARATORS)
-            owner = f"{path.name}, in its first {stream.tell() / 1e6:,.0f} MB,"
-            limits.check(rows - 1, "rows", owner, "Keep a sample of the rows.")
-            limits.check(fields // (rows + 1), "columns", owner, "Keep fewer columns.")
-            limits.check(fields, "cells", owner, "Keep a sample of the rows, or fewer columns.")
+            limits.check(rows - 1, "rows", path.name, "Keep a sample of the rows.")
+            limits.check(fields // (rows + 1), "columns", path.name, "Keep fewer columns.")
+            limits.check(fields, "cells", path.name, "Keep a sample of the rows, or fewer columns.")
 
 
 def _text(path: Path, options: Options, expected: Collection[str]) -> Grid:

@@ -16,7 +16,7 @@ LIMITS = {
 def check(count: int, what: str, owner: str, remedy: str) -> None:
     """Refuse `count` of `what` when it is past the limit."""
     if count > LIMITS[what]:
-        raise InputError(f"{owner} has {count:,} {what}; the limit is {LIMITS[what]:,}. {remedy}")
+        raise InputError(f"{owner} has at least {count:,} {what}; the limit is {LIMITS[what]:,}. {remedy}")
 
 
 def check_shape(rows: int, columns: int, owner: str) -> None:
