@@ -13,6 +13,7 @@ class Design:
     """Z = [intercept, (X − centre) × weight], the first column being absent if `intercept` is 0.
 
     Penalties and priors are isotropic in Z, so a larger `intercept` is a wider prior on the intercept.
+    `mixing`, if present, multiplies the scaled columns, which gives their coefficients a correlated prior.
 
     With more columns than rows, the scaled columns are replaced by their coordinates in `basis`, which
     spans the training rows, and one last column: the norm of what is left. An isotropic penalty or prior
@@ -24,6 +25,7 @@ class Design:
     intercept: float
     standardized: bool
     basis: np.ndarray | None = None
+    mixing: np.ndarray | None = None
 
     @classmethod
     def learn(cls, X: np.ndarray, fit_intercept: bool, standardize: bool, reduce: bool = True) -> "Design":
@@ -66,7 +68,7 @@ class Design:
             scaled = X[block] - self.centre
             scaled *= self.weight
             if self.basis is None:
-                Z[block, first:] = scaled
+                Z[block, first:] = scaled if self.mixing is None else scaled @ self.mixing
             else:
                 Z[block, first:-1] = inside = scaled @ self.basis
                 scaled -= inside @ self.basis.T
@@ -80,5 +82,5 @@ class Design:
         """
         first = int(self.intercept > 0)
         slopes = theta[..., first:, :] if self.basis is None else self.basis @ theta[..., first:-1, :]
-        slopes = slopes * self.weight[:, None]
+        slopes = (slopes if self.mixing is None else self.mixing @ slopes) * self.weight[:, None]
         return slopes, self.intercept * theta[..., 0, :] - self.centre @ slopes

@@ -1,40 +1,60 @@
-"""Column weights for the "auto" settings: a lighter penalty on columns plainly related to the class."""
+"""The shape of the penalty or prior under the "auto" settings, learnt from the training rows.
+
+For classes, it is lighter on columns plainly related to the class, and along directions in which columns vary
+together. It is expressed as a linear map of the columns, so that the equations keep their isotropic form.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import chdtri
 
+from condmodel.blocks import row_blocks
 from condmodel.families import Gaussian
 from condmodel.problem import Problem
 
 _LARGEST_RATIO = 20.0
-_RISE = 3.0
+_ISOTROPIC_SHARE = 0.1  # keeps directions that the training rows do not explore uncertain
 
 
-def _association(problem: Problem, columns: np.ndarray) -> tuple[np.ndarray, int]:
-    """n·R² of the class with each standardised column, and its χ² degrees of freedom if unrelated."""
-    y = problem.y
+def _relevance(columns: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+    """1 + (n·R² − t)/3 for each standardised column, kept between 1 and 20.
+
+    R² is that of the column with the class, and t is the n·R² that the best of `count` unrelated columns would
+    reach. That threshold keeps noise from being favoured, however wide the table.
+    """
     members = [y == label for label in np.unique(y)]
-    return sum((member @ columns) ** 2 / member.sum() for member in members), max(1, len(members) - 1)
+    association = sum((member @ columns) ** 2 / member.sum() for member in members)
+    return np.clip(1 + (association - chdtri(max(1, len(members) - 1), 1 / count)) / 3, 1, _LARGEST_RATIO)
 
 
-def weigh_columns(problem: Problem) -> Problem:
-    """Rescale the columns of a standardised design. The result owns its Z.
+def _correlate(problem: Problem, count: int) -> Problem:
+    """Make the prior's covariance proportional to C + 0.1·I, C being the columns'. This overwrites Z."""
+    columns = problem.Z[:, 1:]
+    values, vectors = np.linalg.eigh(columns.T @ columns / len(columns))
+    variances = values + _ISOTROPIC_SHARE
+    mixing = (vectors * np.sqrt(variances * count / (values @ variances))) @ vectors.T
+    for block in row_blocks(*columns.shape):
+        columns[block] = columns[block] @ mixing
+    return replace(problem, design=replace(problem.design, mixing=mixing))
 
-    A column constant in training has no unit, so it gets the weight 0. For classes, with an intercept,
-    another gets 1 + (n·R² − t)/3, kept between 1 and 20, where t is what the best of as many unrelated
-    columns would reach. That threshold keeps noise from being favoured, however wide the table.
+
+def shape_prior(problem: Problem) -> Problem:
+    """The problem on its reshaped design, whose columns keep a mean square of 1. The result owns its Z.
+
+    A column constant in training has no unit, so it gets the weight 0. The rest needs centred columns, and
+    the correlations need at least half as many rows as columns.
     """
     design = problem.design
     if not design.standardized:
         return replace(problem, Z=problem.Z.copy())
     columns = design.columns(problem.Z)
     factors = (np.einsum("ij,ij->j", columns, columns) > 0.5).astype(float)  # the sums are 0 or n
-    if design.intercept and factors.any() and not isinstance(problem.family, Gaussian):
-        association, freedom = _association(problem, columns)
-        count = factors.sum()
-        factors *= np.clip(1 + (association - chdtri(freedom, 1 / count)) / _RISE, 1, _LARGEST_RATIO)
-        factors *= np.sqrt(count / (factors @ factors))
+    count = int(factors.sum())
+    shaped = design.intercept and count and not isinstance(problem.family, Gaussian)
+    if shaped:
+        variances = factors * _relevance(columns, problem.y, count)
+        factors = np.sqrt(variances * count / variances.sum())
     design, Z = design.reweighted(problem.Z, factors)
-    return replace(problem, design=design, Z=Z)
+    problem = replace(problem, design=design, Z=Z)
+    return _correlate(problem, count) if shaped and len(factors) <= 2 * len(Z) else problem

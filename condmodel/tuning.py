@@ -1,6 +1,6 @@
 """Settle λ, τ and σ: take the numbers that the user gave, and learn the "auto" ones from the training rows.
 
-Every estimator gets the same column weights, intercept prior and search. Only the `Criterion` differs.
+Every estimator gets the same shape of prior, intercept and search. Only the `Criterion` differs.
 """
 
 import math
@@ -16,7 +16,7 @@ from condmodel.families import Gaussian
 from condmodel.leaveout import leave_out
 from condmodel.newton import NewtonFit
 from condmodel.problem import Problem
-from condmodel.relevance import weigh_columns
+from condmodel.relevance import shape_prior
 
 _INTERCEPT_SCALE = 2.5  # the least prior standard deviation of the intercept: in log odds, or in those of y
 _STEP = math.log(2.5)  # between the precisions that are tried
@@ -107,10 +107,10 @@ def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) 
 
 def _settle(problem: Problem, tune: bool, noise_scale: float | str, criterion: Criterion) -> Problem:
     if not isinstance(problem.family, Gaussian):
-        return _tune_classes(weigh_columns(problem), criterion) if tune else problem
+        return _tune_classes(shape_prior(problem), criterion) if tune else problem
     sigma = None if noise_scale == "auto" else positive("noise_scale", noise_scale, words=("auto",))
     if tune:
-        return _tune_gaussian(weigh_columns(problem), sigma, criterion)
+        return _tune_gaussian(shape_prior(problem), sigma, criterion)
     if sigma is None and problem.precision:
         sigma = Spectrum.of(problem).noise_at_precision(problem.precision)
     return replace(problem, family=Gaussian(sigma or least_squares_noise(problem)))

@@ -13,7 +13,7 @@ def projection(design: Design, maps: np.ndarray, rows: int) -> Callable[[np.ndar
     if design.basis is not None:
         return lambda X: maps @ design.matrix(X).T
     first = int(design.intercept > 0)
-    slopes, constant = maps[:, first:] * design.weight, maps[:, :1] * design.intercept
+    slopes, constant = design.coefficients(maps.T)[0].T, maps[:, :1] * design.intercept
     # Subtracting a whole block is faster than broadcasting along short rows.
     centres = np.tile(design.centre, (rows, 1)) if design.centre.any() else None
 

@@ -82,3 +82,14 @@ def test_many_unrelated_columns_do_not_look_like_signal():
     X, y = rng.normal(size=(260, 3000)), rng.integers(2, size=260)
     problem = settle_lam(pose(X[:60], y[:60], Logistic(), True, True), "auto", None)
     assert np.abs(predictor(problem, X[60:])).mean() < 0.5
+
+
+@pytest.mark.parametrize("d", [4, 90])
+def test_coefficients_in_the_users_units_give_the_tuned_predictor(d):
+    X, y = sample(Softmax(3), 30, d)
+    X = np.cumsum(X, axis=1) * np.arange(1, d + 1) + 5
+    problem = settle_lam(pose(X, y, Softmax(3), True, True), "auto", None)
+    theta = newton.fit(problem.family, problem.Z, y, problem.precision).theta
+    slopes, intercept = problem.design.coefficients(theta)
+    np.testing.assert_allclose(problem.design.matrix(X), problem.Z, atol=1e-10)
+    np.testing.assert_allclose(X @ slopes + intercept, problem.Z @ theta, atol=1e-10)
