@@ -136,5 +136,7 @@ def _compiled(function: Callable[..., Any], static: tuple[Hashable, ...], tree: 
     def program(*leaves: Array) -> Any:
         return function(*static, *jax.tree.unflatten(tree, leaves))
 
-    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"), disk_cache():
-        return jax.jit(program).lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes)).compile()
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        lowered = jax.jit(program).lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes))
+    with disk_cache():
+        return lowered.compile()

@@ -5,8 +5,9 @@ Importing this module does not load JAX, and nothing here outlives a ``with`` bl
 
 import os
 import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 CACHE_VARIABLE = "KLRISK_CACHE"
+_CACHE_BYTES = 2**30
 _COMPILE = "/jax/core/compile/"
 _settings_lock = threading.RLock()
 
@@ -80,23 +82,46 @@ def cache_folder() -> Path | None:
 def disk_cache() -> Iterator[None]:
     """Keep what is compiled inside the block on disk, unless the user has given JAX a cache of their own."""
     import jax
-    from jax.experimental.compilation_cache import compilation_cache
 
     with _settings_lock:
         folder = cache_folder()
         if folder is None or jax.config.jax_compilation_cache_dir or not _is_private(folder):
             yield
             return
-        threshold = jax.config.jax_persistent_cache_min_compile_time_secs
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        compilation_cache.reset_cache()
+        ours = {
+            "jax_compilation_cache_dir": str(folder),
+            "jax_compilation_cache_max_size": _CACHE_BYTES,  # with a cap, JAX also locks the folder
+            "jax_persistent_cache_min_compile_time_secs": 0,
+        }
+        theirs = {name: getattr(jax.config, name) for name in ours}
+        _configure(ours)
         try:
-            yield
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                yield
         finally:
-            jax.config.update("jax_compilation_cache_dir", None)
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", threshold)
-            compilation_cache.reset_cache()
+            _configure(theirs)
+        for each in caught:
+            if "persistent compilation cache" in str(each.message):
+                _clear(folder)
+            else:
+                warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+
+
+def _configure(settings: dict[str, Any]) -> None:
+    import jax
+    from jax.experimental.compilation_cache import compilation_cache
+
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()
+
+
+def _clear(folder: Path) -> None:
+    """Remove JAX's entries. It never repairs one that a killed process or a full disk left half written."""
+    for entry in (*folder.glob("jit_*-cache"), *folder.glob("jit_*-atime")):
+        with suppress(OSError):
+            entry.unlink()
 
 
 def _is_private(folder: Path) -> bool:
