@@ -99,9 +99,16 @@ def _command() -> Row:
     X, y = sample("AR(0.5)", "sparse strong", 12, 5000)
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(X).add_prefix("x").assign(y=y).to_csv(Path(folder, "table.csv"), index=False)
-        run = run_command([sys.executable, "-m", "compare", "select", "table.csv", "--target", "y"], cwd=folder)
+        run = run_command(
+            [sys.executable, "-m", "compare", "select", "table.csv", "--target", "y"], cwd=folder
+        )
         chosen = set(pd.read_csv(next(Path(folder).rglob("coefficients.csv")))["column"])
-    return Row("klrisk select, 5,000 × 12, cold", run.seconds, accurate={"x0", "x6"} <= chosen, peak_bytes=run.peak_bytes)
+    return Row(
+        "klrisk select, 5,000 × 12, cold",
+        run.seconds,
+        accurate={"x0", "x6"} <= chosen,
+        peak_bytes=run.peak_bytes,
+    )
 
 
 def _exercise() -> Row:

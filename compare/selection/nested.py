@@ -18,6 +18,7 @@ from condmodel.estimator import ConditionalRegressor
 from condmodel.leastsquares import triangle
 from condmodel.normal_mixture import NormalMixture
 from condmodel.predictive import Normal, Seed
+from condmodel.prefixes import generator, row_order
 
 # The mixture keeps a d × d factor for each prefix of the rows.
 MAX_FACTOR_CELLS = 100_000_000
@@ -148,8 +149,7 @@ class NestedMixtureRegressor(ConditionalRegressor):
         problem = self._pose(X, y, reduce=False)
         (n, d), first = problem.Z.shape, int(self.fit_intercept)
         limits.check("cells (rows × columns²)", (n + 1) * d**2, MAX_FACTOR_CELLS)
-        rng = np.random.default_rng(self.random_state)
-        self.order_ = rng.permutation(n) if self.order == "shuffle" else np.arange(n)
+        self.order_ = row_order(self.order, n, generator(self.random_state))
         Z = np.vstack([np.zeros(d), problem.Z[self.order_] / sigma])
         response = np.r_[0, problem.y[self.order_] / sigma]
         precisions = np.cumsum(Z[:, :, None] * Z[:, None], axis=0) + np.eye(d) / tau**2

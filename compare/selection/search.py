@@ -121,7 +121,7 @@ def _subsets_left(waiting: list[Nodes]) -> float:
 def best_subsets(
     problem: Reduction, largest: int, max_seconds: float | None = None, progress: bool = True
 ) -> np.ndarray:
-    """Masks (sizes, p) of the independent columns with the least RSS, for sizes 0, …, min(largest, rank).
+    """Masks (sizes, p) of the independent columns of least RSS, for sizes 0, …, min(largest, rank).
 
     Raises ``FitError`` if ``max_seconds`` pass before every size is proved optimal.
     """
@@ -143,7 +143,7 @@ def best_subsets(
         np.ones((1, len(free) + 1), dtype=bool),
     )
     with tqdm(
-        bar_format=f"Searching {len(free)} columns [{{elapsed}}]: {{desc}}. A smaller max_size is quicker.",
+        bar_format=f"Searching {len(free)} columns [{{elapsed}}]: {{desc}}",
         delay=PROGRESS_DELAY,
         mininterval=0,
         disable=not progress,
@@ -154,7 +154,7 @@ def best_subsets(
             seconds = time.monotonic() - started
             if max_seconds is not None and seconds > max_seconds:
                 raise FitError(
-                    f"The subset search was stopped after {max_seconds:g} s with {_subsets_left(waiting):.3g} "
+                    f"The search was stopped after {max_seconds:g} s with {_subsets_left(waiting):.3g} "
                     "subsets not ruled out, so there is no exact answer. Raise max_seconds, lower max_size, "
                     "or drop columns."
                 )

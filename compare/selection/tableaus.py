@@ -13,12 +13,14 @@ import numpy as np
 
 from compare.selection.incumbents import Incumbents
 
-RELAXATION_STEPS = 12
+RELAXATION_STEPS = 8
 # The relaxation goes on while each step closes this share of the sizes that it was given.
 RELAXATION_YIELD = 0.04
 # It is of no use where diag(V) is on average a smaller share of the ceiling than this.
 RELAXATION_TIGHTNESS = 0.2
 SQUARINGS = 5
+# A start inherited from the parent counts as this many Frank-Wolfe steps already taken.
+INHERITED_STEPS = 8
 
 
 class Tableaus(NamedTuple):
@@ -30,6 +32,8 @@ class Tableaus(NamedTuple):
     """[[−RSS(kept and free), β'], [β, V]]: eliminating a column drops it."""
     ceiling: np.ndarray
     """(batch, m): a guess at a small e with V ⪯ diag(e), which each generation improves."""
+    start: np.ndarray
+    """(batch, m+1, m): for each size, where the parent's relaxation stopped. Any value is valid."""
     free: np.ndarray
     kept: np.ndarray
     size: np.ndarray
@@ -61,15 +65,16 @@ class Tableaus(NamedTuple):
         return [_children(self._replace(open=open_), pivot, keeping, dropping)] if len(keeping) else []
 
 
-def from_triangles(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """``forward``, ``backward`` and ``ceiling`` from the QR factors of [free columns, response]."""
+def from_triangles(triangles: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The first four fields of ``Tableaus``, from the QR factors of [free columns, response]."""
     columns = np.roll(triangles, 1, axis=2)
     root = np.linalg.inv(triangles[:, :-1, :-1])
     backward = np.empty_like(triangles)
     backward[:, 0, 0] = -(triangles[:, -1, -1] ** 2)
     backward[:, 0, 1:] = backward[:, 1:, 0] = (root @ triangles[:, :-1, -1:])[..., 0]
     backward[:, 1:, 1:] = root @ root.mT
-    return columns.mT @ columns, backward, (root**2).sum(2)
+    start = np.zeros(triangles[..., 1:].shape, np.float32)
+    return columns.mT @ columns, backward, (root**2).sum(2), start
 
 
 def _dropping_bounds(inverse: np.ndarray, step: np.ndarray, cost: np.ndarray) -> np.ndarray:
@@ -134,6 +139,7 @@ def _relax(nodes: Tableaus, open_: np.ndarray, slack: np.ndarray) -> None:
 
     With N = diag(e) − V ⪰ 0, any a gives cost(D) ≥ Σ_D (β + Na)²/e − a'Na. Every iterate is thus a valid
     bound. It is far stronger than the others when many columns carry much the same signal.
+    The nodes' ``ceiling`` and ``start`` are updated for their children.
     """
     tightness = (np.einsum("bii->bi", nodes.backward)[:, 1:] / nodes.ceiling).mean(1)
     rows = np.flatnonzero(open_.any(1) & (tightness > RELAXATION_TIGHTNESS))
@@ -141,31 +147,33 @@ def _relax(nodes: Tableaus, open_: np.ndarray, slack: np.ndarray) -> None:
         return
     m, backward = nodes.free.shape[1], nodes.backward[rows]
     ceiling, nodes.ceiling[rows] = _ceilings(backward[:, 1:, 1:], nodes.ceiling[rows])
+    inverse = backward[:, 1:, 1:]
     node, more = np.nonzero(open_[rows])
     e, beta, target = ceiling[node], backward[node, 0, 1:], slack[rows[node], more]
-    a, pulled = np.zeros_like(e), beta
+    a = nodes.start[rows[node], more].astype(float)
+    taken = INHERITED_STEPS * a.any(1, keepdims=True)
     for iteration in range(RELAXATION_STEPS):
+        # One small matrix product a node serves all of its open sizes.
         pairs = np.arange(len(node))
-        u = pulled / e
-        shares = u * pulled
+        slot = pairs - np.searchsorted(node, node)
+        stacked = np.zeros((len(rows), slot.max() + 1, m))
+        stacked[node, slot] = a
+        pull = e * a - (stacked @ inverse)[node, slot]
+        u = (beta + pull) / e
+        shares = u * u * e
         ranked = np.sort(shares, axis=1)
-        bound = ranked.cumsum(1)[pairs, m - 1 - more] - np.einsum("ij,ij->i", a, pulled - beta)
+        bound = np.vecdot(ranked, np.tri(m)[m - 1 - more]) - np.vecdot(a, pull)
         closed = bound >= target
         open_[rows[node[closed]], more[closed]] = False
-        if closed.all() or (iteration > 1 and closed.mean() < RELAXATION_YIELD):
-            return
-        dropped = shares <= ranked[pairs, m - 1 - more, None]
-        node, more, e, beta, target, a, pulled, u, dropped = (
-            array[~closed] for array in (node, more, e, beta, target, a, pulled, u, dropped)
+        u *= shares <= ranked[pairs, m - 1 - more, None]
+        a += 2 / (taken + iteration + 2) * (u - a)
+        left = np.flatnonzero(~closed)
+        node, more, e, beta, target, a, taken = (
+            x.take(left, axis=0) for x in (node, more, e, beta, target, a, taken)
         )
-        move = dropped * u - a
-        # One small matrix product a node serves all of its open sizes.
-        slot = np.arange(len(node)) - np.searchsorted(node, node)
-        moves = np.zeros((len(rows), slot.max() + 1, m))
-        moves[node, slot] = move
-        pull = e * move - (moves @ backward[:, 1:, 1:])[node, slot]
-        rate = 2 / (iteration + 2)
-        a, pulled = a + rate * move, pulled + rate * pull
+        if closed.all() or (iteration and closed.mean() < RELAXATION_YIELD):
+            break
+    nodes.start[rows[node], more] = a
 
 
 def _shrunk(matrices: np.ndarray, rows: np.ndarray, pivot: np.ndarray, eliminate: slice) -> np.ndarray:
@@ -193,10 +201,13 @@ def _children(nodes: Tableaus, pivot: np.ndarray, keeping: np.ndarray, dropping:
     pivot, free, kept, size = pivot[rows], nodes.free[rows], nodes.kept[rows], nodes.size[rows]
     kept[np.arange(split), free[np.arange(split), pivot[:split]]] = True
     size[:split] += 1
+    start = np.concatenate([nodes.start[keeping, 1:], nodes.start[dropping, :-1]])
+    start[np.arange(len(rows)), :, pivot] = start[:, :, -1]
     return Tableaus(
         _shrunk(nodes.forward, rows, pivot + 1, slice(split)),
         _shrunk(nodes.backward, rows, pivot + 1, slice(split, None)),
         without(nodes.ceiling[rows], pivot),
+        start[:, :, :-1],
         without(free, pivot),
         kept,
         size,
