@@ -105,7 +105,8 @@ def fit(
                 return found
             break
         previous, step = gain, step.reshape(theta.shape)
-        while (trial := objective(family, Z, y, precision, theta + step)) > loss * (1 + 1e-12) - 1e-4 * gain:
+        rounding = 1e-12 * loss + 1e-15 * len(y)
+        while (trial := objective(family, Z, y, precision, theta + step)) > loss + rounding - 1e-4 * gain:
             step, gain = step / 2, gain / 2
         theta, loss = theta + step, trial
     if not precision:

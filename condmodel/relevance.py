@@ -20,8 +20,8 @@ _ISOTROPIC_SHARE = 0.1  # keeps directions that the training rows do not explore
 def _relevance(columns: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
     """1 + (n·R² − t)/3 for each standardised column, kept between 1 and 20.
 
-    R² is that of the column with the class, and t is the n·R² that the best of `count` unrelated columns would
-    reach. That threshold keeps noise from being favoured, however wide the table.
+    R² is that of the column with the class, and t is the n·R² that the best of `count` unrelated columns
+    would reach. That threshold keeps noise from being favoured, however wide the table.
     """
     members = [y == label for label in np.unique(y)]
     association = sum((member @ columns) ** 2 / member.sum() for member in members)

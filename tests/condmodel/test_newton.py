@@ -52,3 +52,9 @@ def test_separated_data_have_a_penalised_optimum_however_small_the_penalty(preci
     assert np.sum(np.abs(x) / (1 + np.exp(theta * np.abs(x)))) == pytest.approx(
         precision * theta, rel=1e-8, abs=0
     )
+
+
+def test_a_softmax_fit_whose_loss_is_near_rounding_converges():
+    Z, y = np.array([[-1.0, -1], [-1, 1], [1, -1]]), np.array([0, 3, 0])
+    theta = newton.fit(Softmax(5), Z, y, 8e-9).theta
+    np.testing.assert_allclose(Z.T @ Softmax(5).gradient(Z @ theta, y), 8e-9 * theta, rtol=1e-5, atol=1e-14)
