@@ -8,7 +8,7 @@ so an error δ in the quadrature moves excess risks by about δ².
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize, special
+import scipy
 
 from compare.scenarios.designs import Design
 from compare.scenarios.responses import Classification, Regression, Response
@@ -40,9 +40,9 @@ def _constrained(path: Path, ball: float | None) -> np.ndarray:
     """Lower μ until the path leaves the ball or ends, since on separable laws it has no end."""
     if ball is None:
         return path(0.0)
-    for log_mu in np.arange(30.0, -40.0, -2.0):
+    for log_mu in np.arange(30.0, -60.0, -2.0):
         if np.linalg.norm(path(np.exp(log_mu))) > ball:
-            root = optimize.brentq(lambda t: np.linalg.norm(path(np.exp(t))) - ball, log_mu, log_mu + 2)
+            root = scipy.optimize.brentq(lambda t: np.linalg.norm(path(np.exp(t))) - ball, log_mu, log_mu + 2)
             return path(np.exp(root))
     return path(np.exp(log_mu))
 
@@ -62,31 +62,30 @@ def _quadratic_path(design: Design, response: Regression) -> Path:
 
 def _newton_path(response: Classification, Z: np.ndarray, probs: np.ndarray, weights: np.ndarray) -> Path:
     """Damped Newton steps on weighted rows with soft labels, each solve starting from the last."""
-    outputs = response.classes - 1
-    contrasts = response.family.log_probs(np.eye(outputs))
-    contrasts = contrasts - contrasts.mean(axis=1, keepdims=True)
-    weighted = weights[:, None] * Z
-    theta = np.zeros((Z.shape[1], outputs))
+    family, weighted = response.family, weights[:, None] * Z
+    theta = np.zeros((Z.shape[1], family.outputs))
 
-    def objective(theta: np.ndarray, mu: float) -> tuple[float, np.ndarray]:
-        log_probs = special.log_softmax(Z @ (theta @ contrasts), axis=1)
-        return -(weights @ (probs * log_probs)).sum() + mu / 2 * (theta**2).sum(), np.exp(log_probs)
+    def objective(theta: np.ndarray, mu: float) -> float:
+        return -(weights @ (probs * family.log_probs(Z @ theta))).sum() + mu / 2 * (theta**2).sum()
+
+    def newton_step(theta: np.ndarray, mu: float) -> np.ndarray:
+        eta = Z @ theta
+        score = sum(p[:, None] * family.gradient(eta, np.array(label)) for label, p in enumerate(probs.T))
+        curvature = family.curvature(eta).transpose(1, 0, 2)
+        blocks = [weighted.T @ (Z[:, :, None] * row[:, None, :]).reshape(len(Z), -1) for row in curvature]
+        hessian = np.stack(blocks, axis=1).reshape(theta.size, -1) + mu * np.eye(theta.size)
+        return np.linalg.lstsq(hessian, (mu * theta - weighted.T @ score).ravel())[0].reshape(theta.shape)
 
     def solve(mu: float) -> np.ndarray:
         nonlocal theta
-        value, fitted = objective(theta, mu)
-        for _ in range(60):
-            gradient = weighted.T @ (fitted - probs) @ contrasts.T + mu * theta
-            hessian = mu * np.eye(theta.size)
-            for share, contrast in zip(fitted.T, contrasts.T, strict=True):
-                rows = (Z[:, :, None] * (contrast - fitted @ contrasts.T)[:, None, :]).reshape(len(Z), -1)
-                hessian += rows.T @ ((weights * share)[:, None] * rows)
-            step = np.linalg.lstsq(hessian, gradient.ravel())[0].reshape(theta.shape)
+        value = objective(theta, mu)
+        for _ in range(100):
+            step = newton_step(theta, mu)
             if np.linalg.norm(step) <= 1e-7 * (1 + np.linalg.norm(theta)):
                 return theta - step
-            while (trial := objective(theta - step, mu))[0] > value * (1 + 1e-13):
+            while (trial := objective(theta - step, mu)) > value * (1 + 1e-13):
                 step = step / 2
-            theta, (value, fitted) = theta - step, trial
+            theta, value = theta - step, trial
         raise FitError("No θ minimises the risk of this law, which is separable. Give it a `ball`.")
 
     return solve

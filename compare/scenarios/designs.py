@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+import scipy
+from scipy import special
 
 from compare.scenarios import quadrature
 from compare.scenarios.parameters import check_fields
@@ -70,6 +71,7 @@ class Design(ABC):
 
     def _large_sample(self) -> tuple[np.ndarray, np.ndarray]:
         """What stands for the population when a design can only be sampled."""
+        quadrature.check_dimension(self.d)
         return self.points(4 * quadrature.SOBOL_NODES, np.random.default_rng(0))
 
 
@@ -117,15 +119,19 @@ class Elliptical(Design):
 
     def rule(self, directions: np.ndarray, ball: bool) -> Rule:
         """E[X | X @ directions] is linear, so by Jensen's inequality the comparator is in their span."""
-        mixing = self.mixing
+        mixing, spanning = self.mixing, directions
+        if ball and mixing is not None:
+            # A ball bends them to (Σ + μ)⁻¹Σ @ directions for some μ, which a few values of μ span closely.
+            values, vectors = np.linalg.eigh(self.second_moment)
+            shrinkers = [values / (values + mu) for mu in np.geomspace(values[0], 4 * values[-1], 5)]
+            spanning = np.hstack([directions, *((vectors * s) @ (vectors.T @ directions) for s in shrinkers)])
+        axes, sizes, _ = np.linalg.svd(
+            spanning if mixing is None else mixing.T @ spanning, full_matrices=False
+        )
+        axes = axes[:, sizes > 1e-12 * sizes[0]]
         whitened = directions if mixing is None else mixing.T @ directions
-        # A ball is not round in whitened coordinates, and can push the comparator out of the span.
-        everywhere = ball and mixing is not None
-        axes, sizes, _ = np.linalg.svd(whitened, full_matrices=everywhere)
-        if not everywhere:
-            axes = axes[:, sizes > 1e-12 * sizes[0]]
         features, weights = self._coordinates(axes.shape[1])
-        basis = axes if mixing is None else linalg.solve_triangular(mixing.T, axes)
+        basis = axes if mixing is None else scipy.linalg.solve_triangular(mixing.T, axes)
         return Rule(features @ (axes.T @ whitened), features, basis, weights)
 
     def _coordinates(self, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -197,7 +203,7 @@ class Normal(ScaleMixture):
 
     @cached_property
     def second_moment(self) -> np.ndarray:
-        return linalg.toeplitz(float(self.rho) ** np.arange(self.d))
+        return scipy.linalg.toeplitz(float(self.rho) ** np.arange(self.d))
 
     @cached_property
     def mixing(self) -> np.ndarray | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from compare.scenarios.comparator import population_minimiser
-from compare.scenarios.designs import Design
+from compare.scenarios.designs import Design, Elliptical
 from compare.scenarios.responses import Classification, ClassTruth, RealTruth, Response
 from condmodel.errors import InputError
 from condmodel.families import Family, Gaussian
@@ -81,8 +81,15 @@ class Law:
         return X, self.truth(X).sample(rng)
 
     def points(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Evaluation points and their weights."""
-        return self.design.points(count, rng)
+        """Evaluation points and their weights.
+
+        Where the comparator misses the true mean, the excess loss at x has a first-order term that is zero
+        only on average. Pairing x with −x cancels the part of it that is due to an even error in the mean.
+        """
+        if self.response.theta is not None or not isinstance(self.design, Elliptical):
+            return self.design.points(count, rng)
+        X, weights = self.design.points(-(-count // 2), rng)
+        return np.concatenate([X, -X]), np.tile(weights / 2, 2)
 
     def truth(self, X: np.ndarray) -> RealTruth | ClassTruth:
         return self.response.truth(X)

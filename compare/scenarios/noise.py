@@ -10,7 +10,8 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy import integrate, special
+import scipy
+from scipy import special
 
 from compare.scenarios.parameters import check_fields
 
@@ -125,7 +126,7 @@ class OutlierNoise:
             return -2 * np.exp(log_density + log_value) * log_density
 
         logs = np.log(self._scales)
-        return integrate.quad(integrand, logs.min() - 35, logs.max() + 3, points=logs, limit=200)[0]
+        return scipy.integrate.quad(integrand, logs.min() - 35, logs.max() + 3, points=logs, limit=200)[0]
 
     @property
     def _scales(self) -> np.ndarray:

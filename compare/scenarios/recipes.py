@@ -134,7 +134,7 @@ def _softmax(n: int, p: SimpleNamespace) -> Law:
 
 
 def _scale_off_origin(X: np.ndarray, scale: float) -> np.ndarray:
-    return scale * X.any(axis=1)
+    return np.where(X.any(axis=1), scale, 0.0)
 
 
 def _grunwald(n: int, p: SimpleNamespace) -> Law:

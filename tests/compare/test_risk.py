@@ -148,6 +148,14 @@ def test_the_noise_of_the_evaluation_shrinks_with_the_excess_risk():
     assert 0 < np.std(risks) < 0.1 * np.mean(risks) < 1e-7
 
 
+def test_an_even_error_in_the_mean_adds_no_first_order_noise():
+    law, rng = build("linear-nonlinear").at(10), np.random.default_rng(0)
+    for _ in range(5):
+        evaluation = Evaluation.draw(law, rng)
+        risk = evaluation.score(Normal(evaluation.X @ (law.theta_star + 1e-3), 1.0))
+        assert risk.excess_risk == pytest.approx(5e-6 / 2, rel=0.2)
+
+
 def test_infinite_and_impossible_predictions():
     rng = np.random.default_rng(0)
     evaluation = Evaluation.draw(build("linear").at(10), rng)

@@ -11,7 +11,7 @@ from compare.scenarios.catalog import CATALOG
 from compare.scenarios.designs import Design, Normal
 from compare.scenarios.law import Law
 from compare.scenarios.responses import Classification, Regression
-from condmodel.errors import FitError
+from condmodel.errors import FitError, InputError
 
 DESIGNS = ["gaussian", "correlated", "sphere", "rademacher", "leverage", "student"]
 CASES = [
@@ -25,6 +25,7 @@ CASES = [
     ),
     *(("logistic-nonlinear", {"d": d}) for d in (1, 2, 3)),
     ("logistic-noise", {"design": "rademacher", "d": 20, "decay": 1.0}),
+    ("logistic-separable", {"design": "correlated", "d": 30, "decay": 1.0}),
     ("softmax-noise", {"classes": 5, "d": 2}),
     ("softmax-noise", {"classes": 4, "d": 6, "design": "correlated"}),
     ("linear-nonlinear", {"design": "correlated"}),
@@ -118,6 +119,18 @@ def test_a_users_own_design_needs_only_a_sampler():
     np.testing.assert_allclose(law.design.second_moment, 1 / 4 + np.eye(3) / 12, atol=3e-3)
     assert pytest.approx(1, abs=3e-3) == law.R
     assert_is_stationary(law, 50_000)
+
+
+def test_an_integral_in_too_many_dimensions_is_refused():
+    with pytest.raises(InputError, match="few directions"):
+        _ = Law(Normal(1000), Regression(lambda X: np.sin(X[:, 0]))).theta_star
+
+
+@pytest.mark.parametrize("d", [4, 5])
+def test_a_ball_may_be_wider_than_rounding_can_use(d):
+    law = build("logistic-separable", design="rademacher", d=d, ball=1000.0).at(10)
+    X, _ = law.points(100, np.random.default_rng(0))
+    np.testing.assert_allclose(law.comparator(X).probs, law.truth(X).probs, atol=1e-15)
 
 
 def test_a_separable_law_has_no_comparator_without_a_ball():
