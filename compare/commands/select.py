@@ -2,6 +2,8 @@
 
 import argparse
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from compare.commands.table_arguments import add_table_arguments, table_options
@@ -27,6 +29,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, help="default: results/FILE-TARGET-CRITERION")
 
 
+@contextmanager
+def _in_command_terms() -> Iterator[None]:
+    """Reword errors that name a Python keyword, or an option that this command fixes."""
+    try:
+        yield
+    except (InputError, FitError) as error:
+        message = re.sub(r"\b(noise|max)_(scale|size|seconds)\b", r"--\1-\2", str(error))
+        raise type(error)(message.replace("--family gaussian", "A linear regression")) from None
+
+
 def execute(args: argparse.Namespace) -> int:
     import pandas as pd
 
@@ -37,18 +49,15 @@ def execute(args: argparse.Namespace) -> int:
     from compare.selection.plots import CRITERION_NAMES, plot_subsets
     from compare.tables import load
 
-    table = load(args.file, args.target, family="gaussian", **table_options(args))
+    with _in_command_terms():
+        table = load(args.file, args.target, family="gaussian", **table_options(args))
     print(table.account(), flush=True)
     if table.features.select_dtypes("number").isna().any(axis=None):
         print("Missing numbers are filled with their column's median.")
     noise_scale = "auto" if args.noise_scale is None else args.noise_scale
     model = SubsetRegressor(args.criterion, noise_scale, args.constant, args.max_size, args.max_seconds)
-    try:
+    with _in_command_terms():
         model.fit(table.matrix(), table.y)
-    except (InputError, FitError) as error:
-        # The estimator's messages name its keywords; here they are options.
-        options = re.sub(r"\b(noise|max)_(scale|size|seconds)\b", r"--\1-\2", str(error))
-        raise type(error)(options) from None
 
     name, path, names = CRITERION_NAMES[args.criterion], model.path(), model.column_names()
     changes = [

@@ -61,7 +61,7 @@ class Selection:
     def simulate(
         cls, collection: Collection, F: np.ndarray, Y: np.ndarray, noise_scale: float
     ) -> "Selection":
-        blocks = [Y[block] for block in row_blocks(*Y.shape, cells=2**15)]
+        blocks = [Y[block] for block in row_blocks(len(Y), collection.n, cells=2**15)]
         risks, empirical = np.concatenate([collection.both_risks(block, F) for block in blocks], axis=1)
         return cls(collection, noise_scale, collection.expected_risks(F, noise_scale), risks, empirical)
 

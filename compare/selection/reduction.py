@@ -28,7 +28,7 @@ class Reduction:
 
     def fit(self, support: np.ndarray | list[int]) -> tuple[np.ndarray, float]:
         """Coefficients of independent columns in the user's units, and the share of y's variance left."""
-        factor = np.linalg.qr(np.c_[self.triangle[:, :-1][:, support], self.triangle[:, -1]], mode="r")
+        factor = upper(np.c_[self.triangle[:, :-1][:, support], self.triangle[:, -1]])
         coef = np.zeros(len(self.mean) - 1)
         coef[support] = solve_triangular(factor[:-1, :-1], factor[:-1, -1])
         return coef * self.length[-1] / self.length[:-1], float(factor[-1, -1] ** 2)
@@ -42,6 +42,11 @@ class Reduction:
                 rest, rest_noise = project_out(columns, noise, np.array([j]))
                 alive[j + 1 :] &= (np.linalg.norm(rest, axis=1) > rest_noise)[0, j + 1 :]
         return np.flatnonzero(alive)
+
+
+def upper(matrices: np.ndarray) -> np.ndarray:
+    """R of the QR factorisation of a matrix, or of each in a batch."""
+    return np.asarray(np.linalg.qr(matrices, mode="r"))
 
 
 def project_out(columns: np.ndarray, noise: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +84,7 @@ def reduce(X: np.ndarray, y: np.ndarray) -> Reduction:
     peak = np.abs(data).max(0)
     peak[peak == 0] = 1
     data /= peak
-    factor = np.linalg.qr(data, mode="r")
+    factor = upper(data)
     length = np.maximum(np.linalg.norm(factor, axis=0), 1)
     triangle = factor / length
     mean = first + shift

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from compare.selection.incumbents import Incumbents
-from compare.selection.reduction import project_out
+from compare.selection.reduction import project_out, upper
 from compare.selection.tableaus import Tableaus, from_triangles, without
 
 # The fast nodes' relative error in a sum of squares is about this many rounding errors at worst.
@@ -56,7 +56,7 @@ class Triangles(NamedTuple):
         tangled, dropping = np.ones_like(usable), np.ones(len(rows), dtype=bool)
         if self.columns.shape[1] > m:  # With fewer rows than that, the fit is exact and gives no bound.
             # With dependent columns Q spans more than they do, so that this is still a lower bound.
-            triangles = np.linalg.qr(nodes.columns, mode="r")
+            triangles = upper(nodes.columns)
             rss = triangles[:, -1, -1] ** 2
             nodes = nodes._replace(columns=triangles, open=nodes.open & (rss[:, None] < to_beat[rows]))
             inflation = np.einsum("bii->bi", np.linalg.inv(unit[rows].mT @ unit[rows] + RIDGE * np.eye(m)))
