@@ -12,10 +12,10 @@ from compare.report.numbers import counted, duration, listed, number
 from compare.report.ranking import LEVEL, SETTING
 
 _CHEAPER = {
-    "above": "in {count:,} the mixture becomes the cheaper, after {queries} queries",
-    "always": "in {count:,} the mixture is the cheaper for any number of queries",
-    "below": "in {count:,} the mixture is the cheaper only below {queries} queries",
-    "never": "in {count:,} the mixture is never the cheaper",
+    "above": "in {share} the mixture becomes the cheaper, after {queries} queries",
+    "always": "in {share} the mixture is the cheaper for any number of queries",
+    "below": "in {share} the mixture is the cheaper only below {queries} queries",
+    "never": "in {share} the mixture is never the cheaper",
 }
 METHOD = (
     "A setting is one scenario at one n. All methods see the same samples, so each gap is a paired "
@@ -79,11 +79,13 @@ def _leaders(pool: pd.DataFrame, scope: str) -> Iterator[str]:
         sentence = f"{scope}no method has clearly the lowest {measure} in any setting."
     if ties:
         names = listed(tied["method"].value_counts().loc[lambda counts: counts > 0].index, 5)
-        sentence += f" In {counted(ties, 'setting')} the lead is a tie, involving {names}."
+        sentence += f" In {_share(ties, settings)} the lead is a tie, involving {names}."
     yield sentence[0].upper() + sentence[1:]
 
 
 def _share(count: int, total: int) -> str:
+    if count == total:
+        return {1: "the one setting", 2: "both settings"}.get(total, f"all {total:,} settings")
     return f"{count:,} of {counted(total, 'setting')}"
 
 
@@ -120,11 +122,13 @@ def _losses(ranked: pd.DataFrame) -> Iterator[str]:
     ours = ranked[ranked["method_name"].isin(costs.SMP + costs.MIXTURE) & (ranked["verdict"] != "unranked")]
     ours = ours.assign(behind=ours["verdict"] == "behind").sort_values(["behind", "risk"])
     best = ours.drop_duplicates([*SETTING, "series"]).sort_index()
+    beaten = best.groupby("series", sort=False)["behind"].any()
+    if not beaten.all():
+        yield f"Never clearly beaten: {listed(beaten.index[~beaten], 12)}."
     for group, rows in best.groupby("series", sort=False):
         name = f"{group}, at its best value," if rows["method_sweep"].iloc[0] else group
         lost = rows[rows["behind"]]
         if lost.empty:
-            yield f"{name} is never clearly beaten, in {counted(len(rows), 'setting')}."
             continue
         worst = max(lost.itertuples(), key=lambda row: row.difference)
         scenarios = lost["scenario"].unique()
@@ -138,7 +142,9 @@ def _losses(ranked: pd.DataFrame) -> Iterator[str]:
 def _break_even(crossings: pd.DataFrame) -> Iterator[str]:
     for (mixture, smp), rows in _main(crossings).groupby(["method", "method_smp"], sort=False):
         clauses = [
-            _CHEAPER[str(when)].format(count=len(part), queries=_span(part["threshold"], queries_text))
+            _CHEAPER[str(when)].format(
+                share=_share(len(part), len(rows)), queries=_span(part["threshold"], queries_text)
+            )
             for when, part in rows.groupby("cheaper")
         ]
         fit, smp_fit = (
@@ -146,7 +152,7 @@ def _break_even(crossings: pd.DataFrame) -> Iterator[str]:
         )
         yield (
             f"A fit of {mixture} takes {fit}, and one of {smp} {smp_fit}. "
-            f"Of {counted(len(rows), 'setting')}, {'; '.join(clauses)}."
+            f"Counting predictions too, {'; '.join(clauses)}."
         )
 
 
@@ -218,8 +224,8 @@ def _caveats(ranked: pd.DataFrame) -> Iterator[str]:
     if flags := ranked["mc_flag"].sum():
         yield (
             "Monte Carlo error adds more than one standard error to the risk of "
-            f"{methods(ranked['mc_flag'])} in {counted(flags, 'case')}, so the exact mixture would do "
-            "better than shown. Lower mc_tol to remove it."
+            f"{methods(ranked['mc_flag'])} in {counted(flags, 'case')}, so more draws would do "
+            "better than shown. Lower mc_tol to reduce it."
         )
     if unconverged := ranked["flagged"].sum():
         yield (

@@ -55,7 +55,7 @@ class Sections:
 
     def risk(self) -> Section:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
-            grid, leaders = views.risk_grid(rows)
+            grid, leaders = views.by_method_and_size(rows, views.risk_text)
             numbers = rows[[*_CELL, "mean_status", "risk", "risk_se", "median", "bound", "verdict"]]
             caption = f"Mean {self.measure} ± one standard error. Bold: lowest, or tied for lowest."
             return [
@@ -65,6 +65,7 @@ class Sections:
                     f"Mean risk against n on {label}. {_BARS}",
                 ),
                 self.files.table(f"risk {label}", numbers, caption, grid, leaders),
+                *self._gaps(label, rows),
             ]
 
         if not self.simulated:
@@ -115,8 +116,8 @@ class Sections:
             return [self.files.figure(f"calibration {label}", drawing, caption)]
 
         opening = (
-            "A calibrated method lies on the diagonal. A steeper curve is too cautious, and a flatter one "
-            "too confident."
+            "Fits that failed are absent here. A calibrated method lies on the diagonal. A steeper curve "
+            "is too cautious, and a flatter one too confident."
         )
         return Section("Calibration", [opening, *self._each_scenario(blocks)])
 
@@ -138,7 +139,7 @@ class Sections:
             "on the Pareto front if no other has both a lower cost and a lower mean risk; neighbours on it "
             "may be tied in risk."
         )
-        if self.ranked["processor"].nunique() > 1:
+        if len(self.results.environment["processors"]) > 1:
             opening += (
                 " This run used several processors: each has its own front, and their times cannot be "
                 "compared."
@@ -164,7 +165,9 @@ class Sections:
             "the fit plus a constant time per query, extrapolated from the batch that was timed. Where the "
             "two times per query are close, the crossing is sensitive to noise in the timings."
         )
-        blocks = [opening, self.files.table("break even", self.crossings, "", shown)] if rows else []
+        blocks: list[Block] = (
+            [opening, self.files.table("break even", self.crossings, "", shown)] if rows else []
+        )
         return Section("When the mixture is cheaper", blocks)
 
     def spread(self) -> Section:
@@ -221,6 +224,9 @@ class Sections:
             given = ["mean_given_success", "mean_given_success_se"]
             table = meanless[[*_CELL, "mean_status", "failed", "replicates", "median", *given]]
             shown = table.drop(columns=given).rename(columns={"mean_status": "mean"})
+            shown["mean"] = shown["mean"].replace(
+                {"failures": "unknown", "no-variance": "finite, no variance"}
+            )
             shown["mean given success"] = [
                 estimate(mean, se) if status == "failures" else number(mean)
                 for status, mean, se in table[["mean_status", *given]].to_numpy()
@@ -233,12 +239,28 @@ class Sections:
             blocks.append(self.files.table("no mean", table, caption, shown))
         return Section("Failures", blocks)
 
+    def _gaps(self, label: str, rows: pd.DataFrame) -> list[Block]:
+        rows = rows[rows["verdict"] != "unranked"]
+        if rows.empty:
+            return []
+        numbers = rows[[*_CELL, "verdict", "reference", "difference", "difference_se"]]
+        caption = (
+            "Log loss less that of the best method, on the same samples. Pairing removes the noise that "
+            "methods share, so these gaps, and not the overlap of error bars, decide the ties."
+        )
+        table = self.files.table(
+            f"gaps {label}", numbers, caption, *views.by_method_and_size(rows, views.standing_text)
+        )
+        return [Fold("Paired gaps", [table], open=not self.simulated)]
+
     def _each_scenario(self, blocks: Callable[[str, pd.DataFrame], list[Block]]) -> list[Block]:
         groups = self.ranked.groupby("scenario", sort=False)
         return _folded({str(label): blocks(str(label), rows) for label, rows in groups})
 
 
 def _folded(parts: dict[str, list[Block]]) -> list[Block]:
+    if len(parts) == 1:
+        return next(iter(parts.values()))
     return [
         Fold(title, blocks, open=k == 0 or len(parts) <= _MOST_OPEN)
         for k, (title, blocks) in enumerate(parts.items())

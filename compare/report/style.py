@@ -22,6 +22,7 @@ import pandas as pd
 from cycler import cycler
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 from matplotlib.style import context
 from PIL import Image
 
@@ -68,9 +69,10 @@ _BUILT_IN = {
     "aioli": Look("#999933", "H"),
 }
 
+# Both ship with Matplotlib. The first matches a paper's text, and is much quicker to embed in a PDF.
+_FONTS = ["STIXGeneral", "DejaVu Sans"]
 _SETTINGS: dict[Any, Any] = {
-    # Both ship with Matplotlib. The first matches a paper's text, and is much quicker to embed in a PDF.
-    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "font.family": _FONTS,
     "mathtext.fontset": "stix",
     "font.size": 10,
     "text.color": INK,
@@ -124,14 +126,21 @@ class PaperFigure(Figure):
 
 
 @styled
-def figure(width: float = 5.5, height: float = 3.2, layout: str = "constrained") -> Figure:
+def figure(width: float = 5.5, height: float = 3.2, layout: Any = "constrained") -> Figure:
     """Return an empty figure, sized in inches. Fill it inside a function marked `styled`."""
     return PaperFigure(figsize=(width, height), layout=layout)
 
 
 def text(label: object) -> str:
     """Return a user's label in a form that Matplotlib prints as it is, on one line, never as maths."""
-    return cell(str(label)).replace("$", r"\$")
+    return "".join(map(_glyph, cell(str(label)))).replace("$", r"\$")
+
+
+def _glyph(letter: str) -> str:
+    """Spell out a letter that our fonts lack: it would be drawn as a box, the same for every such letter."""
+    if letter.isascii() or any(get_font(findfont(name)).get_char_index(ord(letter)) for name in _FONTS):
+        return letter
+    return f"[U+{ord(letter):04X}]"
 
 
 def look(method: str) -> Look:
@@ -152,7 +161,8 @@ def looks(frame: pd.DataFrame) -> dict[str, Look]:
         if names[series] in _BUILT_IN and look(names[series]) not in bases.values():
             bases[series] = look(names[series])
     taken = {base.colour for base in bases.values()}
-    spare = map(Look, cycle(sorted(COLOURS, key=taken.__contains__)), cycle(MARKERS[3:] + MARKERS[:3]))
+    colours = [colour for colour in reversed(COLOURS) if colour not in taken] + sorted(taken)
+    spare = map(Look, cycle(colours), cycle(MARKERS[3:] + MARKERS[:3]))
     unused = (candidate for candidate in spare if candidate not in bases.values())
     chosen: dict[str, Look] = {}
     for group, members in labels.groupby("series", sort=False)["method"]:

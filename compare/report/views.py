@@ -1,5 +1,6 @@
 """The summary arranged for reading: few columns, rounded, with a mean that does not exist said in words."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def summary(ranked: pd.DataFrame) -> pd.DataFrame:
         "n": [row.n for row in rows],
         "method": [row.method for row in rows],
         rows[0].measure: risks,
-        "paired gap": [_gap(row) for row in rows],
+        "paired gap": [standing_text(row) for row in rows],
         "KL to truth": [_kl(row) for row in rows],
         "bound": [number(row.bound) for row in rows],
         "cost": [duration(row.cost_seconds) for row in rows],
@@ -63,12 +64,12 @@ def summary(ranked: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: values for name, values in columns.items() if any(values)})
 
 
-def risk_grid(rows: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    """Return one scenario's risks with a row per method and a column per n, and the mask of its leaders."""
+def by_method_and_size(rows: pd.DataFrame, show: Callable[[Any], str]) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return one scenario's texts with a row per method and a column per n, and the mask of its leaders."""
     rows = rows.sort_values("apart", kind="stable")
     rows = rows.assign(
         label=rows["method"].astype(str) + np.where(rows["apart"], " (learns σ)", ""),
-        text=[risk_text(row) for row in rows.itertuples()],
+        text=[show(row) for row in rows.itertuples()],
     )
     wide = rows.pivot(index="label", columns="n", values=["text", "verdict"]).loc[rows["label"].unique()]
     grid = wide["text"].rename(columns=lambda n: f"n = {n:,}").reset_index(names="method")
@@ -97,7 +98,8 @@ def _kl(row: Any) -> str:
     return estimate(row.kl_to_truth, row.kl_to_truth_se) if np.isfinite(row.risk) else ""
 
 
-def _gap(row: Any) -> str:
+def standing_text(row: Any) -> str:
+    """Return how a row stands against the best method of its setting."""
     if row.verdict == "unranked":
         return ""
     if np.isnan(row.difference):

@@ -56,14 +56,20 @@ class _Legend:
         if not labels:
             return cls([], [], 1, 0, 0)
         width = text_width(labels) + 0.55
-        columns = 1 if beside else min(len(labels), max(1, int((WIDTH - _LEFT) / width)))
+        in_one_line = not beside and sum(text_width([label]) + 0.55 for label in labels) < WIDTH - _LEFT
+        columns = len(labels) if in_one_line else 1 if beside else max(1, int((WIDTH - _LEFT) / width))
         lines = np.array_split([label.count("\n") + 1 for label in labels], columns)
         return cls(labels, list(row.legend.values()), columns, width, LINE * max(map(sum, lines)) + 0.1)
 
     def draw(self, figure: Figure, corner: tuple[float, float]) -> None:
         if self.labels:
             handles = [Line2D([], [], **properties) for properties in self.properties]
-            place = {"loc": "upper left", "bbox_to_anchor": corner, "borderaxespad": 0, "columnspacing": 1.2}
+            place: dict[str, Any] = {
+                "loc": "upper left",
+                "bbox_to_anchor": corner,
+                "borderaxespad": 0,
+                "columnspacing": 1.2,
+            }
             figure.legend(handles, self.labels, ncols=self.columns, **place)
 
 
@@ -136,7 +142,7 @@ def fit_axis(
     elif values.min() <= 0 and sizes.size and sizes.max() > _WIDE_RANGE * np.quantile(sizes, 0.25):
         _symmetric_log(ax, direction, float(np.quantile(sizes, 0.25)), low, high, ticks)
     else:
-        axis.set_major_locator(MaxNLocator(ticks - 1, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
     _finish(ax, direction, low, high, tick)
     ax.grid(axis=direction)
     if low < 0 < high:

@@ -134,7 +134,7 @@ def sweeps(rows: pd.DataFrame, of: str) -> Iterator[tuple[str, str, pd.DataFrame
 
 def _mark_no_mean(ax: Axes, x: np.ndarray, look: Look, shift: float) -> None:
     """Mark, at the top of the panel, where a method has no finite mean."""
-    strip = offset_copy(ax.get_xaxis_transform(), ax.figure, shift, 0, "points")
+    strip = offset_copy(ax.get_xaxis_transform(), ax.get_figure(root=True), shift, 0, "points")
     ax.plot(
         x, np.full(len(x), _STRIP[1] / _STRIP[2]), transform=strip, linestyle="", mfc="white", **line(look)
     )
@@ -194,9 +194,9 @@ def _fill(ax: Axes, panel: Panel) -> None:
     meanless = list(dict.fromkeys(curves[own & np.isnan(risk)]))
     for k, name in enumerate(names):
         at, look = order[curves[order] == name], panel.looks[name]
-        # With a single x, the methods stand side by side.
-        shift = (k - (len(names) - 1) / 2) * 12 if len(places) == 1 else 0
-        moved = offset_copy(ax.transData, ax.figure, shift, 0, "points") if shift else ax.transData
+        # Methods stand a little apart, so that their bars show; further if there is a single x.
+        shift = (k - (len(names) - 1) / 2) * (14 if len(places) == 1 else 1.4)
+        moved = offset_copy(ax.transData, ax.get_figure(root=True), shift, 0, "points")
         ax.plot(x[at], risk[at], transform=moved, label=style.text(name), zorder=3, **line(look))
         error_bars(ax, x[at], risk[at], se[at], look.colour, transform=moved)
         if np.isfinite(bound[at]).any():
@@ -204,7 +204,7 @@ def _fill(ax: Axes, panel: Panel) -> None:
         if name in meanless:
             ax.plot(x[at], median[at], transform=moved, linestyle="--", lw=0.9, mfc="white", **line(look))
             beside = (meanless.index(name) - (len(meanless) - 1) / 2) * 5.5
-            _mark_no_mean(ax, x[at][np.isnan(risk[at])], look, shift or beside)
+            _mark_no_mean(ax, x[at][np.isnan(risk[at])], look, shift if len(places) == 1 else beside)
     if meanless:
         statuses = set(panel.rows.loc[panel.rows["risk"].isna(), "mean_status"])
         _label_strip(ax, "mean ∞" if statuses == {"infinite"} else "no mean")

@@ -1,5 +1,7 @@
 """Risk against time, with the Pareto front."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,7 +13,7 @@ from compare.report.figures.canvas import Row, fit_axis, grid, time_axis
 from compare.report.figures.curves import MEDIAN_KEY, axis_label, error_bars, line, pools
 from compare.report.style import Look
 
-_FRONT = {"color": "#c4c4c4", "linewidth": 2.2, "solid_joinstyle": "miter"}
+_FRONT: dict[str, Any] = {"color": "#c4c4c4", "linewidth": 2.2, "solid_joinstyle": "miter"}
 
 
 @style.styled
@@ -56,6 +58,6 @@ def _fill(ax: Axes, rows: pd.DataFrame, looks: dict[str, Look], ticks: int) -> N
         if len(at) > 1:
             ax.plot(cost[at], risk[at], color=looks[rows["method"].iloc[at[-1]]].colour, linewidth=0.9)
     for k, method in enumerate(rows["method"]):
-        fill = {"mfc": "white"} if np.isnan(risk[k]) else {}
-        ax.plot(cost[k], height[k], label=style.text(method), zorder=3, **line(looks[method]), **fill)
+        fill = "white" if np.isnan(risk[k]) else looks[method].colour
+        ax.plot(cost[k], height[k], label=style.text(method), zorder=3, mfc=fill, **line(looks[method]))
     error_bars(ax, cost, risk, se, [looks[method].colour for method in rows["method"]])

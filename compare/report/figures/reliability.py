@@ -1,5 +1,7 @@
 """Calibration plots: what each method stated against what happened on held-out rows."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -8,10 +10,10 @@ from compare.report.figures.canvas import Row, grid
 from compare.report.figures.curves import error_bars, line
 from compare.report.style import Look
 
-_DIAGONAL = {"color": style.MUTED, "linewidth": 0.7, "linestyle": "--"}
+_DIAGONAL: dict[str, Any] = {"color": style.MUTED, "linewidth": 0.7, "linestyle": "--"}
 _AXES = {
-    "logistic": ("Stated probability", "Observed share"),
-    "softmax": ("Top class's probability", "Share correct"),
+    "logistic": ("Stated probability of the second class", "Observed share"),
+    "softmax": ("Stated probability of the top class", "Share correct"),
     "gaussian": ("Level of the quantile", "Share of responses below"),
 }
 

@@ -120,7 +120,7 @@ def test_a_table_gets_learning_curves_and_calibration(kind, tmp_path):
     [
         ([], "nothing to compare yet"),
         ([cell("smp", [0.1]), cell("mixture", [-0.1])], "Nothing is ranked"),
-        ([cell("mle", [np.nan] * 3, fit_seconds=np.nan)], "No fit &lt;b&gt;exists&lt;/b&gt;."),
+        ([cell("mle", [np.nan] * 3, fit_seconds=np.nan, processor="")], "No fit &lt;b&gt;exists&lt;/b&gt;."),
         (
             [
                 cell("smp", around(0.1), n=10),
@@ -139,6 +139,7 @@ def test_an_unfinished_run_has_a_report(cells, expected, tmp_path):
     page = read(report.write(results, tmp_path))
     assert expected in page
     assert "unfinished" in page
+    assert "several processors" not in page
     assert not re.search(r"\bnan\b", page, re.IGNORECASE)
 
 

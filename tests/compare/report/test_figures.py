@@ -126,6 +126,10 @@ def test_labels_stay_text_and_inside_the_figure(draw):
     assert min(box.x0, box.y0, figure.get_figwidth() - box.x1, figure.get_figheight() - box.y1) >= 0
 
 
+def test_a_letter_that_the_fonts_lack_is_spelt_out():
+    assert style.text("é λ 名\n$") == r"é λ [U+540D] \$"
+
+
 def test_many_methods_are_spread_over_panels_of_few_curves():
     figure = figures.risk(Planted(cell(f"m{k}", [k, k + 1], n=n) for k in range(25) for n in (10, 20)))
     named = [

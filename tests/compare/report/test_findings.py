@@ -95,7 +95,7 @@ def test_the_findings_say_where_our_methods_lose():
     assert "mixture loses in 1 of 2 settings" in text
     assert "mixture has the lower risk in 1 (by 0.3" in text
     assert "they tie in 1" in text
-    assert "after 550,000 queries; in 1 the mixture is never the cheaper" in text
+    assert "after 550,000 queries; in 1 of 2 settings the mixture is never the cheaper" in text
     assert "above the bound in 1" in text
     assert "no user of real data knows: mixture." in text
     assert "Monte Carlo error adds more than one standard error to the risk of mixture in 1 case" in text
@@ -104,7 +104,7 @@ def test_the_findings_say_where_our_methods_lose():
 def test_a_sweep_loses_only_where_all_its_values_do():
     swept = {"method_name": "smp", "method_group": "smp"}
     cells = [cell(f"smp {lam}", around(lam), method_sweep={"lam": lam}, **swept) for lam in (0.1, 0.9)]
-    assert "never clearly beaten" in headlines(*cells, cell("ridge", around(0.5)))
+    assert "Never clearly beaten: smp (lam swept)." in headlines(*cells, cell("ridge", around(0.5)))
 
 
 @seeded
