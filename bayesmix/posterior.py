@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmix.chains import MAX_RHAT, MIN_ESS, sample_path, sample_posterior
 from bayesmix.checks import rhat_and_ess
 from bayesmix.path import bridge_prefixes, cumulative_loss, spaced_prefixes, summarise_predictives
-from bayesmix.sampling import Mixture, generator
+from bayesmix.sampling import Mixture
 from bayesmix.target import Target
 from condmodel.errors import FitError, InputError
+from condmodel.prefixes import generator
 
 if TYPE_CHECKING:
     import xarray

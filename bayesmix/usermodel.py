@@ -20,6 +20,7 @@ from condmodel.usermodel_predictive import mixture
 from condmodel.usermodel_tiles import crossed, paired
 
 _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
+_PROBE_TILE = (32, 256)
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class ModelTarget(Target):
         else:
             X, y = X.repeat(len(values), axis=0), np.tile(values, count).astype(float)
             weights = np.full(len(y), 1 / count)
-        return Probe(lambda z: np.exp(crossed(self.model, "log_prob", z, X, y)), weights)
+        return Probe(lambda z: np.exp(crossed(self.model, "log_prob", z, X, y, _PROBE_TILE)), weights)
 
 
 class ProgressiveMixture(Posteriors, UserModelEstimator):
@@ -114,8 +115,8 @@ class ProgressiveMixture(Posteriors, UserModelEstimator):
     def _refuse_flat(self, what: str, remedy: str = "") -> None:
         if self.model_.flat:
             raise InputError(
-                f"The prior of {', '.join(map(repr, self.model_.flat))} is flat, which is improper, so {what} "
-                f"does not exist. Give every parameter a proper prior{remedy}."
+                f"The prior of {', '.join(map(repr, self.model_.flat))} is flat, which is improper, so "
+                f"{what} does not exist. Give every parameter a proper prior{remedy}."
             )
 
     def _check_prefix(self, i: Any) -> int:

@@ -16,7 +16,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
 from numpyro.distributions import Distribution, constraints
 
 from condmodel import limits
@@ -106,8 +105,9 @@ def _sites_without_rows(model: UserModel, z: jax.Array) -> dict[str, Any]:
 def _freeze(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
     """Trace `function` now, and return what replays that trace."""
     jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
-    replay, tree = jaxpr_as_fun(jaxpr), jax.tree.structure(shapes)
-    return lambda *arguments: jax.tree.unflatten(tree, replay(*arguments))
+    code, tree = jaxpr.jaxpr, jax.tree.structure(shapes)
+    constants = [np.array(constant) for constant in jaxpr.consts]
+    return lambda *arguments: jax.tree.unflatten(tree, jax.core.eval_jaxpr(code, constants, *arguments))
 
 
 def _typed(law: Distribution, y: jax.Array) -> jax.Array:
@@ -176,8 +176,13 @@ def _checked_rows(columns: int) -> tuple[np.ndarray, np.ndarray]:
 def _load(function: Callable[..., Any], site: str, columns: int) -> UserModel:
     limits.check("columns for a NumPyro model", columns, MAX_PARAMETERS)
     with float64():
-        source = _Source(_read_program(function, site, columns), function)
-        return replace(_trace(source), function=function)
+        program = _read_program(function, site, columns)
+        if program is None:
+            jax.clear_caches()
+            program = _read_program(function, site, columns)
+        if program is None:
+            raise InputError("The model uses an array that JAX holds in float32. Pass it a fresh .copy().")
+        return replace(_trace(_Source(program, function)), function=function)
 
 
 @dataclass(frozen=True)
@@ -197,7 +202,8 @@ def _together(function: Callable[..., Any], site: str, z: Any, X: jax.Array, y: 
     return result, (log_lik, result.log_prior, result.observed)
 
 
-def _read_program(function: Callable[..., Any], site: str, columns: int) -> Program:
+def _read_program(function: Callable[..., Any], site: str, columns: int) -> Program | None:
+    """None if JAX still holds, from the user's own float32 code, an array that the model closes over."""
     runs: list[Run] = []
 
     def everything(z: jax.Array, X: jax.Array, y: jax.Array) -> Any:
@@ -207,7 +213,10 @@ def _read_program(function: Callable[..., Any], site: str, columns: int) -> Prog
 
     X, y = _checked_rows(columns)
     traced = jax.jit(everything).trace(np.zeros(MAX_PARAMETERS), X, y)
-    digest = hashlib.sha256(traced.lower().as_text().encode())
+    try:
+        digest = hashlib.sha256(traced.lower().as_text().encode())
+    except ValueError:
+        return None
     for constant in traced.jaxpr.consts:
         digest.update(np.asarray(constant).tobytes())
     # A site with an axis of rows is about the training rows, and is no function of the parameters alone.

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from condmodel.errors import InputError
 from condmodel.estimator import ConditionalEstimator
 from condmodel.predictive import Categorical, Predictive, class_codes
-from condmodel.usermodel import UserModel, adapt
+from condmodel.usermodel import adapt
 from condmodel.usermodel_tiles import paired
 
 

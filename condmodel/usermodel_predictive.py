@@ -14,6 +14,7 @@ from condmodel.usermodel import UserModel
 from condmodel.usermodel_tiles import TILE_ROWS, crossed, paired
 
 MAX_SUMMED_VALUES = 100_000
+_SCANNED_VALUES = 64
 
 
 def mixture(
@@ -118,12 +119,20 @@ class ModelMixture:
         return np.minimum(total, 1)
 
     def _search_integers(self, level: np.ndarray, rows: np.ndarray, lower: np.ndarray) -> np.ndarray:
-        """The least integer whose cdf reaches the level: double the range until it does, then halve it."""
-        low, high = lower - 1, np.full(len(level), np.inf)
+        """The least integer whose cdf reaches the level.
+
+        Small counts are found by adding up probabilities. For others a range is doubled, and then halved.
+        """
+        low, high, total = lower - 1, np.full(len(level), np.inf), np.zeros(len(level))
+        while len(todo := np.flatnonzero(np.isinf(high) & (low < lower + _SCANNED_VALUES))):
+            total[todo] += np.exp(self._average("log_prob", rows[todo], low[todo] + 1))
+            reached = total[todo] >= level[todo] * (1 - 1e-12)
+            high[todo[reached]] = low[todo[reached]] + 1
+            low[todo[~reached]] += 1
         while len(todo := np.flatnonzero((high - low > 1) & (low < 2**53))):
             doubled = 2 * low[todo] - lower[todo] + 4
             trial = np.where(np.isinf(high[todo]), doubled, np.floor((low[todo] + high[todo]) / 2))
-            reached = self._cdf(trial, rows[todo]) >= level[todo]
+            reached = self._cdf(trial, rows[todo]) >= level[todo] * (1 - 1e-12)
             high[todo[reached]], low[todo[~reached]] = trial[reached], trial[~reached]
         return high
 

@@ -36,15 +36,24 @@ def paired(model: UserModel, name: str, z: np.ndarray, X: np.ndarray, y: np.ndar
     return in_tiles(partial(_paired, model, _defined(model, name)), 4 * TILE_DRAWS, z, X, y)
 
 
-def crossed(model: UserModel, name: str, z: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """`model.row[name]` for every draw at every row, of shape (draws, rows)."""
-    table = np.empty((len(z), len(X)))
+def crossed(
+    model: UserModel,
+    name: str,
+    z: np.ndarray,
+    X: np.ndarray,
+    y: np.ndarray,
+    tile: tuple[int, int] | None = None,
+) -> np.ndarray:
+    """`model.row[name]` for every draw at every row, of shape (draws, rows), in tiles of shape `tile`."""
     # A cdf is dear enough that padding costs more than calls do.
-    size = _FEW_ROWS if name == "cdf" else TILE_ROWS
+    draws, size = tile or (TILE_DRAWS, _FEW_ROWS if name == "cdf" else TILE_ROWS)
+    table = np.empty((len(z), len(X)))
     for first in range(0, len(X), size):
         rows = slice(first, first + size)
-        tile = partial(_crossed, model, _defined(model, name), padded(X[rows], size), padded(y[rows], size))
-        table[:, rows] = in_tiles(tile, TILE_DRAWS, z)[:, : len(X[rows])]
+        on_rows = partial(
+            _crossed, model, _defined(model, name), padded(X[rows], size), padded(y[rows], size)
+        )
+        table[:, rows] = in_tiles(on_rows, draws, z)[:, : len(X[rows])]
     return table
 
 

@@ -73,10 +73,11 @@ def run(model: Callable[..., Any], site: str, z: jax.Array, X: jax.Array, y: jax
     except InputError:
         raise
     except Exception as error:
+        reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".") + "."
         raise InputError(
             f"model(X, {'None' if y is None else 'y'}) failed on a traced X of shape {X.shape}: "
-            f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]} The model must take any number "
-            "of rows, with y or without, and use jax.numpy on X and y, not NumPy or Python's `if`."
+            f"{reason} The model must take any number of rows, with y or without, and use jax.numpy on X "
+            "and y, not NumPy or Python's `if`."
         ) from error
     _refuse_other_sites(sites, site)
     priors = [s for s in sites.values() if s["type"] == "sample" and s["name"] != site]

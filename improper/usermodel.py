@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from condmodel.blocks import row_blocks
-from condmodel.errors import positive
-from condmodel.predictive import Categorical, Predictive, Seed, levels, per_row
+from condmodel.errors import InputError, positive
+from condmodel.predictive import Categorical, Predictive, Seed, class_codes, levels, per_row
 from condmodel.usermodel_estimator import UserModelEstimator
 from improper.usermodel_fit import Refitter
 from improper.usermodel_objective import Objective
-from improper.usermodel_support import Grid, log_numerators, read_support, tabulate
+from improper.usermodel_support import Grid, is_possible, log_numerators, read_support, tabulate
 
 
 class SMP(UserModelEstimator):
@@ -25,7 +25,7 @@ class SMP(UserModelEstimator):
     Args:
         model: A NumPyro function `model(X, y=None)` whose likelihood factors over rows.
         site: The name of the response's sample site.
-        support: Consecutive integers for a count, or a grid for a continuous response. A response with a
+        support: For a count, all the values that it can take; for a continuous response, a grid. One with a
             few fixed values, such as Bernoulli's or Categorical's, needs none.
         classes: The labels that stand, once sorted, for the values 0, 1, … of the response.
         tol: The error allowed in each log density. It is an error if `support` cannot meet it.
@@ -61,6 +61,28 @@ class SMP(UserModelEstimator):
             law if self.classes_ is None else Categorical(law.table - law.log_total[:, None], self.classes_)
         )
 
+    def leverage(self, X: ArrayLike) -> np.ndarray:
+        """The logarithm of the normaliser at each row of X, whose mean is the bound (28)."""
+        return self._law(X).log_total
+
+    def virtual_fits(self, X: ArrayLike, y: ArrayLike | None = None) -> dict[str, np.ndarray]:
+        """θ^(x,y) for each site.
+
+        Without y, its leading axes are the rows of X and the values of `support_`. Otherwise they are those
+        of y, which is a scalar or has shape (..., rows).
+        """
+        queries = self._queries(X)
+        if y is None:
+            rows, values = np.broadcast_arrays(np.arange(len(queries))[:, None], self.support_)
+        else:
+            given = per_row("y", y, len(queries), dtype=float if self.classes is None else None)
+            codes = given if self.classes is None else class_codes(self.classes_, given)
+            rows, values = np.broadcast_arrays(np.arange(len(queries)), codes.astype(float))
+        points = queries[rows.ravel()], values.ravel()
+        if not is_possible(self._refitter, *points).all():
+            raise InputError(f"y holds a value that the site {self.site!r} cannot take.")
+        return self.model_.constrain(self._refitter.refit(*points).z.reshape(*values.shape, -1))
+
     def _law(self, X: ArrayLike) -> "Tabulated":
         rows = self._queries(X).copy()
         table, log_total = np.empty((len(rows), len(self.support_))), np.empty(len(rows))
@@ -73,8 +95,8 @@ class SMP(UserModelEstimator):
 class Tabulated:
     """SMP's law for each row of `X`, from its log numerators `table` at `values`.
 
-    `log_prob` makes a virtual fit at y itself, so it is right between and beyond `values`.
-    The moments and quantiles are those of the law restricted to the range of `values`.
+    For counts, `values` are all that y can be. On a grid, `log_prob` makes a virtual fit at y itself, so it
+    is right between and beyond `values`; moments and quantiles are those of the law within their range.
     """
 
     refitter: Refitter
@@ -97,6 +119,8 @@ class Tabulated:
         column = np.searchsorted(self.values[:-1], flat)
         result = self.table[rows, column]
         missing = np.flatnonzero(self.values[column] != flat)
+        if self.refitter.objective.model.discrete:
+            result[missing], missing = -np.inf, missing[:0]
         for block in row_blocks(len(missing), self.X.shape[1]) if len(missing) else []:
             index = missing[block]
             result[index] = log_numerators(self.refitter, self.X[rows[index]], flat[index])

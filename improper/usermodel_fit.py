@@ -82,7 +82,8 @@ class Refitter:
     def _refit_block(self, virtual: Virtual) -> Fits:
         best, *others = (self._from(minimum, virtual) for minimum in self.minima)
         for fits in others:
-            _update(best, fits.objective < best.objective - 1e-9 * (1 + abs(best.objective)), fits)
+            lower = fits.objective < best.objective - 1e-9 * (1 + abs(best.objective))
+            _assign(best, lower, Fits(*(field[lower] for field in fits)))
         return best
 
     def _from(self, minimum: Minimum, virtual: Virtual) -> Fits:
@@ -90,17 +91,17 @@ class Refitter:
         if minimum.root is None:
             return _newton(self.objective, starts, virtual)[0]
         fits = _bfgs(self.objective, starts, minimum.root, virtual, self.tol)
-        rest = np.flatnonzero(~fits.converged)
-        if len(rest):
-            slow = _newton(self.objective, fits.z[rest], virtual.take(rest))[0]
-            for field, values in zip(fits, slow, strict=True):
-                field[rest] = values
+        # Where BFGS got to is usually the better start, but it can have leapt onto a plateau.
+        for origins in (fits.z, starts):
+            rest = np.flatnonzero(~fits.converged)
+            if len(rest):
+                _assign(fits, rest, _newton(self.objective, origins[rest], virtual.take(rest))[0])
         return fits
 
 
-def _update(fits: Fits, where: np.ndarray, other: Fits) -> None:
+def _assign(fits: Fits, where: np.ndarray, other: Fits) -> None:
     for field, values in zip(fits, other, strict=True):
-        field[where] = values[where]
+        field[where] = values
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -141,7 +142,7 @@ def _bfgs(objective: Objective, starts: np.ndarray, root: np.ndarray, virtual: V
         length[todo] = np.where(lower, 1, length[todo] / 8)
         moved, step, change = todo[lower], step[lower], change[lower]
         u[moved] += step
-        gradient[moved] += change
+        gradient[moved] = trial.gradient[lower] @ root
         value[moved], log_weight[moved] = trial.objective[lower], trial.log_weight[lower]
         curvature = _dot(step, change)
         scaled = step * np.where(curvature > 0, 1 / curvature, 0)[:, None]

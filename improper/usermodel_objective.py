@@ -4,6 +4,7 @@
 
 It is n + 1 times Mourtada's (33), with −log π(θ)/(n+1) as the penalty. π is the density in the model's
 declared coordinates: there is no Jacobian, so the minimiser does not depend on how θ is unconstrained.
+In the weights of (34) the penalty is counted from its value at z = 0, as λ‖θ‖² is.
 """
 
 from dataclasses import dataclass
@@ -82,7 +83,8 @@ def _objective(
     log_prior, log_jacobian = model.log_prior(z)
     virtual = weight * model.row["log_prob"](z, x, y)
     total = model.log_lik(z, rows, responses) @ counted + virtual + log_prior
-    return -total, (virtual + log_prior / (counted.sum() + 1), log_jacobian)
+    penalty = (model.log_prior(jnp.zeros_like(z))[0] - log_prior) / (counted.sum() + 1)
+    return -total, (virtual - penalty, log_jacobian)
 
 
 @partial(jax.jit, static_argnums=0)

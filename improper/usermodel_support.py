@@ -1,8 +1,12 @@
 """The normaliser of (27) over a list of values or a grid, and the checks that it is right.
 
-On a grid, the logarithm of the numerator is interpolated by a cubic spline and integrated cell by cell,
+On a grid, the logarithm of the numerator is interpolated by a quintic spline and integrated cell by cell,
 which is exact for a Gaussian. Half of the grid measures the error. Beyond each end, virtual fits at points
 ever four times farther bound the mass left out, and show whether the normaliser diverges.
+
+For counts, the list is the range of y in (27), and the numerator must have died out at its ends. Over all
+counts it can rise again: at an x outside the convex hull of the sample, a Poisson model fits a huge virtual
+count almost exactly. A proper prior stops that in the end; under a flat one the normaliser diverges.
 """
 
 from dataclasses import dataclass
@@ -10,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import make_interp_spline
 from scipy.optimize.elementwise import find_root
-from scipy.special import logsumexp
+from scipy.special import factorial, logsumexp
 
 from condmodel import limits
 from condmodel.errors import FitError, InputError
@@ -20,8 +24,8 @@ from condmodel.usermodel import UserModel
 from condmodel.usermodel_tiles import paired
 from improper.usermodel_fit import Refitter
 
-MIN_GRID, MAX_SUPPORT = 9, 100_000
-_PROBES = 16
+MIN_GRID, MAX_SUPPORT = 11, 100_000
+_PROBES, _DEGREE = 12, 5
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
@@ -50,9 +54,14 @@ def read_support(model: UserModel, support: ArrayLike | None, classes: np.ndarra
     return values
 
 
+def is_possible(refitter: Refitter, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Whether each y is in the support of the response at its row."""
+    return (_at_base(refitter, "allows", X, y) > 0) & np.isfinite(y)
+
+
 def log_numerators(refitter: Refitter, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The log of f(y | x) π^(1/(n+1)) at θ^(x,y), for each row and its y; −∞ where y is impossible."""
-    possible = (_at_base(refitter, "allows", X, y) > 0) & np.isfinite(y)
+    possible = is_possible(refitter, X, y)
     result = np.full(len(y), -np.inf)
     if possible.any():
         result[possible] = refitter.refit(X[possible], y[possible]).log_weight
@@ -65,7 +74,7 @@ def _at_base(refitter: Refitter, name: str, X: np.ndarray, y: np.ndarray) -> np.
 
 
 def tabulate(refitter: Refitter, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Log numerators, (rows, values), and each row's log normaliser, or an error if that is not within tol."""
+    """Log numerators, (rows, values), and each row's log normaliser, which is checked against tol."""
     model, tol = refitter.objective.model, refitter.tol
     table = log_numerators(refitter, X.repeat(len(values), axis=0), np.tile(values, len(X))).reshape(
         len(X), -1
@@ -73,8 +82,8 @@ def tabulate(refitter: Refitter, X: np.ndarray, values: np.ndarray) -> tuple[np.
     impossible = np.isinf(table).all(axis=1, keepdims=True) if model.discrete else np.isinf(table)
     if impossible.any():
         raise InputError(
-            f"support holds {values[impossible.any(axis=0).argmax()]:g}, which {model.program.site!r} cannot "
-            "take. Keep it strictly inside the range of y; near 0, np.geomspace suits."
+            f"support holds {values[impossible.any(axis=0).argmax()]:g}, which {model.program.site!r} "
+            "cannot take. Keep it strictly inside the range of y; near 0, np.geomspace suits."
         )
     log_total = logsumexp(table, axis=1) if model.discrete else Grid(values, table).log_total
     if model.values is not None:
@@ -83,8 +92,8 @@ def tabulate(refitter: Refitter, X: np.ndarray, values: np.ndarray) -> tuple[np.
         share = _share_beyond(refitter, X, values, side, table[:, edge] - log_total, log_total)
         if not (share <= tol / 2).all():
             raise FitError(
-                f"support cuts off up to {min(share.max() / (1 + share.max()), 1):.2g} of the mass "
-                f"{'above' if side > 0 else 'below'} y = {values[edge]:g}, at {_show(X[share.argmax()])}. "
+                f"support cuts off mass {'above' if side > 0 else 'below'} y = {values[edge]:g}: roughly "
+                f"{share.max():.1g} times what it keeps, at {_show(X[share.argmax()])}. "
                 f"Extend it, or raise tol from {tol:g}."
             )
     if not model.discrete:
@@ -111,7 +120,8 @@ def _share_beyond(
     log_total: np.ndarray,
 ) -> np.ndarray:
     """The mass past one end of `values` over the mass on them, taking it to be monotone between probes."""
-    discrete = refitter.objective.model.discrete
+    model = refitter.objective.model
+    discrete, adjacent_only = model.discrete, model.discrete and not model.flat
     end = values[-1] if side > 0 else values[0]
     spacing = 1.0 if discrete else abs(end - (values[-2] if side > 0 else values[1]))
     bound = _at_base(refitter, "upper" if side > 0 else "lower", X, X[:, 0])[:, None]
@@ -121,7 +131,7 @@ def _share_beyond(
     else:
         points = bound + (end - bound) / powers / 4
     # With a refitted scale, the numerator falls by about e^(−n/2) before it levels off to 1/|y|.
-    negligible = -40.0 - refitter.objective.n
+    negligible = np.log(refitter.tol) - (10 if adjacent_only else 30 + refitter.objective.n)
     log_share, cell = np.full((2, len(X)), -np.inf)
     previous, height = np.full(len(X), end + side * discrete), at_end.copy()
     todo = np.flatnonzero(bound[:, 0] != end)
@@ -133,15 +143,17 @@ def _share_beyond(
             log_width = np.log(np.abs(point - previous)[todo])
             log_share[todo] = np.logaddexp(log_share[todo], np.maximum(here, height[todo]) + log_width)
             growth, cell[todo] = here + log_width - cell[todo], here + log_width
-        previous, height[todo] = point, here
         going = here + np.maximum(log_width, np.log(spacing)) > negligible
+        if adjacent_only:
+            going &= (here < height[todo]) & (log_share[todo] < np.log(refitter.tol))
+        previous, height[todo] = point, here
         todo, growth = todo[going], growth[going]
     if len(todo):
         if not (growth < -1e-3).all():
             raise FitError(
                 f"SMP does not exist at {_show(X[todo[growth.argmax()]])}: its normaliser diverges, as the "
-                "numerator is not integrable in y. A noise scale refitted with the virtual point does this: "
-                "fix it in the model."
+                "numerator is not integrable in y. A noise scale refitted with the virtual point does this, "
+                "and so do flat priors on a count model. Fix the scale, and use proper priors."
             )
         log_share[todo] = np.logaddexp(log_share[todo], cell[todo] - np.log(np.expm1(-growth)))
     return np.exp(np.minimum(log_share, 50))
@@ -156,16 +168,17 @@ class Grid:
 
     @cached_property
     def _coefficients(self) -> np.ndarray:
-        return CubicSpline(self.grid, self.table, axis=1).c
+        """Taylor coefficients at the start of each cell, (powers, cells, rows)."""
+        spline = make_interp_spline(self.grid, self.table.T, k=_DEGREE)
+        return np.stack([spline(self.grid[:-1], power) / factorial(power) for power in range(_DEGREE + 1)])
 
     def _nodes(self, cell: np.ndarray, width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Nodes and log masses on the first `width` of each cell; `cell` broadcasts to (..., rows)."""
         offsets = width[..., None] * (_NODES + 1) / 2
-        a, b, c, d = self._coefficients[:, cell, np.arange(len(self.table)), None]
+        coefficients = self._coefficients[:, cell, np.arange(len(self.table)), None]
         with np.errstate(divide="ignore"):
-            log_masses = (
-                ((a * offsets + b) * offsets + c) * offsets + d + np.log(width[..., None] * _WEIGHTS / 2)
-            )
+            log_weights = np.log(width[..., None] * _WEIGHTS / 2)
+        log_masses = np.polynomial.polynomial.polyval(offsets, coefficients, tensor=False) + log_weights
         return self.grid[cell, None] + offsets, log_masses
 
     @cached_property

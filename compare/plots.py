@@ -1,0 +1,192 @@
+"""Pictures of fitted estimators: the path of posteriors, and where the mixture and SMP disagree.
+
+Each function takes built-in estimators or those of a user's model, and returns a Matplotlib figure.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import StrMethodFormatter
+from numpy.typing import ArrayLike
+
+from bayesmix.path import LEVELS
+from compare.bounds import mixture_regret_bound
+from compare.report import style
+from condmodel.errors import InputError
+from condmodel.predictive import Categorical, Predictive
+
+MAX_PANELS = 24
+_QUANTILES = 64
+_POSTERIOR, _MIXTURE, _SMP = (style.look(name).colour for name in ("posterior", "mixture", "smp"))
+
+
+@style.styled
+def coefficients(mixture: Any, names: Sequence[str] | None = None) -> Figure:
+    """Each parameter's posterior median against i, with its central 50% and 90% intervals.
+
+    `names` picks variables ("intercept"), columns ("age") or single entries ("coef[age]").
+    """
+    path = mixture.path()
+    chosen = []
+    for variable, draws in path.data_vars.items():
+        for index in np.ndindex(draws.shape[2:]):
+            labels = [str(path[axis].values[k]) for axis, k in zip(draws.dims[2:], index, strict=True)]
+            title = f"{variable}[{', '.join(labels)}]" if labels else str(variable)
+            if names is None or {variable, title, *labels} & set(np.atleast_1d(names).tolist()):
+                chosen.append((title, draws.values[(..., *index)]))
+    if not 0 < len(chosen) <= MAX_PANELS:
+        raise InputError(
+            f"That is {len(chosen)} panels; a figure holds 1 to {MAX_PANELS}. Pass as `names` some of the "
+            f"columns, or of the variables {list(path.data_vars)}."
+        )
+    figure, panels = _panels(len(chosen), path["prefix"].values)
+    for axes, (title, draws) in zip(panels, chosen, strict=True):
+        _bands(axes, path["prefix"].values, np.quantile(draws.astype(float), LEVELS, axis=1))
+        axes.set_title(style.text(title))
+    figure.suptitle("Posterior medians, with 50% and 90% intervals", x=0.01, ha="left")
+    return figure
+
+
+@style.styled
+def prediction(mixture: Any, x: ArrayLike, smp: Any = None) -> Figure:
+    """Each posterior's predictive at the query x against i, beside the mixture's and SMP's."""
+    query = _one_row(x)
+    path = mixture.path(query).isel(query=0)
+    prefixes = path["prefix"].values
+    laws = [("mixture", _MIXTURE, mixture.predict_dist(query))]
+    if smp is not None:
+        laws.append(("SMP", _SMP, smp.predict_dist(query)))
+    if "predictive_probability" in path:
+        labels = path["label"].values
+        shown = labels[1:] if len(labels) == 2 else labels[:MAX_PANELS]
+        figure, panels = _panels(len(shown), prefixes)
+        for axes, label in zip(panels, shown, strict=True):
+            probability = path["predictive_probability"].sel(label=label)
+            axes.plot(prefixes, probability, color=_POSTERIOR, marker=".", label="posterior after i rows")
+            for (name, colour, law), dashes in zip(laws, ("-", "--"), strict=False):
+                axes.axhline(np.exp(law.log_prob(label)[0]), color=colour, linestyle=dashes, label=name)
+            axes.set(title=style.text(f"Probability of {label}"), ylim=(-0.02, 1.02))
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper left", ncols=3)
+        return figure
+    figure = style.figure(5.5, 3.2)
+    axes, beside = figure.subplots(1, 2, sharey=True, width_ratios=(4, 1))
+    _bands(axes, prefixes, path["predictive_quantile"].values.T)
+    _prefix_axis(axes, prefixes)
+    axes.set(title="Predictive median, with 50% and 90% intervals", xlabel="rows seen, i", ylabel="y")
+    for position, (_, colour, law) in enumerate(laws):
+        low, lower, median, upper, high = law.icdf(LEVELS[:, None])[:, 0]
+        beside.bar(position, [high - low, upper - lower], 0.5, [low, lower], color=colour, alpha=0.3)
+        beside.hlines(median, position - 0.25, position + 0.25, color=colour)
+    beside.use_sticky_edges = False
+    beside.set_xticks(range(len(laws)), [name for name, _, _ in laws])
+    beside.set_xlim(-0.6, len(laws) - 0.4)
+    return figure
+
+
+@style.styled
+def regret(mixture: Any) -> Figure:
+    """The cumulative regret of the posteriors' predictions against one fixed parameter, and its bound.
+
+    The bound holds for every sequence of rows. It is known for the built-in models, with σ given.
+    """
+    table = mixture.regret()
+    prefixes, value, error = (table[name].values for name in ("prefix", "regret", "log_loss_se"))
+    figure, (axes,) = _panels(1, prefixes)
+    axes.fill_between(prefixes, value - 2 * error, value + 2 * error, color=_MIXTURE, alpha=0.25, linewidth=0)
+    axes.plot(prefixes, value, color=_MIXTURE, label="regret, ± 2 Monte Carlo standard errors")
+    problem = getattr(mixture.target_, "problem", None)
+    if problem is not None and not mixture.target_.samples_noise:
+        B, tau = table.attrs["comparator_norm"], problem.prior_scale
+        squares = np.append(0, np.einsum("ij,ij->i", problem.Z, problem.Z)[mixture.order_].cumsum())
+        bound = mixture_regret_bound(problem.family, problem.Z.shape[1], B, tau, squares[prefixes])
+        axes.plot(prefixes, bound, "--", color=style.INK, label=f"bound, for B = {B:.3g} and τ = {tau:.3g}")
+    axes.set(title="Cumulative regret against the last posterior's mean", ylabel="nats")
+    axes.legend()
+    return figure
+
+
+@style.styled
+def disagreement(mixture: Any, smp: Any, X: ArrayLike, columns: Sequence[str | int] | None = None) -> Figure:
+    """The total variation between the two predictions at each row of X: where it is, and against leverage.
+
+    `columns` names the one or two columns of the map; None takes the first two.
+    """
+    distance, leverage = total_variation(smp.predict_dist(X), mixture.predict_dist(X)), smp.leverage(X)
+    frame = pd.DataFrame(X)
+    shown = list(frame.columns[:2] if columns is None else columns)
+    if len(shown) not in (1, 2) or not set(shown) <= set(frame.columns):
+        raise InputError(f"columns must be one or two of {frame.columns.tolist()}, not {columns!r}.")
+    names = [style.text(name if isinstance(name, str) else f"x{name}") for name in shown]
+    figure = style.figure(7.0, 3.0)
+    where, against = figure.subplots(1, 2)
+    order = np.argsort(distance)
+    marks: dict[str, Any] = {"c": distance[order], "vmin": 0, "s": 14, "linewidths": 0, "cmap": "viridis"}
+    heights = frame[shown[1]].to_numpy() if len(shown) == 2 else distance
+    dots = where.scatter(frame[shown[0]].to_numpy()[order], heights[order], **marks)
+    where.set(
+        title="Where the mixture and SMP disagree", xlabel=names[0], ylabel=[*names, "total variation"][1]
+    )
+    against.scatter(leverage[order], distance[order], **marks)
+    against.set(xlabel="SMP's leverage (log normaliser)", ylabel="total variation", ylim=(0, None))
+    figure.colorbar(dots, ax=against, aspect=30)
+    return figure
+
+
+def total_variation(first: Predictive, second: Predictive) -> np.ndarray:
+    """For each row, the most that two laws differ on any event: E₁ max(0, 1 − f₂/f₁).
+
+    It is exact for classes. Otherwise the mean is taken over 64 quantiles of the first law.
+    """
+    if isinstance(first, Categorical):
+        labels = np.broadcast_to(first.classes[:, None], first.log_probs.T.shape)
+        return np.abs(first.probs - np.exp(second.log_prob(labels)).T).sum(axis=1) / 2
+    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    y = first.icdf(np.broadcast_to(levels[:, None], (_QUANTILES, len(first.mean))))
+    with np.errstate(invalid="ignore"):
+        shortfall = -np.expm1(np.minimum(second.log_prob(y) - first.log_prob(y), 0))
+    # A law of infinite variance has its quantiles at infinity, and shares no mass with another.
+    return np.where(np.isinf(y), 1, shortfall).mean(axis=0)
+
+
+def _one_row(x: Any) -> Any:
+    row = (
+        x.to_frame().T if isinstance(x, pd.Series) else x if isinstance(x, pd.DataFrame) else np.atleast_2d(x)
+    )
+    if len(row) != 1:
+        raise InputError(f"x must be one query, not {len(row)} rows.")
+    return row
+
+
+def _panels(count: int, prefixes: np.ndarray) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels against i."""
+    across = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
+    down = math.ceil(count / across)
+    figure = style.figure(5.5, 3.2) if count == 1 else style.figure(7.0, 0.7 + 1.6 * down)
+    panels = [figure.add_subplot(down, across, k + 1) for k in range(count)]
+    for axes in panels:
+        _prefix_axis(axes, prefixes)
+    for axes in panels[-across:]:
+        axes.set_xlabel("rows seen, i")
+    return figure, panels
+
+
+def _prefix_axis(axes: Axes, prefixes: np.ndarray) -> None:
+    """Logarithmic, as posteriors change fastest at first, yet with room for i = 0."""
+    if prefixes[-1] > 10 * (prefixes[0] + 1):
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+    else:
+        axes.locator_params("x", integer=True)
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.set_xlim(prefixes[0], max(prefixes[-1], prefixes[0] + 1))
+
+
+def _bands(axes: Axes, prefixes: np.ndarray, quantiles: np.ndarray) -> None:
+    low, lower, median, upper, high = quantiles
+    for below, above in ((low, high), (lower, upper)):
+        axes.fill_between(prefixes, below, above, color=_POSTERIOR, alpha=0.3, linewidth=0)
+    axes.plot(prefixes, median, color=style.INK, linewidth=1)

@@ -1,0 +1,126 @@
+"""The mixture of a user's model, against posteriordb, quadrature and the built-in estimator."""
+
+import json
+import pickle
+from functools import partial
+
+import arviz as az
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from numpyro import sample
+from scipy import special, stats
+
+import compare
+from bayesmix import ProgressiveMixture, ProgressiveMixtureClassifier
+from condmodel.errors import InputError
+from condmodel.jaxenv import compilations
+from tests.usermodels import LABELS, X, binary, counts, flat, gaussian, logistic, poisson
+
+REFERENCES = {
+    "earnings-logearn_height_male": (
+        partial(gaussian, scale=None, noise=flat(support=dist.constraints.positive)),
+        lambda table: (table.assign(one=1)[["one", "height", "male"]], np.log(table.earn)),
+    ),
+    "kidiq-kidscore_momhsiq": (
+        partial(gaussian, scale=None, noise=dist.HalfCauchy(2.5)),
+        lambda table: (table.assign(one=1)[["one", "mom_hs", "mom_iq"]], table.kid_score),
+    ),
+    "sblrc-blr": (
+        partial(gaussian, scale=10.0, noise=dist.HalfNormal(10.0)),
+        lambda table: (table.drop(columns="y"), table.y),
+    ),
+    "wells_data-wells_dist100ars_model": (
+        partial(logistic, scale=None),
+        lambda table: (
+            table.assign(one=1, dist=table.dist / 100)[["one", "dist", "arsenic"]],
+            table.switched,
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_posteriordb(name, reference_data):
+    reference = json.loads((reference_data / "posteriordb" / f"{name}.summary.json").read_text())
+    model, columns = REFERENCES[name]
+    x, y = columns(pd.read_csv(reference_data / "posteriordb" / reference["data"]))
+    mixture = ProgressiveMixture(model, start=1, random_state=0).fit(x, y)
+    draws = mixture.posterior(len(y), log_likelihood=False).posterior
+    assert draws["coef"].feature.values.tolist() == list(x.columns)
+
+    def entries(statistics):
+        return np.concatenate([np.ravel(statistics[site]) for site in draws.data_vars])
+
+    mean, sd = entries(draws.mean(("chain", "draw"))), entries(draws.std(("chain", "draw")))
+    mean_error, sd_error = (entries(az.mcse(draws, method=method)) for method in ("mean", "sd"))
+    theirs = np.array(reference["mcse_mean"])  # at least their error in the standard deviation, too
+    assert (np.abs(mean - reference["mean"]) < 4 * np.hypot(mean_error, theirs)).all()
+    assert (np.abs(sd - reference["sd"]) < 4 * np.hypot(sd_error, theirs)).all()
+    if name != "sblrc-blr":
+        with pytest.raises(InputError, match=r"prior of 'coef'.* is flat.*start=1"):
+            ProgressiveMixture(model).fit(x, y)
+        with pytest.raises(InputError, match="'coef'"):
+            mixture.posterior(0)
+
+
+@pytest.mark.parametrize("prior", [flat(), dist.Normal().mask(False), flat().expand([2]).to_event(1)])
+def test_each_way_to_write_a_flat_prior_is_refused(prior):
+    def model(X, y=None):
+        sample("y", dist.Normal(sample("proper", dist.Normal()) + jnp.sum(sample("level", prior))), obs=y)
+
+    with pytest.raises(InputError, match="prior of 'level' is flat"):
+        ProgressiveMixture(model, start=0.5).fit(X, LABELS)
+
+
+def test_logistic_is_the_built_in_and_refits_compile_nothing():
+    x, y = binary(60, 2)
+    own = ProgressiveMixture(logistic, random_state=0).fit(x, y)
+    built_in = ProgressiveMixtureClassifier(2.0, fit_intercept=False, standardize=False, random_state=0).fit(
+        x, y
+    )
+    np.testing.assert_array_equal(own.order_, built_in.order_)
+    probs = own.predict_proba(x)
+    # Each is within the tolerance of the exact mixture, and √KL is a distance to second order.
+    assert (
+        special.rel_entr(built_in.predict_proba(x), probs).sum(axis=1).mean() < 4 * own.diagnostics_.tolerance
+    )
+    np.testing.assert_allclose(np.mean([part.probs for part in own.predict_parts(x)], axis=0), probs)
+    before = compilations()
+    flipped = ProgressiveMixture(partial(logistic, scale=2.0), random_state=1).fit(x[:50], 1 - y[:50])
+    assert np.corrcoef(flipped.predict_proba(x)[:, 1], probs[:, 1])[0, 1] < -0.9
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(own)).predict_proba(x), probs)
+    assert compilations() == before
+
+
+def test_poisson_against_quadrature():
+    """The base rate is conjugate, so only the slope needs a grid."""
+    x, y = counts()
+    mixture = ProgressiveMixture(poisson, order="given", random_state=0).fit(x, y)
+    slope, values = np.linspace(-4, 4, 161)[:, None, None], np.arange(150)[:, None]
+    exact = 0
+    for i in range(len(y) + 1):
+        shape, rate = 2 + y[:i].sum(), 1 + np.exp(slope * x[:i, 0]).sum(axis=2, keepdims=True)
+        weights = special.softmax(-2 * slope**2 + slope * (x[:i, 0] @ y[:i]) - shape * np.log(rate))
+        laws = stats.nbinom.pmf(values, shape, rate / (rate + np.exp(slope * x[:, 0])))
+        exact = exact + (weights * laws).sum(axis=0) / (len(y) + 1)
+    log_probs = mixture.predict_dist(x).log_prob(values)
+    assert (exact * (np.log(exact) - log_probs)).sum(axis=0).mean() < 2 * mixture.diagnostics_.tolerance
+    path = mixture.path(prefixes=[0])
+    assert list(path.data_vars) == ["base", "slope", "ratio"]
+    assert abs(path["base"].mean() - 2) < 4 * np.sqrt(2 / 100)  # at least a quarter of the draws count
+
+
+def test_both_estimators_as_methods_in_a_study():
+    methods = [
+        {"name": "smp", "label": "own smp", "model": logistic},
+        {"name": "smp", "prior_scale": 2.0},
+        {"name": "mixture", "label": "own mixture", "model": logistic},
+    ]
+    study = {"sizes": [20], "replicates": 2, "queries": 5, "scenario": [{"name": "logistic", "d": 2}]}
+    summary = compare.run(study | {"method": methods}, workers=0).summary().set_index("method")
+    assert not summary["failed"].any()
+    assert summary.excess_risk["own smp"] == pytest.approx(summary.excess_risk["smp"], abs=2e-5)
+    assert np.isfinite(summary.mc_excess["own mixture"]) and np.isnan(summary.bound["own mixture"])

@@ -1,0 +1,155 @@
+"""SMP for a user's model, against closed forms, literal refits and the built-in estimators."""
+
+import pickle
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpyro import sample
+from scipy import optimize, special, stats
+from sklearn.model_selection import cross_val_score
+
+from condmodel.errors import FitError, InputError
+from condmodel.jaxenv import compilations
+from improper import SMP, SMPClassifier, SMPRegressor
+from tests.usermodels import LABELS, QUERIES, RESPONSES, X, binary, counts, flat, gaussian, logistic, poisson
+
+PLAIN = {"fit_intercept": False, "standardize": False}
+least_squares = partial(gaussian, scale=None)
+
+
+@given(seed=st.integers(0, 1000), n=st.integers(1, 32), reach=st.sampled_from([1, 10, 1e6]))
+def test_logistic_is_the_built_in(seed, n, reach):
+    x, y = binary(n, 2, seed)
+    queries = np.vstack([reach * binary(4, 2, seed + 1)[0], [0, 0]])
+    own = SMP(logistic).fit(x, y)
+    built_in = SMPClassifier(lam=1 / (8 * (n + 1)), classes=[0, 1], tol=1e-8, **PLAIN).fit(x, y)
+    np.testing.assert_allclose(own.predict_log_proba(queries), built_in.predict_log_proba(queries), atol=1e-5)
+    np.testing.assert_allclose(own.leverage(queries), built_in.leverage(queries), atol=1e-5)
+    np.testing.assert_allclose(
+        own.virtual_fits(queries)["coef"], built_in.virtual_fits(queries).coef, atol=1e-4
+    )
+
+
+def test_labels_pickle_cross_validation_and_no_recompiling():
+    words = np.array(["no", "yes"])
+    smp = SMP(logistic, classes=["yes", "no"]).fit(X, words[LABELS])
+    expected = smp.predict_proba(QUERIES)
+    before = compilations()
+    np.testing.assert_array_equal(SMP(logistic).fit(X, LABELS).predict_proba(QUERIES), expected)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(smp)).predict_proba(QUERIES), expected)
+    assert smp.predict(QUERIES)[0] == "yes"
+    assert (cross_val_score(SMP(logistic), *binary(30, 2), cv=3) < 0).all()
+    assert compilations() == before
+
+
+def test_flat_gaussian_is_equation_31():
+    smp = SMP(least_squares, support=np.linspace(-50, 50, 81)).fit(X, RESPONSES)
+    law, exact = smp.predict_dist(QUERIES), stats.norm([1.691111, -2.026420], np.sqrt([1.96, 45.871355]))
+    y = np.array([[1.5, 0], [-3.3, 12]])
+    np.testing.assert_allclose([law.mean, law.variance], [exact.mean(), exact.var()], atol=1e-5)
+    np.testing.assert_allclose(law.log_prob(y), exact.logpdf(y), atol=1e-5)
+    np.testing.assert_allclose(law.cdf(y), exact.cdf(y), atol=1e-6)
+    np.testing.assert_allclose(law.icdf([0.01, 0.7]), exact.ppf([0.01, 0.7]), atol=1e-5)
+    assert stats.kstest(exact.cdf(law.sample(0, (500,))).ravel(), "uniform").pvalue > 1e-3
+    built_in = SMPRegressor(lam=0, noise_scale=1, **PLAIN).fit(X, RESPONSES)
+    np.testing.assert_allclose(smp.leverage(QUERIES), built_in.leverage(QUERIES), atol=1e-5)
+    np.testing.assert_allclose(
+        smp.virtual_fits(QUERIES, y)["coef"], built_in.virtual_fits(QUERIES, y).coef, atol=1e-5
+    )
+
+
+def test_poisson_against_literal_refits_with_no_jacobian():
+    x, y = counts()
+    query, values = 0.8, np.arange(36)
+
+    def log_numerator(value):
+        xs, ys = np.append(x, query), np.append(y, value)
+
+        def base(slope):
+            """The mode of the Gamma posterior given the slope."""
+            return (ys.sum() + 1) / (np.exp(slope * xs).sum() + 1)
+
+        slope = optimize.brentq(lambda s: xs @ (ys - base(s) * np.exp(s * xs)) - 4 * s, -9, 9, xtol=1e-14)
+        prior = stats.gamma(2).logpdf(base(slope)) + stats.norm(0, 0.5).logpdf(slope)
+        return stats.poisson(base(slope) * np.exp(slope * query)).logpmf(value) + prior / len(ys)
+
+    exact = special.log_softmax([log_numerator(value) for value in values])
+    law = SMP(poisson, support=values).fit(x, y).predict_dist([[query]])
+    np.testing.assert_allclose(law.log_prob(values[:, None])[:, 0], exact, atol=1e-5)
+    assert law.mean == pytest.approx(np.exp(exact) @ values)
+    assert law.icdf(0.9) == np.searchsorted(np.exp(exact).cumsum(), 0.9)
+    assert (law.log_prob([[-1], [0.5], [36]]) == -np.inf).all()
+
+
+@pytest.mark.parametrize("y", [[0, 0, 1, 1, 2], [0, 0, 0, 1, 1], [2, 2, 2, 2, 2]])
+def test_categorical_is_laplaces_rule_even_on_the_boundary(y):
+    def model(X, y=None):
+        sample("y", dist.Categorical(sample("p", dist.Dirichlet(jnp.ones(3)))), obs=y)
+
+    expected = (np.bincount(y, minlength=3) + 1) / 8
+    np.testing.assert_allclose(SMP(model).fit(X, y).predict_proba(QUERIES[:1])[0], expected, rtol=1e-5)
+
+
+def test_virtual_fits_find_the_lower_of_two_minima():
+    def model(X, y=None):
+        sample("y", dist.Cauchy(sample("loc", dist.Normal(0, 10)), 0.1), obs=y)
+
+    smp = SMP(model, support=np.linspace(-9, 9, 99)).fit(X[:4], [-1, -1, 1, 1])
+    np.testing.assert_allclose(smp.virtual_fits(QUERIES, [-1, 1])["loc"], [-1, 1], atol=0.01)
+    with pytest.raises(FitError, match="cuts off"):
+        smp.predict(QUERIES[:1])
+
+
+@pytest.mark.parametrize("n", [8, 30])
+def test_a_refitted_noise_scale_has_no_normaliser(n):
+    x = binary(n, 2)[0]
+    model = partial(gaussian, scale=None, noise=flat(support=dist.constraints.positive))
+    smp = SMP(model, support=np.linspace(-30, 30, 31)).fit(x, np.random.default_rng(1).normal(size=n))
+    with pytest.raises(FitError, match="diverges"):
+        smp.predict_dist([[0.1, 0.1]])
+
+
+def test_a_support_that_is_too_short_or_too_coarse():
+    for grid, side in ((np.linspace(-10, 50, 61), "below"), (np.linspace(-50, 20, 61), "above")):
+        with pytest.raises(FitError, match=f"cuts off mass {side}"):
+            SMP(least_squares, support=grid).fit(X, RESPONSES).predict_dist(QUERIES)
+    with pytest.raises(FitError, match="too coarse"):
+        SMP(least_squares, support=np.linspace(-100, 100, 11)).fit(X, RESPONSES).predict_dist(QUERIES)
+    for values, side in ((range(8), "above"), (range(1, 40), "below")):
+        with pytest.raises(FitError, match=f"cuts off mass {side}"):
+            SMP(poisson, support=values).fit(*counts()).predict_dist([[0.5]])
+
+
+def test_no_finite_minimiser():
+    x, y = binary(30, 2)
+    smp = SMP(partial(logistic, scale=None))
+    for rows, labels in ((x, x[:, 0] > 0), (x[:, [0, 0]], y)):
+        with pytest.raises(FitError, match="no single finite maximum"):
+            smp.fit(rows, labels)
+    small, large = (smp.fit(x * unit, y).predict_proba(QUERIES * unit) for unit in (1e-3, 1e6))
+    np.testing.assert_allclose(small, large, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("smp", "y", "message"),
+    [
+        (SMP(least_squares), RESPONSES, "Pass support="),
+        (SMP(least_squares, support=[0, 1]), RESPONSES, "must be a grid"),
+        (SMP(least_squares, support=[np.nan] * 20), RESPONSES, "finite numbers"),
+        (SMP(least_squares, support=range(10**12)), RESPONSES, "past the limit"),
+        (SMP(logistic, support=[1]), LABELS, "must be all of"),
+        (SMP(logistic), 2 * LABELS - 1, "outside the support.*row 1"),
+        (SMP(logistic), list("abbaa"), "list them in `classes`"),
+        (SMP(logistic, classes=[0, 1, 2]), LABELS, "lists 3 labels"),
+        (SMP(logistic, tol=0), LABELS, "tol"),
+        (SMP(least_squares), RESPONSES * np.nan, "NaN"),
+    ],
+)
+def test_bad_input(smp, y, message):
+    with pytest.raises(InputError, match=message):
+        smp.fit(X, y)
