@@ -96,7 +96,6 @@ def finite_classes(rng: np.random.Generator) -> Check:
         tuple(cases),
         "Cells D",
         "Mean ideal penalty",
-        log_y=True,
         note="The law of Exercise 2. The notes give the order √(D/n); the constant is Hoeffding's.",
     )
 
