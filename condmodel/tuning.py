@@ -16,7 +16,7 @@ from condmodel.families import Gaussian
 from condmodel.leaveout import leave_out
 from condmodel.newton import NewtonFit
 from condmodel.problem import Problem
-from condmodel.relevance import shape_prior
+from condmodel.shapes import shapes
 
 _INTERCEPT_SCALE = 2.5  # the least prior standard deviation of the intercept: in log odds, or in those of y
 _STEP = math.log(2.5)  # between the precisions that are tried
@@ -64,8 +64,11 @@ def _at_precision(problem: Problem, precision: float, intercept_scale: float) ->
     return replace(problem, design=design, precision=precision)
 
 
-def _tune_classes(problem: Problem, criterion: Criterion) -> Problem:
-    """Walk both ways from a middle precision, until the loss has clearly risen or is flat far out."""
+def _search(problem: Problem, criterion: Criterion) -> tuple[float, Problem]:
+    """The least loss found, and the problem at the chosen precision.
+
+    Walks both ways from a middle precision, until the loss has clearly risen or is flat far out.
+    """
     (n, d), first = problem.Z.shape, int(problem.design.intercept > 0)
     squares = np.einsum("ij,ij->j", problem.Z, problem.Z)[first:].sum() / n or 1.0
     columns = max(1, np.count_nonzero(problem.design.weight))
@@ -87,7 +90,17 @@ def _tune_classes(problem: Problem, criterion: Criterion) -> Problem:
             if losses[step] > min(losses.values()) + 3 or (flat and not usual[0] < log_precision < usual[1]):
                 break
     best = weighted_mean(np.array(list(losses)), np.array(list(losses.values())))
-    return _at_precision(problem, math.exp(middle + best * _STEP), _INTERCEPT_SCALE)
+    return min(losses.values()), _at_precision(problem, math.exp(middle + best * _STEP), _INTERCEPT_SCALE)
+
+
+def _tune_classes(problem: Problem, criterion: Criterion) -> Problem:
+    """The marginal likelihood chooses every estimator's shape, and its own criterion the precision."""
+    problem, *others = shapes(problem, classes=True)
+    if others:
+        _, problem = min((_search(each, EVIDENCE) for each in (problem, *others)), key=lambda found: found[0])
+        if criterion is EVIDENCE:
+            return problem
+    return _search(problem, criterion)[1]
 
 
 def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) -> Problem:
@@ -107,10 +120,10 @@ def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) 
 
 def _settle(problem: Problem, tune: bool, noise_scale: float | str, criterion: Criterion) -> Problem:
     if not isinstance(problem.family, Gaussian):
-        return _tune_classes(shape_prior(problem), criterion) if tune else problem
+        return _tune_classes(problem, criterion) if tune else problem
     sigma = None if noise_scale == "auto" else positive("noise_scale", noise_scale, words=("auto",))
     if tune:
-        return _tune_gaussian(shape_prior(problem), sigma, criterion)
+        return _tune_gaussian(shapes(problem, classes=False)[0], sigma, criterion)
     if sigma is None and problem.precision:
         sigma = Spectrum.of(problem).noise_at_precision(problem.precision)
     return replace(problem, family=Gaussian(sigma or least_squares_noise(problem)))

@@ -1,7 +1,7 @@
 """The shape of the penalty or prior under the "auto" settings, learnt from the training rows.
 
-For classes, it is lighter on columns plainly related to the class, and along directions in which columns vary
-together. It is expressed as a linear map of the columns, so that the equations keep their isotropic form.
+For classes, it is lighter on columns plainly related to the class, and may be along directions in which they
+vary together. It is a linear map of the columns, so that the equations keep their isotropic form.
 """
 
 from dataclasses import replace
@@ -9,8 +9,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from condmodel.blocks import row_blocks
-from condmodel.families import Gaussian
 from condmodel.problem import Problem
 
 _LARGEST_RATIO = 20.0
@@ -28,33 +26,34 @@ def _relevance(columns: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
     return np.clip(1 + (association - chdtri(max(1, len(members) - 1), 1 / count)) / 3, 1, _LARGEST_RATIO)
 
 
-def _correlate(problem: Problem, count: int) -> Problem:
-    """Make the prior's covariance proportional to C + 0.1·I, C being the columns'. This overwrites Z."""
+def _correlated(problem: Problem, count: int) -> Problem:
+    """The problem with a prior covariance proportional to C + 0.1·I, C being that of the columns."""
     columns = problem.Z[:, 1:]
     values, vectors = np.linalg.eigh(columns.T @ columns / len(columns))
     variances = values + _ISOTROPIC_SHARE
     mixing = (vectors * np.sqrt(variances * count / (values @ variances))) @ vectors.T
-    for block in row_blocks(*columns.shape):
-        columns[block] = columns[block] @ mixing
-    return replace(problem, design=replace(problem.design, mixing=mixing))
+    Z = np.column_stack([problem.Z[:, 0], columns @ mixing])
+    return replace(problem, design=replace(problem.design, mixing=mixing), Z=Z)
 
 
-def shape_prior(problem: Problem) -> Problem:
-    """The problem on its reshaped design, whose columns keep a mean square of 1. The result owns its Z.
+def shapes(problem: Problem, classes: bool) -> list[Problem]:
+    """The problem on each design that is worth trying. Each owns its Z, and keeps its columns' mean square.
 
-    A column constant in training has no unit, so it gets the weight 0. The rest needs centred columns, and
-    the correlations need at least half as many rows as columns.
+    A column constant in training has no unit, so it gets the weight 0. The rest needs centred columns.
+    Correlations are too noisy with fewer rows than half the columns, and idle with a hundred rows a column.
     """
     design = problem.design
     if not design.standardized:
-        return replace(problem, Z=problem.Z.copy())
+        return [replace(problem, Z=problem.Z.copy())]
     columns = design.columns(problem.Z)
     factors = (np.einsum("ij,ij->j", columns, columns) > 0.5).astype(float)  # the sums are 0 or n
     count = int(factors.sum())
-    shaped = design.intercept and count and not isinstance(problem.family, Gaussian)
+    shaped = classes and design.intercept and count > 1
     if shaped:
         variances = factors * _relevance(columns, problem.y, count)
         factors = np.sqrt(variances * count / variances.sum())
     design, Z = design.reweighted(problem.Z, factors)
-    problem = replace(problem, design=design, Z=Z)
-    return _correlate(problem, count) if shaped and len(factors) <= 2 * len(Z) else problem
+    weighted = replace(problem, design=design, Z=Z)
+    if shaped and len(factors) / 2 <= len(Z) <= 100 * count:
+        return [weighted, _correlated(weighted, count)]
+    return [weighted]
