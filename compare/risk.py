@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compare.parts import jackknife_loss, log_mean
 from compare.scenarios.law import Law
 from compare.scenarios.responses import ClassTruth, RealTruth
 from condmodel.errors import FitError, InputError
@@ -65,16 +66,14 @@ class Evaluation:
         The second is the jackknife's estimate of bias, from leaving out one part at a time. That cannot see
         tails which every part lacks, so there the `exact` mixture, if it is known, gives the error directly.
         """
-        count = len(parts)
-        if count == 1:
+        if len(parts) == 1:
             return self.score(parts[0]), np.nan
         log_probs = np.stack([self._log_prob(part) for part in parts])
-        whole = _log_mean(log_probs)
+        whole = log_mean(log_probs)
         risk = self._risk(self._excess(whole))
         if not np.isfinite(risk.excess_risk):
             return risk, np.nan
-        without_one = np.mean([_log_mean(np.delete(log_probs, k, axis=0)) for k in range(count)], axis=0)
-        added = (count - 1) * (whole - without_one)
+        added = jackknife_loss(log_probs)
         if exact is not None:
             limit = self._log_prob(exact)
             added = np.where(limit < limit.max(axis=0) - TAIL_DEPTH, limit - whole, added)
@@ -109,10 +108,6 @@ class Evaluation:
         loss = self._comparator_loss + excess
         divergence = np.maximum(self._comparator_loss - self.truth.entropy, 0) + excess
         return Risk(*(float(self.weights @ values) for values in (loss, excess, divergence)))
-
-
-def _log_mean(logs: np.ndarray) -> np.ndarray:
-    return np.logaddexp.reduce(logs, axis=0) - np.log(len(logs))
 
 
 def _normal_loss(predictive: Normal, truth: RealTruth) -> np.ndarray:
