@@ -113,15 +113,17 @@ def replicate(source: Simulation, number: int) -> tuple:
 
 
 def against_benchopt(folder: Path) -> Row:
-    """Both save as they go, and neither draws a report."""
+    """Neither draws a report. benchopt runs without its cache, which is faster but cannot resume."""
     work, out = "2,000 cheap trials, whole command", folder / "ours"
     file = write_toml(cheap_study(2000), folder / "cheap.toml")
     ours = run_command([*KLRISK, "run", file, "--out", str(out), "--workers", "1", "--no-report"])
     if find_spec("benchopt") is None:
         return Row(work, ours.seconds, "benchopt", note="benchopt is not installed")
     peer = shutil.copytree(Path(__file__).with_name("benchopt_peer"), folder / "peer")
-    command = [sys.executable, "-m", "benchopt", "run", str(peer), "--no-plot", "--output", "risks"]
-    theirs = run_command(command, env={"PYTHONPATH": str(Path(__file__).parent.parent)})
+    command = [sys.executable, "-m", "benchopt", "run", str(peer), "--no-plot", "--no-cache"]
+    theirs = run_command(
+        [*command, "--output", "risks"], env={"PYTHONPATH": str(Path(__file__).parent.parent)}
+    )
     expected = np.sort(pd.read_parquet(peer / "outputs" / "risks.parquet")["objective_value"])
     found = np.sort(compare.load(out).trials()["excess_risk"])
     accurate = len(found) == len(expected) and np.allclose(found, expected, rtol=1e-9)

@@ -22,10 +22,12 @@ ROOT = Path(__file__).parent.parent
 _SOURCES = {
     "trial": "condmodel/* compare/seeds compare/trial compare/timing compare/protocol compare/parts",
     "methods": "compare/catalog compare/methods compare/custom",
-    "simulation": "compare/scenarios/* compare/risk compare/simulation compare/exact compare/baselines/conjugate",
+    "simulation": "compare/scenarios/* compare/risk compare/simulation compare/exact compare/baselines/conj*",
     "table": "compare/tables/splits compare/tables/encoding",
     "compare.baselines": "compare/baselines/* improper/tuning",
-    "compare.selection.nested": "compare/selection/nested compare/selection/penalties compare/selection/reduction",
+    "compare.selection.nested": (
+        "compare/selection/nested compare/selection/penalties compare/selection/reduction compare/baselines/*"
+    ),
     "improper": "improper/*",
     "bayesmix": "bayesmix/*",
 }

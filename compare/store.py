@@ -59,6 +59,7 @@ TRIAL_TYPES = np.dtype(
     + [("machine", "i8")]
 )
 _COLUMNS = ", ".join(TRIAL_TYPES.names or ())
+_INSERT = f"INSERT OR REPLACE INTO trials (cell, {_COLUMNS}) VALUES (?, ?{', ?' * _COLUMNS.count(',')})"
 
 
 class Store:
@@ -94,7 +95,7 @@ class Store:
         with self.connection as db:
             machines = {pair: self._machine(*pair) for pair in {(t.processor, t.device) for t in trials}}
             rows = [(*trial[:-3], machines[trial.processor, trial.device]) for trial in trials]
-            db.executemany(f"INSERT OR REPLACE INTO trials VALUES (?{', ?' * len(TRIAL_TYPES)})", rows)
+            db.executemany(_INSERT, rows)
             for trial in trials:
                 if trial.heldout is not None:
                     arrays = map(np.asarray, trial.heldout, HELDOUT_TYPES.values())

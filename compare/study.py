@@ -272,7 +272,8 @@ def _source(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path) 
     if isinstance(subject, scenarios.Scenario):
         if not parameters:
             return Simulation(subject, points)
-        subject, name, parameters = subject.make, subject.name, subject.parameters | parameters
+        name, parameters = subject.name, subject.parameters | parameters
+        subject = subject.make
         if isinstance(subject, Recipe):
             return Simulation(scenarios.build(name, **parameters), points)
     elif isinstance(subject, Source):

@@ -97,7 +97,11 @@ def summarise(cell: CellTrials, machines: dict[int, tuple[str, str]]) -> dict[st
     if cell.heldout is not None:
         error = _overlapping_error(cell.heldout["loss"], cell.heldout, cell.facts["n"])
         observed["log_loss"] = observed["log_loss"][0], error
-    row = cell.facts | {"mean_status": status, "replicates": len(trials), "failed": len(trials) - len(good)}
+    row: dict[str, Any] = cell.facts | {
+        "mean_status": status,
+        "replicates": len(trials),
+        "failed": len(trials) - len(good),
+    }
     for name, (mean, error) in observed.items():
         is_known = cell.heldout is None or name == "log_loss"
         row[name] = (

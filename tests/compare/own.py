@@ -95,6 +95,14 @@ def law(n, d=2):
     return Law(designs.Normal(d), responses.Regression(np.ones((d, 1))))
 
 
+def logistic_model(X, y=None):
+    import numpyro
+    from numpyro import distributions
+
+    theta = numpyro.sample("theta", distributions.Normal(0, 1).expand([X.shape[1]]).to_event(1))
+    numpyro.sample("y", distributions.Bernoulli(logits=X @ theta), obs=y)
+
+
 def inspect_worker(_):
     from threadpoolctl import threadpool_info
 

@@ -157,3 +157,22 @@ def test_certainty_is_an_infinite_risk_and_a_warning_is_a_flag():
     assert (tree["mean_status"], tree["excess_risk"], tree["median"]) == ("infinite", math.inf, math.inf)
     assert (hurried["flagged"], hurried["failed"]) == (6, 0)
     assert "converge" in results.trials()["reason"].iloc[-1]
+
+
+def test_the_sampled_mixture_is_the_exact_one_within_its_tolerance():
+    results = compare.run(study("mixture", "mixture-exact", sizes=[30], replicates=8), workers=0)
+    sampled, exact = results.summary().to_dict("records")
+    gap = results.paired().iloc[0]
+    assert (
+        abs(gap["difference"] - sampled["mc_excess"]) < 5 * gap["difference_se"] < exact["excess_risk_se"] * 2
+    )
+    assert (sampled["tau"], sampled["bound"], sampled["flagged"]) == (exact["tau"], exact["bound"], 0)
+    assert sampled["excess_risk"] < sampled["bound"]
+
+
+def test_a_numpyro_model_is_a_method():
+    own = {"name": "smp", "label": "own", "model": f"{PATH}:logistic_model"}
+    results = compare.run(
+        study(own, {"name": "smp", "prior_scale": 1}, scenario="logistic", replicates=2, points=8), workers=0
+    )
+    assert results.paired()["difference"].tolist() == pytest.approx([0, 0], abs=2e-5)

@@ -3,15 +3,20 @@
 import math
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import digamma
 
 import compare
+from compare import tables
 from compare.summary import PAIRED_COLUMNS, SUMMARY_COLUMNS, quantiles
+from compare.tables.splits import TableSource
+from compare.tables.variance import two_way_se
 from tests.compare.own import Picky, Shrunk, study
 
 
@@ -113,3 +118,45 @@ def test_quantiles_are_numpys_with_infinity_as_a_limit(values, failures, level):
     (found,) = quantiles(np.array(values + [math.inf] * failures), [level])
     beyond = level * (len(values) + failures - 1) > len(values) - 1
     assert found == (math.inf if beyond else pytest.approx(expected, abs=1e-6))
+
+
+def test_a_tables_errors_allow_for_overlapping_splits(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=60)}).assign(y=lambda f: f["x"] + rng.normal(size=60))
+    source = TableSource.of(tables.load(frame, "y"))
+    compare.run(study("mle", {"name": "smp-auto", "replicates": 4}, scenario=source), tmp_path, workers=0)
+    results = compare.load(tmp_path)
+    rows, summary = results.heldout(), results.summary()
+    assert (results.kind, len(rows)) == ("table", (6 + 4) * 50)
+    means = rows.groupby(["method", "replicate"])["loss"].mean()
+    assert means.to_numpy() == pytest.approx(results.trials()["log_loss"].to_numpy())
+    assert summary[["excess_risk", "kl_to_truth", "bound"]].isna().all(axis=None)
+    wide = rows.pivot(index=["replicate", "row"], columns="method", values="loss")
+    gaps = (wide["mle"] - wide["smp-auto"]).dropna()
+    for values, found in [
+        (wide["mle"], summary["log_loss_se"][0]),
+        (gaps, results.paired()["difference_se"][0]),
+    ]:
+        splits, held = (values.index.get_level_values(level).to_numpy() for level in (0, 1))
+        assert found == pytest.approx(two_way_se(values.to_numpy(), splits, held, 10))
+
+
+def test_a_store_of_format_1_still_opens(tmp_path):
+    edit(tmp_path, Path(__file__).with_name("format1.sql").read_text(encoding="utf-8"))
+    simulation, table = compare.load(tmp_path, run=1), compare.load(tmp_path)
+    assert (simulation.kind, simulation.finished, table.kind, table.finished) == (
+        "simulation",
+        18,
+        "table",
+        4,
+    )
+    with closing(sqlite3.connect(tmp_path / "trials.sqlite")) as connection:
+        query = "SELECT avg(log_loss), sum(failed) FROM trials GROUP BY cell"
+        means, failures = np.array(connection.execute(query).fetchall(), float).T
+    summary = pd.concat([simulation.summary(), table.summary()])
+    has_mean = (summary["mean_status"] == "finite").to_numpy()
+    assert summary["log_loss"][has_mean].to_numpy() == pytest.approx(means[has_mean])
+    assert summary["failed"].tolist() == failures.tolist()
+    assert (has_mean.sum(), failures.sum() > 0, len(table.heldout())) == (7, True, 16)
+    assert summary["scenario_sweep"].iloc[0] == {"d": 2}
+    assert compare.run(study("mle"), tmp_path, workers=0).run == 3

@@ -48,9 +48,26 @@ def test_workers_are_new_processes_of_one_thread(monkeypatch):
     assert not any(psutil.pid_exists(pid) for pid, *_ in seen)
 
 
-def test_risks_do_not_depend_on_the_workers():
-    both = study(Shrunk, lambda setting: Shrunk(0.5), sizes=[10, 20], replicates=30)
-    assert risks(compare.run(both, workers=2)).equals(risks(compare.run(both, workers=0)))
+def test_a_script_with_no_main_guard_gets_the_serial_risks_and_resumes(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"""
+import compare
+from {PATH} import Shrunk, study
+
+class Half(Shrunk):
+    def fit(self, X, y):
+        super().fit(X, y / 2)
+
+compare.run(study(Half, lambda setting: Shrunk(), sizes=[10, 20], replicates=30), {str(tmp_path)!r}, 2)
+"""
+    )
+    for _ in range(2):
+        subprocess.run([sys.executable, script], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
+    assert compare.load(tmp_path).trials().equals(compare.load(tmp_path, run=1).trials())
+    serial = compare.run(study(Shrunk(0.5), "mle", sizes=[10, 20], replicates=30), workers=0)
+    found = compare.load(tmp_path).trials()["excess_risk"].to_numpy()
+    assert found == pytest.approx(serial.trials()["excess_risk"].to_numpy())
 
 
 def test_a_dead_worker_costs_only_the_trial_that_killed_it(tmp_path):
