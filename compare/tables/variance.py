@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-_SWEEPS = 5
+_SWEEPS = 10
 
 
 def two_way_se(values: ArrayLike, splits: ArrayLike, rows: ArrayLike, n: int) -> float:
@@ -20,27 +20,41 @@ def two_way_se(values: ArrayLike, splits: ArrayLike, rows: ArrayLike, n: int) ->
     a sum of its training rows' effects, and more splits do not average those away. It may lower the first
     by half at most. The result is NaN for a single split, or if a value is not finite.
     """
-    value, position = np.asarray(values, dtype=float), np.asarray(rows)
-    split, row = pd.factorize(np.asarray(splits))[0], pd.factorize(position)[0]
-    per_split, per_row = np.bincount(split), np.bincount(row)
+    value, split, row = np.asarray(values, dtype=float), np.asarray(splits), np.asarray(rows)
+    (split_code, per_split), (row_code, per_row) = _groups(split), _groups(row)
     count = len(per_split)
     if count < 2 or not np.isfinite(value).all():
         return np.nan
-    centred = value - value.mean()
-    split_sums, row_sums = np.bincount(split, centred), np.bincount(row, centred)
-    by_split = split_sums @ split_sums / len(value) ** 2 * count / (count - 1)
-    by_row = row_sums @ row_sums / len(value) ** 2
-    two_way = max(by_split + by_row - centred @ centred / len(value) ** 2, by_split, by_row)
+    share = (value - value.mean()) / len(value)
+    by_split = np.sum(np.bincount(split_code, share) ** 2) * count / (count - 1)
+    by_row = np.sum(np.bincount(row_code, share) ** 2)
+    two_way = max(by_split + by_row - share @ share, by_split, by_row)
 
-    split_effect = split_sums / per_split
+    repeated = per_row[row_code] > 1  # only these rows tell a split's effect from their own
+    variance, covariance = _split_effects(value[repeated], split[repeated], row[repeated])
+    trained = n / max(row.max() + 1, n + per_split.max())
+    reach = np.sqrt(trained / (1 - trained) * variance * by_row)  # Cauchy-Schwarz
+    total = two_way + trained * variance - 2 * np.clip(covariance, -reach, reach)
+    return float(np.sqrt(max(total, two_way / 2, by_split)))
+
+
+def _groups(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes = pd.factorize(labels)[0]
+    return codes, np.bincount(codes)
+
+
+def _split_effects(value: np.ndarray, splits: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
+    """Var a, net of its noise, and Cov(a, mean of b), by alternating least squares. Zeros if unidentified."""
+    (split, per_split), (row, per_row) = _groups(splits), _groups(rows)
+    freedom = len(value) - len(per_row) - len(per_split) + 1
+    if len(per_split) < 2 or freedom < len(per_split):
+        return 0.0, 0.0
+    split_means, row_means = np.bincount(split, value) / per_split, np.bincount(row, value) / per_row
+    split_effect = np.zeros(len(per_split))
     for _ in range(_SWEEPS):
-        row_effect = (row_sums - np.bincount(row, split_effect[split])) / per_row
+        row_effect = row_means - np.bincount(row, split_effect[split]) / per_row
         held_out_effect = np.bincount(split, row_effect[row]) / per_split
-        split_effect = split_sums / per_split - held_out_effect
-    residual = centred - split_effect[split] - row_effect[row]
-    noise = residual @ residual / max(len(value) - len(per_row) - count + 1, 1)
-    share = n / max(position.max() + 1, n + per_split.max())
-    training = share * max(split_effect.var(ddof=1) - noise * np.mean(1 / per_split), 0)
-    reach = np.sqrt(training / (1 - share) * by_row)  # Cauchy-Schwarz
-    covariance = np.clip(np.cov(split_effect, held_out_effect)[0, 1], -reach, reach)
-    return float(np.sqrt(max(two_way + training - 2 * covariance, two_way / 2, by_split)))
+        split_effect = split_means - held_out_effect
+    residual = value - split_effect[split] - row_effect[row]
+    noise = residual @ residual / freedom * np.mean(1 / np.bincount(split, 1 - 1 / per_row[row]))
+    return max(split_effect.var(ddof=1) - noise, 0.0), np.cov(split_effect, held_out_effect)[0, 1]

@@ -50,6 +50,17 @@ def test_pure_row_and_split_effects_give_the_textbook_errors():
     assert two_way_se(effects[splits], splits, apart, 5) == pytest.approx(textbook, rel=1 / 400)
 
 
+@pytest.mark.parametrize(("size", "held", "splits"), [(800, 15, 20), (800, 16, 2), (50_000, 2_000, 20)])
+def test_rows_that_are_seldom_held_out_are_not_taken_for_split_effects(size, held, splits):
+    rng = np.random.default_rng(0)
+    effects = rng.normal(size=size)
+    rows = np.concatenate([rng.choice(size, held, replace=False) for _ in range(splits)])
+    split, counts = np.repeat(np.arange(splits), held), np.bincount(rows)
+    no_training = two_way_se(effects[rows], split, rows, 0)
+    assert two_way_se(effects[rows], split, rows, size // 2) == pytest.approx(no_training, rel=0.01)
+    assert 0.5 < no_training / (np.linalg.norm(counts) / len(rows)) < 2
+
+
 def test_no_error_is_claimed_without_the_means_to_know_it():
     assert np.isnan(two_way_se([1, 2], [0, 0], [0, 1], 3))
     assert np.isnan(two_way_se([1, np.inf], [0, 1], [0, 1], 3))
