@@ -25,7 +25,7 @@ MAX_CURVATURE = 0.25  # of one row's loss, in its predictor
 
 @dataclass(frozen=True)
 class Base:
-    """In the ball, ‖∇²F(δ) − I‖ ≤ defect + convexity.slope·‖δ‖. Everywhere, ∇²F ≤ ceiling·I."""
+    """In the ball, ‖∇²F(δ) − I‖ ≤ defect + steepness·‖δ‖. Everywhere, ∇²F ≤ ceiling·I."""
 
     problem: Problem
     family: ClassFamily
@@ -35,6 +35,7 @@ class Base:
     gradient: np.ndarray  # ∇F(0): what the base fit left over
     defect: float  # the rounding error of the whitening
     radius: float
+    steepness: float
     ceiling: float
     convexity: Convexity
 
@@ -56,22 +57,29 @@ class Base:
         total = sum(np.einsum("ikk->", family.curvature(eta[rows])) for rows in _blocks(problem))
         typical = math.sqrt(len(theta) / max(total, 1e-100))
         radius = max(2.5 * typical, 0.15 / typical)
-        steepness, squares = np.zeros_like(hessian), np.zeros_like(hessian)
-        for _, whitened, reach, envelope in whitened_rows(problem, whitener, eta, radius):
-            flat = whitened.reshape(-1, len(theta))
-            weighted = np.einsum("ikl,ilj->ikj", envelope * reach[:, None, None], whitened)
-            steepness += flat.T @ weighted.reshape(flat.shape)
-            squares += flat.T @ flat
+        slope, steepness, squares = _row_bounds(problem, whitener, eta, radius)
         convexity = Convexity(
-            slope=largest_eigenvalue(steepness),
+            slope=slope,
             floor=precision / np.abs(hessian).sum(axis=0).max(),
             penalty_rate=math.sqrt(min(problem.lam * variances.sum(), 0.5 / (len(Z) + 1))),
         )
         defect = 8 * np.finfo(float).eps * float(variances @ np.diag(hessian))
-        ceiling = 1 + MAX_CURVATURE * largest_eigenvalue(squares)
+        gradient, ceiling = gradient @ whitener, 1 + MAX_CURVATURE * squares
         return cls(
-            problem, family, theta, whitener, eta, gradient @ whitener, defect, radius, ceiling, convexity
+            problem, family, theta, whitener, eta, gradient, defect, radius, steepness, ceiling, convexity
         )
+
+
+def _row_bounds(problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius: float) -> list[float]:
+    """The largest eigenvalues of Σ a'Ma over whitened rows: M = reach × curvature, reach × envelope, I."""
+    sums = np.zeros((3, *whitener.shape))
+    for rows, maps, reach, envelope in whitened_rows(problem, whitener, eta, radius):
+        flat = maps.reshape(-1, len(whitener))
+        for total, curvature in zip(sums, (problem.family.curvature(eta[rows]), envelope), strict=False):
+            weights = curvature * reach[:, None, None]
+            total += flat.T @ (weights * maps if maps.shape[1] == 1 else weights @ maps).reshape(flat.shape)
+        sums[2] += flat.T @ flat
+    return [largest_eigenvalue(total) for total in sums]
 
 
 def largest_eigenvalue(matrix: np.ndarray) -> float:

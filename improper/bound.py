@@ -22,12 +22,15 @@ class Convexity:
     floor: Number
     penalty_rate: Number
 
-    def error(self, residual: np.ndarray, distance: np.ndarray, pull: np.ndarray, size: Number) -> np.ndarray:
-        """The bound, at a point `distance` from the centre where ‖∇(F + ℓ)‖ ≤ residual and ‖∇ℓ‖ ≤ pull.
+    def gap(self, residual: np.ndarray, distance: np.ndarray) -> np.ndarray:
+        """How far the minimiser can be from a point at this distance where ‖∇(F + ℓ)‖ ≤ residual."""
+        scaled = residual * np.exp(self.slope * distance)
+        return np.fmin(scaled / np.maximum(1 - self.slope * scaled, 0), residual / self.floor)
+
+    def error(self, gap: np.ndarray, distance: np.ndarray, pull: np.ndarray, size: Number) -> np.ndarray:
+        """The bound on the term's error, at a point where ‖∇F‖ and ‖∇ℓ‖ are at most `pull`.
 
         `size` is √λ‖θ‖ at the centre. NaN means that nothing is known.
         """
-        scaled = residual * np.exp(self.slope * distance)
-        gap = np.fmin(scaled / np.maximum(1 - self.slope * scaled, 0), residual / self.floor)
         rate = self.penalty_rate
-        return gap * (pull + residual + 2 * rate * size + rate**2 * (2 * distance + gap))
+        return gap * (pull + 2 * rate * size + rate**2 * (2 * distance + gap))

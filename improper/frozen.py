@@ -31,6 +31,7 @@ class Iterates(NamedTuple):
     gram: np.ndarray  # (K, K, fits): the directions' inner products
     offset: np.ndarray  # (K, fits): the margins at δ = 0
     margins: np.ndarray
+    force: np.ndarray  # ℓ's gradient in the margins; zero until the first step
     delta: np.ndarray  # (D, fits)
     distance: np.ndarray  # ‖δ‖
 
@@ -39,7 +40,8 @@ class Iterates(NamedTuple):
         _, D, count = directions.shape
         gram = np.einsum("kjb,ljb->klb", directions, directions)
         margins = np.minimum(offset, 0) if len(offset) > 1 else offset
-        return cls(np.arange(count), directions, gram, offset, margins, np.zeros((D, count)), np.zeros(count))
+        force, delta = np.zeros_like(offset), np.zeros((D, count))
+        return cls(np.arange(count), directions, gram, offset, margins, force, delta, np.zeros(count))
 
     def take(self, columns: np.ndarray) -> "Iterates":
         return Iterates(*(field.take(columns, axis=-1) for field in self))
@@ -58,15 +60,21 @@ def advance(
     margins, force = balance(free, fits.gram / stiffness, fits.margins)
     delta -= np.einsum("kjb,kb->jb", fits.directions, force / stiffness)
     pull = np.sqrt(np.einsum("klb,kb,lb->b", fits.gram, force, force))
-    moved = fits._replace(margins=margins, delta=delta, distance=np.sqrt(_dot(delta, delta)))
+    moved = fits._replace(margins=margins, force=force, delta=delta, distance=np.sqrt(_dot(delta, delta)))
     return moved, delta - fits.delta, pull
 
 
 def _mismatch(base: Base, before: np.ndarray, after: np.ndarray, stiffness: Number) -> np.ndarray:
     """A bound on ‖stiffness·I − ∇²F‖, averaged along a step between these distances from the base fit."""
     anywhere = np.maximum(base.ceiling - stiffness, stiffness)
-    near = abs(1 - stiffness) + base.defect + base.convexity.slope / 2 * (before + after)
+    near = abs(1 - stiffness) + base.defect + base.steepness / 2 * (before + after)
     return np.where(np.maximum(before, after) <= base.radius, np.minimum(near, anywhere), anywhere)
+
+
+def _gap_before(base: Base, fits: Iterates, gradient: np.ndarray, error: Number) -> np.ndarray:
+    """The distance to the minimiser from the point where the gradient was taken, which needs no ceiling."""
+    residual = gradient + np.einsum("kjb,kb->jb", fits.directions, fits.force)
+    return base.convexity.gap(np.sqrt(_dot(residual, residual)) + error, fits.distance)
 
 
 def _secant(base: Base, move: np.ndarray, change: np.ndarray) -> np.ndarray:
@@ -87,12 +95,16 @@ def solve(
     for source in sources:
         last: list[np.ndarray] = []
         for _ in range(source.steps):
-            gradient, before = source.gradient(fits.delta), fits.distance
+            old, gradient, error = fits, source.gradient(fits.delta), source.error(fits.distance)
             stiffness = _secant(base, last[0], gradient - last[1]) if last else 1.0
-            fits, move, pull = advance(fits, gradient, stiffness)
+            fits, move, pull = advance(old, gradient, stiffness)
             length = np.sqrt(_dot(move, move)) + _ROUNDING * fits.distance
-            residual = source.error(before) + _mismatch(base, before, fits.distance, stiffness) * length
-            done = base.convexity.error(residual, fits.distance, pull, size) <= tol[fits.index]
+            mismatch = _mismatch(base, old.distance, fits.distance, stiffness)
+            residual = error + mismatch * length
+            gap = base.convexity.gap(residual, fits.distance)
+            if source.steps > 1 and mismatch.mean() > 2:  # below that, the second bound seldom helps
+                gap = np.fmin(gap, length + _gap_before(base, old, gradient, error + _ROUNDING * pull))
+            done = base.convexity.error(gap, fits.distance, pull + residual, size) <= tol[fits.index]
             ended, going = np.flatnonzero(done), np.flatnonzero(~done & np.isfinite(length))
             index = fits.index[ended]
             delta[:, index], margins[:, index] = fits.delta.take(ended, 1), fits.margins.take(ended, 1)

@@ -4,7 +4,9 @@ With A = Z'Z + 2(n+1)λσ²I, θ̂ = A⁻¹Z'y, q = z'A⁻¹z and u = A⁻¹z/(1
 r = y − θ̂'z. The numerator of (34) is then a Gaussian in r, exp(−r²/(2σ²(1+q)²) − λ‖θ̂ + u·r‖²)/(σ√(2π)).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -13,7 +15,17 @@ from condmodel.blocks import map_blocks, row_blocks
 from condmodel.design import Design
 from condmodel.leastsquares import RowSpan, triangle
 from condmodel.problem import Problem
+from improper.bound import Number
 from improper.coordinates import check_range, projection
+
+
+class _Query(NamedTuple):
+    """All that a prediction needs of z. The last two do not matter at λ = 0."""
+
+    fitted: np.ndarray  # θ̂'z
+    inflation: np.ndarray  # 1 + q
+    shrinkage: Number = 1.0  # 1 + 2λσ²‖A⁻¹z‖²
+    tilt: Number = 0.0  # θ̂'A⁻¹z
 
 
 @dataclass(frozen=True)
@@ -48,23 +60,30 @@ class GaussianFit:
             root = root @ np.linalg.eigh(root.T @ root)[1]
         return cls(problem.design, problem.offset, theta, root, problem.lam, sigma, span)
 
-    def predict(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the standard deviation for each row of X."""
-        mean, inflation, shrinkage, tilt = self._summaries(X)
-        if self.lam:
-            mean = mean - 2 * self.lam * self.sigma**2 * tilt * inflation / shrinkage
-            inflation = inflation / np.sqrt(shrinkage)
-        return mean + self.offset, self.sigma * inflation
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """The mean and the standard deviation for each row of X, (2, rows)."""
+
+        def moments(query: _Query) -> tuple[np.ndarray, np.ndarray]:
+            mean, scale = query.fitted + self.offset, self.sigma * query.inflation
+            if not self.lam:
+                return mean, scale
+            pull = self._ridge * query.tilt * query.inflation / query.shrinkage
+            return mean - pull, scale / np.sqrt(query.shrinkage)
+
+        return self._map(moments, X)
 
     def log_normaliser(self, X: np.ndarray) -> np.ndarray:
         """The logarithm of the numerator's integral over y."""
-        _, inflation, shrinkage, tilt = self._summaries(X)
-        least_penalty = self.theta @ self.theta - 2 * self.lam * self.sigma**2 * tilt**2 / shrinkage
-        return np.log(inflation / np.sqrt(shrinkage)) - self.lam * least_penalty
+
+        def parts(query: _Query) -> tuple[np.ndarray, Number]:
+            least_norm = self.theta @ self.theta - self._ridge * query.tilt**2 / query.shrinkage
+            return np.log(query.inflation / np.sqrt(query.shrinkage)), -self.lam * least_norm
+
+        return self._map(parts, X).sum(axis=0)
 
     def refit(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         """θ^(x,y), of shape (..., rows, d), for y of shape (..., rows)."""
-        Z, (fitted, inflation, _, _) = self.design.matrix(X), self._summaries(X)
+        Z, (fitted, inflation) = self.design.matrix(X), self._map(lambda query: query[:2], X)
         gain = Z @ self.root @ self.root.T / inflation[:, None]
         if self.span is not None and (outside := np.isinf(inflation)).any():
             # Such a point is fitted exactly, by a move that no training row sees.
@@ -74,23 +93,29 @@ class GaussianFit:
             gain[outside] = gap @ null / np.sum(gap**2, axis=1, keepdims=True)
         return self.theta + gain * (y - self.offset - fitted)[..., None]
 
-    def _summaries(self, X: np.ndarray) -> np.ndarray:
-        """θ̂'z, 1 + q, 1 + 2λσ²‖A⁻¹z‖² and θ̂'A⁻¹z for each row: two matrix products a block."""
-        blocks = row_blocks(*X.shape, cells=max(2**16, 256 * X.shape[1]))
-        maps = np.vstack([self.theta, self.theta @ self.root @ self.root.T, self.root.T])
-        project, lengths = projection(self.design, maps, blocks[0].stop), np.sum(self.root**2, axis=0)
-        weights = np.stack([np.ones_like(lengths), 2 * self.lam * self.sigma**2 * lengths])
-        summaries = np.empty((4, len(X)))
+    @property
+    def _ridge(self) -> float:
+        return 2 * self.lam * self.sigma**2
+
+    def _map(self, function: Callable[[_Query], tuple[Number, Number]], X: np.ndarray) -> np.ndarray:
+        """Two results for each row of X, from two matrix products a block."""
+        blocks, rank = row_blocks(*X.shape, cells=max(2**15, 256 * X.shape[1])), self.root.shape[1]
+        maps, weights = [self.root.T, self.theta], [np.ones(rank)]
+        if self.lam:
+            maps.append(self.theta @ self.root @ self.root.T)
+            weights.append(self._ridge * np.sum(self.root**2, axis=0))
+        project, sum_up = projection(self.design, np.vstack(maps), blocks[0].stop), np.stack(weights)
+        results = np.empty((2, len(X)))
 
         @np.errstate(over="ignore", invalid="ignore")
         def fill(block: slice) -> None:
             projected = project(X[block])
-            sums = weights @ np.square(projected[2:], out=projected[2:])
+            sums = 1 + sum_up @ np.square(projected[:rank], out=projected[:rank])
             check_range(sums[0])
             if self.span is not None:
                 sums[0, ~self.span.contains(self.design.matrix(X[block]))] = np.inf
-            summaries[::3, block] = projected[:2]
-            np.add(sums, 1, out=summaries[1:3, block])
+            ridge_parts = (sums[1], projected[-1]) if self.lam else ()
+            results[0, block], results[1, block] = function(_Query(projected[rank], sums[0], *ridge_parts))
 
         map_blocks(fill, blocks)
-        return summaries
+        return results

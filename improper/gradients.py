@@ -12,6 +12,7 @@ from improper.bound import Number
 from improper.margins import margin_maps
 
 ROUNDOFF = 2.0**-24  # float32's unit roundoff
+_LARGEST_EXPONENT = 60  # leaves float32 clear of overflow, and of any underflow that could matter
 _TILE_ROWS = 512
 _TILE_BYTES = 2**18  # a tile stays in a core's own cache
 
@@ -92,6 +93,8 @@ def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
             sums = np.zeros_like(slopes)
             for rows, fits in _tiles(len(Z), slopes.shape[1], K * Z.itemsize // 2):
                 tile = slopes[:, fits] @ Z[rows].T
+                if dtype is np.float32:
+                    np.minimum(tile, _LARGEST_EXPONENT, out=tile)
                 np.exp(tile, out=tile)
                 tile *= 1 / tile.sum(axis=0, initial=1)
                 sums[:, fits] += tile @ Z[rows]
@@ -113,20 +116,21 @@ def single_precision(base: Base) -> Source:
     n, d = base.problem.Z.shape
     whitened, weighted = np.empty((2, n, d), np.float32)
     smaller = sigmoid(-np.abs(base.eta[:, 0]))
-    inflated, mass = np.zeros((d, d)), 0.0
-    for rows, maps, _, envelope in whitened_rows(base.problem, base.whitener, base.eta, base.radius):
+    inflated, mass, safe = np.zeros((d, d)), 0.0, np.inf
+    for rows, maps, reach, envelope in whitened_rows(base.problem, base.whitener, base.eta, base.radius):
         whitened[rows] = signed = maps[:, 0] * np.where(base.eta[rows] > 0, -1, 1)
         weighted[rows] = signed * (smaller[rows] * (1 - smaller[rows]))[:, None]
         inflated += signed.T @ (signed * envelope[:, 0])
-        mass += envelope.sum()
+        mass, safe = mass + envelope.sum(), min(safe, _LARGEST_EXPONENT / reach.max())
     inflation, p = largest_eigenvalue(inflated), smaller.astype(np.float32)
 
     def gradient(delta: np.ndarray) -> np.ndarray:
         short, total = np.ascontiguousarray(delta.T, np.float32), np.zeros(delta.shape[::-1])
+        far = np.einsum("bj,bj->b", short, short).max() > safe**2
         for rows in row_blocks(n, 1, cells=_TILE_ROWS):
             for fits in row_blocks(len(short), 4 * min(n, _TILE_ROWS), cells=_TILE_BYTES):
                 t = short[fits] @ whitened[rows].T
-                g = np.exp(t)
+                g = np.exp(np.minimum(t, _LARGEST_EXPONENT) if far else t)
                 g -= 1
                 below = g * p[rows]
                 below += 1
@@ -138,11 +142,10 @@ def single_precision(base: Base) -> Source:
     # In turn: exp, which NumPy gives to 3 ulp; the quotient; the two matrix products.
     constant = 7 * ROUNDOFF * np.sqrt(inflation * mass)
     linear = 8 * ROUNDOFF * inflation + base.defect
-    quadratic = ROUNDOFF * base.convexity.slope * (d + 3 + (min(n, _TILE_ROWS) + 5) / 2)
+    quadratic = ROUNDOFF * base.steepness * (d + 3 + (min(n, _TILE_ROWS) + 5) / 2)
 
     def error(distance: np.ndarray) -> np.ndarray:
-        return np.where(
-            distance <= base.radius, constant + distance * (linear + distance * quadratic), np.inf
-        )
+        inside = constant + distance * (linear + distance * quadratic)
+        return np.where(distance <= min(base.radius, safe), inside, np.inf)
 
     return Source(gradient, error, _pass_limit(base), resolution=4 * constant)

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from condmodel.families import Softmax, softplus
+from condmodel.families import Softmax, log_softmax, softplus
 
 # Newton's error after a step this short is below half its square.
 _LAST_STEP = 1e-6
@@ -31,8 +31,8 @@ def balance(free: np.ndarray, gram: np.ndarray, start: np.ndarray) -> tuple[np.n
     """Minimise ℓ(u) + ½(u − free)'gram⁻¹(u − free). Returns u and ∇ℓ(u), or NaN; gram is (K, K, fits)."""
     if len(free) == 1:
         return _balance_one(free, gram[0], start)
-    margins = _balance_many(free.T, gram.transpose(2, 0, 1), start.T.copy()).T
-    return margins, np.exp(margins - loss(margins))
+    margins = _balance_many(free.T, gram.transpose(2, 0, 1), start.T.copy())
+    return margins.T, np.exp(log_softmax(_with_own_class(margins)))[:, 1:].T
 
 
 def _balance_one(free: np.ndarray, q: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +68,7 @@ def _balance_many(free: np.ndarray, gram: np.ndarray, u: np.ndarray) -> np.ndarr
     todo = np.arange(len(u))
     for _ in range(_MAX_STEPS):
         here, q = u[todo], gram[todo]
-        log_probs = _with_own_class(here) - loss(here.T)[:, None]
+        log_probs = log_softmax(_with_own_class(here))
         p = np.exp(log_probs[:, 1:])
         shift = np.einsum("bkl,bl->bk", q, p)
         jacobian = identity + (q - shift[:, :, None]) * p[:, None, :]
@@ -76,7 +76,8 @@ def _balance_many(free: np.ndarray, gram: np.ndarray, u: np.ndarray) -> np.ndarr
         rise = _with_own_class(step) - np.einsum("bk,bk->b", p, step)[:, None]
         excess = (rise / (1 + np.maximum(negligible[todo] - log_probs, 0))).max(axis=1)
         u[todo] = here + step / np.maximum(excess, 1)[:, None]
-        todo = todo[(np.abs(step) > _LAST_STEP * np.maximum(np.abs(here) / 100, 1)).any(axis=1)]
+        # A class far below the label's has no probability, and its margin is known only up to rounding.
+        todo = todo[(np.abs(step) > _LAST_STEP * np.maximum(-here / 100, 1 + here / 1e6)).any(axis=1)]
         if not len(todo):
             break
     u[todo] = np.nan

@@ -94,13 +94,16 @@ def taylor(base: Base, degree: int) -> Source:
 
     def gradient(delta: np.ndarray) -> np.ndarray:
         total = delta + base.gradient[:, None]
+        inside = delta * (
+            np.einsum("jb,jb->b", delta, delta) < base.radius**2
+        )  # beyond, higher terms mislead
         for fits in _blocks(delta.shape[1], count):
-            total[:, fits] += short @ _monomials(delta[:, fits], degree, np.float32)
+            total[:, fits] += short @ _monomials(inside[:, fits], degree, np.float32)
         return total
 
     def error(distance: np.ndarray) -> np.ndarray:
         higher = of_squares + distance * of_cubes + remainder * distance ** (degree - 1)
         inside = distance * (base.defect + distance * higher)
-        return np.where(distance <= base.radius, inside, np.inf)
+        return np.where(distance < base.radius * (1 - 1e-12), inside, np.inf)
 
     return Source(gradient, error)

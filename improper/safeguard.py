@@ -38,7 +38,8 @@ def _step(
     rate = np.sqrt(np.minimum(problem.lam * np.sum(inverse**2, axis=(1, 2)), 0.5 / (len(Z) + 1)))
     convexity = Convexity(reach, problem.precision / np.einsum("bjj->b", hessians), rate)
     size = np.sqrt(problem.lam * np.sum(theta**2, axis=(1, 2)))
-    error = convexity.error(np.expm1(reach * length) * length / 2, length, pull, size)
+    residual = np.expm1(reach * length) * length / 2
+    error = convexity.error(convexity.gap(residual, length), length, pull + residual, size)
     return (whiteners @ fits.delta.T[:, :, None]).reshape(theta.shape), fits.margins, length, error
 
 
@@ -54,7 +55,7 @@ def solve(
             problem, here, directions[todo], old if steps else np.minimum(old, 0)
         )
         done, share = error <= tol, np.ones(len(todo))
-        allowed = _objective(problem, here, old) * (1 + 1e-12)
+        allowed = _objective(problem, here, old) * (1 + 1e-12) + 1e-15 * len(problem.y)  # room for rounding
         for _ in range(_MAX_HALVINGS):
             theta[todo], margins[:, todo] = (
                 here + share[:, None, None] * move,

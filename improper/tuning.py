@@ -14,6 +14,7 @@ from condmodel.leaveout import LeftOut, leave_out
 from condmodel.newton import NewtonFit
 from condmodel.problem import Problem
 from condmodel.tuning import Criterion, settle_lam
+from improper import margins
 
 _FACTORS = np.geomspace(0.5, 6, 41)
 _USUAL_FACTOR, _FACTOR_SPREAD = 1.3, 0.5  # a log-normal prior on the calibration factor
@@ -22,25 +23,15 @@ _USUAL_FACTOR, _FACTOR_SPREAD = 1.3, 0.5  # a log-normal prior on the calibratio
 def _virtual_log_probs(family: Family, part: LeftOut) -> np.ndarray:
     """Each class's log probability, (rows, classes), from virtual fits with the other rows' loss quadratic.
 
-    The virtual predictor is eta + spread·a, where a is the virtual row's gradient there. Newton's steps on a
-    are damped by log(1 + r)/r, with r the move in log odds: as |ℓ'''| ≤ ℓ'', that always lowers the loss.
+    That is the first of the frozen steps, taken from the left-out fit.
     """
     K = family.outputs
-    labels = np.arange(K + 1)[:, None]
-    eta, pull = np.tile(part.eta, (K + 1, 1, 1)), np.zeros((K + 1, *part.eta.shape))
-    for _ in range(60):
-        gap, curvature = family.gradient(eta, labels) - pull, family.curvature(eta)
-        if K == 1:
-            step = gap / (1 + (curvature * part.spread)[..., 0])
-        else:
-            step = np.linalg.solve(np.eye(K) + curvature @ part.spread, gap[..., None])[..., 0]
-        move = np.einsum("ikl,cil->cik", part.spread, step)
-        size = np.sqrt(np.einsum("cik,cik->ci", move, move))[..., None] + 1e-12
-        damping = np.log1p(size) / size
-        eta, pull = eta + damping * move, pull + damping * step
-        if size.max() < 0.03:
-            break
-    return log_softmax(family.log_prob(eta, labels).T)
+    maps = margins.margin_maps(K + 1)
+    free = np.einsum("ckl,il->kci", maps, part.eta).reshape(K, -1)
+    gram = np.einsum("ckmi,cjm->kjci", np.einsum("ckl,ilm->ckmi", maps, part.spread), maps).reshape(K, K, -1)
+    with np.errstate(over="ignore", divide="ignore"):
+        balanced = margins.balance(free, gram, np.minimum(free, 0))[0]
+    return log_softmax(-margins.loss(balanced).reshape(K + 1, -1).T)
 
 
 def _left_out(problem: Problem, found: NewtonFit) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -56,7 +56,7 @@ def test_the_hessian_stays_within_its_bounds(sample, classes):
         values = np.linalg.eigvalsh(hessian)
         assert values[0] >= max(np.exp(-convexity.slope * distance), convexity.floor) - 1e-9
         assert values[-1] <= base.ceiling
-        assert distance > base.radius or np.abs(values - 1).max() <= base.defect + convexity.slope * distance
+        assert distance > base.radius or np.abs(values - 1).max() <= base.defect + base.steepness * distance
 
 
 @given(sample=samples)
