@@ -11,6 +11,8 @@ from bayesmix.potential import Data, run
 from bayesmix.target import Frames, Target
 from condmodel.errors import FitError
 
+_WALL_DIVERGENCES = 0.1  # the share of transitions that may diverge on a target with `only_walls`
+
 
 @dataclass(frozen=True)
 class Chains:
@@ -165,7 +167,7 @@ def sample_soundly(
         ):
             continue
         chains = batch.draw(effort.draws, effort.reach)
-        found = fault(chains, effort.divergent * (50 if batch.target.only_walls else 1))
+        found = fault(chains, _WALL_DIVERGENCES if batch.target.only_walls else effort.divergent)
         if found is None:
             return chains, level
         if effort.draws >= 32 and np.isfinite(batch.u).all():

@@ -65,7 +65,7 @@ def sample_posterior(
         Effort(warmup, times * draws, accept, math.inf, share) for warmup, times, accept, share in plans
     ]
     with float64():
-        data = load(target.rows, target.row_shapes(), order)
+        data = load(target.rows, target.row_formats(), order)
         batch = Batch(target, data, prefix_masks(np.full(4, i)), target.initial(rng, 4), rng, mirrored=False)
         batch.lanes.u[:] *= 2  # start wider than the posterior, so that R-hat can tell
         return sample_soundly(batch, efforts, 0, fault)[0]
@@ -80,7 +80,7 @@ def sample_path(
     each = np.pad(each, (0, -len(each) % LANES), mode="edge")
     pieces = []
     with float64():
-        data = load(target.rows, target.row_shapes(), order)
+        data = load(target.rows, target.row_formats(), order)
         for lanes in each.reshape(-1, LANES):
             batch = Batch(target, data, prefix_masks(lanes), target.initial(rng, LANES), rng, mirrored=True)
             z = sample_short(batch, lanes, length, 0, Settings(num_warmup=10))[0].z

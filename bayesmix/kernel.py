@@ -105,23 +105,28 @@ def advance(
             [tree.z_proposal, z, stats]
         )
 
-    def iterate(t: Array, carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
-        state, step, record = carry
+    def iterate(t: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        state, step, brake, record = carry
         # Transition 0 has one step of size 0. It evaluates the start, without a second copy of the model.
         depth = jnp.where(t > 0, jnp.clip(jnp.ceil(jnp.log2(schedule.reach / step)) + 1, 2, MAX_DEPTH), 1)
         each = jax.vmap(partial(transition, t=t))
-        state, row = each(lanes.frames, lanes.seen, lanes.seed, state, step * (t > 0), depth)
-        accept = row[:, STATS.index("acceptance_rate") - len(STATS)].reshape(-1, min(GROUP, len(step)))
-        gain = jnp.where((t > 0) & (t <= schedule.warmup), 2 / jnp.sqrt(t + 1.0), 0)
-        change = jnp.exp(gain * (accept.mean(axis=1) - schedule.accept)).repeat(accept.shape[1])
+        state, row = each(lanes.frames, lanes.seen, lanes.seed, state, step * brake, depth)
+        accept = row[:, STATS.index("acceptance_rate") - len(STATS)]
+        adapting = (t > 0) & (t <= schedule.warmup)
+        shared = accept.reshape(-1, min(GROUP, len(step))).mean(axis=1)
+        change = jnp.exp(adapting * 2 / jnp.sqrt(t + 1.0) * (shared - schedule.accept))
+        step = jnp.minimum(step * change.repeat(len(step) // len(change)), MAX_STEP)
+        # A chain that starts inside a wall accepts nothing. It alone takes shorter steps until it is out.
+        brake = jnp.where(accept < 0.02, brake / 4, jnp.minimum(2 * brake, 1))
+        brake = jnp.where(adapting & (t < schedule.warmup), brake, 1)
         slot = jnp.maximum(t - schedule.warmup - 1, 0)
         record = jax.lax.dynamic_update_index_in_dim(record, row, slot, 0, allow_negative_indices=False)
-        return state, jnp.minimum(step * change, MAX_STEP), record
+        return state, step, brake, record
 
     chains, width = lanes.u.shape
     unevaluated = (lanes.u, jnp.full(chains, 1e300), jnp.zeros_like(lanes.u))
-    carry = (unevaluated, lanes.step, jnp.zeros((SEGMENT, chains, 2 * width + len(STATS))))
-    state, step, record = jax.lax.fori_loop(0, 1 + schedule.warmup + schedule.draws, iterate, carry)
+    carry = (unevaluated, lanes.step, jnp.zeros(chains), jnp.zeros((SEGMENT, chains, 2 * width + len(STATS))))
+    state, step, _, record = jax.lax.fori_loop(0, 1 + schedule.warmup + schedule.draws, iterate, carry)
     return state[0], state[2], step, record
 
 

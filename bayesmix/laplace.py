@@ -11,8 +11,10 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 from condmodel.errors import FitError
 
 _MAX_STEPS = 100
-# Stop once the Newton step is under this many posterior standard deviations, in root mean square.
-_CLOSE = 0.5
+# A last step is taken unchecked once the squared Newton decrement is under the first bound, or under the
+# second for each of up to 16 dimensions if the Hessian has stopped changing. On separable rows it has not:
+# the decrement is small long before the mode.
+_CLOSE, _CLOSE_IF_QUADRATIC = 0.01, 0.25
 
 
 def laplace(
@@ -24,12 +26,12 @@ def laplace(
     if not _finite(value, gradient, hessian).all():
         raise FitError("The log posterior or its gradient is not finite where sampling starts.")
     factor = inverse_roots(hessian)
-    damping = np.ones(len(z))
+    damping, quadratic = np.ones(len(z)), np.zeros(len(z), bool)
     for _ in range(_MAX_STEPS):
         whitened = np.einsum("cij,ci->cj", factor, gradient)
         step = -np.einsum("cij,cj->ci", factor, whitened)
         decrement = np.sum(whitened**2, axis=1)
-        close = decrement < _CLOSE**2 * min(z.shape[1], 16)
+        close = decrement < np.where(quadratic, _CLOSE_IF_QUADRATIC * min(z.shape[1], 16), _CLOSE)
         moving = ~close & (damping > 1e-12)
         if not moving.any():
             return z + close[:, None] * step, factor
@@ -38,7 +40,9 @@ def laplace(
             new = derivatives(trial)
         better = moving & _finite(*new) & (new[0] < value - 0.1 * damping * decrement)
         z[better], value[better], gradient[better] = trial[better], new[0][better], new[1][better]
-        factor[better] = inverse_roots(new[2][better])
+        old, factor[better] = np.einsum("cii->ci", factor[better]), inverse_roots(new[2][better])
+        change = np.abs(np.einsum("cii->ci", factor[better]) - old)
+        quadratic[better] = (change < 0.15 * np.abs(old)).all(axis=1)
         damping = np.where(better, np.minimum(1, 4 * damping), np.where(moving, damping / 4, damping))
     return z, factor
 

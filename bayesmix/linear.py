@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from bayesmix.laplace import laplace
-from bayesmix.potential import Data
+from bayesmix.potential import Data, RowFormat
 from bayesmix.predict import class_probabilities
 from bayesmix.target import Frames, Probe, Target
-from condmodel.blocks import row_blocks
-from condmodel.families import Array, ClassFamily, Gaussian
+from condmodel.families import Array, ClassFamily, Gaussian, Logistic
 from condmodel.problem import Problem
 
 _CLASS_ROWS, _RESPONSE_PAIRS = 128, 512  # the size of a probe
+_ROWS_TO_SHARE = 5  # for each coefficient
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,14 @@ class ClassDensity:
         return -0.5 * constants[0] * (z @ z)
 
     def log_lik(self, z: Array, rows: tuple[Array, ...], constants: Any) -> Array:
-        # The product is in float64, as it may cancel. Each row's term then needs only seven digits.
-        eta = rows[0] @ z.reshape(-1, self.family.outputs)
-        return self.family.log_prob(eta.astype(jnp.float32), rows[1], jnp)
+        # A row's term needs only seven digits, even where its linear predictor needs more.
+        Z, y = rows
+        if isinstance(self.family, Logistic):
+            return self.family.log_prob((z.astype(Z.dtype) @ Z.T).astype(jnp.float32)[:, None], y, jnp)
+        # With the rows along the last axis, XLA is three times as fast as on `Softmax.log_prob`.
+        logits = (z.reshape(-1, self.family.outputs) @ self.family.contrasts).T.astype(Z.dtype) @ Z.T
+        observed = y == jnp.arange(self.family.n_classes)[:, None]
+        return jnp.sum(jax.nn.log_softmax(logits.astype(jnp.float32), axis=0) * observed, axis=0)
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class GaussianDensity:
         return -0.5 * constants[0] * (z @ z)
 
     def log_lik(self, z: Array, rows: tuple[Array, ...], constants: Any) -> Array:
-        return Gaussian(constants[1]).log_prob(rows[0] @ z[:, None], rows[1], jnp)
+        return Gaussian(constants[1]).log_prob((z @ rows[0].T)[:, None], rows[1], jnp)
 
 
 class LinearTarget(Target):
@@ -50,6 +56,7 @@ class LinearTarget(Target):
 
     can_overflow = False
     samples_noise = False
+    dtype: np.dtype = np.dtype(np.float64)  # of the design matrix that the sampler multiplies by
 
     def __init__(self, density: Any, problem: Problem, y: np.ndarray, constants: tuple[Any, ...]) -> None:
         self.problem, self.columns = problem, problem.Z.shape[1]
@@ -62,14 +69,14 @@ class LinearTarget(Target):
 
     @property
     def width(self) -> int:
-        return self.row_shapes()[0][0] * self.outputs + self.samples_noise
+        return self.row_formats()[0][0][0] * self.outputs + self.samples_noise
 
-    def row_shapes(self) -> list[tuple[int, ...]]:
+    def row_formats(self) -> list[RowFormat]:
         # 8, 24, 56, then a quarter more each time: wide steps while the columns cost less than the rest.
         columns = 8
         while columns < self.columns:
             columns = 2 * columns + 8 if columns < 56 else 8 * math.ceil(columns * 1.25 / 8)
-        return [(columns,), ()]
+        return [((columns,), self.dtype), ((), self.rows[1].dtype)]
 
     def theta(self, z: np.ndarray) -> np.ndarray:
         """The coefficients of draws (..., dim), as (..., columns of Z, K)."""
@@ -84,15 +91,31 @@ class LinearTarget(Target):
         d, K = self.columns, family.outputs
         theta = z.reshape(chains, d, K)
         value, gradient = precision / 2 * np.sum(z**2, axis=1), precision * theta
-        hessian = np.zeros((chains * K * K * d, d))
-        for block in row_blocks(seen.shape[1], chains * K * K * d, cells=max(2**17, 64 * chains * K * K * d)):
-            Z, y, mask = data.host[0][block, :d], data.host[1][block], seen[:, block]
-            eta = Z @ theta
-            value -= np.sum(family.log_prob(eta, y) * mask, axis=1)
-            gradient -= Z.T @ (family.gradient(eta, y) * mask[..., None])
-            curvature = (family.curvature(eta) * mask[..., None, None]).transpose(0, 2, 3, 1)
-            hessian += (curvature.reshape(-1, 1, len(Z)) * Z.T.copy()).reshape(-1, len(Z)) @ Z
-        square = hessian.reshape(chains, K, K, d, d).transpose(0, 3, 1, 4, 2).reshape(chains, d * K, d * K)
+        # Where all chains see many of the same rows, those rows' curvature is computed once, as a mean.
+        common = int(np.argmin(np.append(seen.all(axis=0), False)))
+        common *= common >= _ROWS_TO_SHARE * self.d
+        hessian, by_output = (
+            np.zeros((chains, K, K, d, d)),
+            theta.swapaxes(1, 2).reshape(-1, d).astype(self.dtype),
+        )
+        for low, high, copies in ((0, common, 1), (common, seen.shape[1], chains)):
+            size = max(64, 2**17 // (K * K * max(copies * d, 4 * chains)))
+            for start in range(low, high, size):
+                block = slice(start, min(start + size, high))
+                Z, y, mask = data.host[0][block, :d], data.host[1][block], seen[:, block]
+                columns, y = Z.T.copy(), y.astype(Z.dtype)
+                eta = (by_output @ columns).reshape(chains, K, -1).swapaxes(1, 2)
+                value -= np.sum(family.log_prob(eta, y) * mask, axis=1, dtype=float)
+                slopes = (family.gradient(eta, y) * mask[..., None]).swapaxes(1, 2)
+                gradient -= (slopes.reshape(-1, len(Z)) @ Z).reshape(chains, K, d).swapaxes(1, 2)
+                curvature = family.curvature(eta) * mask[..., None, None]
+                if copies == 1:
+                    curvature = curvature.mean(axis=0, keepdims=True)
+                weighted = curvature.transpose(0, 2, 3, 1).reshape(-1, 1, len(Z)).astype(
+                    float
+                ) * columns.astype(float)
+                hessian += (weighted.reshape(-1, len(Z)) @ Z).reshape(copies, K, K, d, d)
+        square = hessian.transpose(0, 3, 1, 4, 2).reshape(chains, d * K, d * K)
         return value, gradient.reshape(z.shape), square + precision * np.eye(d * K)
 
 
@@ -110,6 +133,9 @@ class ClassTarget(LinearTarget):
         np.minimum.at(first, problem.y, np.arange(len(problem.y)))
         codes = np.argsort(np.argsort(first, kind="stable"))
         contrasts = family.contrasts if family.outputs > 1 else np.array([[-0.5, 0.5]])
+        # In float32, the rounding error of a logit is about 1e-7 of its prior spread: here at most 1e-4.
+        if 1e-6 < problem.prior_scale < 1e6 and problem.prior_scale * problem.radius(None) < 1000:
+            self.dtype = np.dtype(np.float32)
         self._relabel = 2 * contrasts[:, codes] @ contrasts.T
         super().__init__(
             ClassDensity(family), problem, codes[problem.y].astype(np.int32), (problem.precision,)
@@ -145,20 +171,24 @@ class GaussianTarget(LinearTarget):
         rows, each = 64, _RESPONSE_PAIRS // 64
         Z = self.problem.Z[rng.choice(self.n, rows, replace=self.n < rows)]
         loc, scale = Z @ self.theta(z)[..., 0].T, self.noise(z)
+        # In these units, float32 resolves the narrowest draw.
+        centre, unit = loc[:, [scale.argmin()]], scale.min()
+        loc, scale = (loc - centre) / unit, scale / unit
         low, high = (loc - 4 * scale).min(axis=1)[:, None], (loc + 4 * scale).max(axis=1)[:, None]
         uniform = low + (high - low) * (np.arange(each // 2) + rng.random((rows, 1))) / (each // 2)
         chosen = rng.integers(len(z), size=uniform.shape)
         simulated = np.take_along_axis(loc, chosen, axis=1) + scale[chosen] * rng.standard_normal(
             chosen.shape
         )
-        y = np.hstack([uniform, simulated]).T
+        y = np.hstack([uniform, simulated]).T.astype(np.float32, order="C")
 
         def density(z: np.ndarray) -> np.ndarray:
-            inverse = 1 / self.noise(z)[:, None, None]
-            terms = ((y - (self.theta(z)[..., 0] @ Z.T)[:, None]) * inverse).astype(np.float32)
+            inverse = (unit / self.noise(z)[:, None]).astype(np.float32)
+            loc = (self.theta(z)[..., 0] @ Z.T - centre.T) / unit
+            terms = (y - loc[:, None].astype(np.float32)).reshape(len(z), -1)
             terms *= terms
-            np.minimum(terms, 160, out=terms)  # beyond, float32 turns subnormal and slow
-            terms *= -0.5
-            return (np.exp(terms, out=terms) * (inverse / math.sqrt(2 * math.pi))).reshape(len(z), -1)
+            terms *= -0.5 * inverse**2
+            np.exp(np.maximum(terms, -60, out=terms), out=terms)  # lower, it turns subnormal and slow
+            return np.multiply(terms, inverse / math.sqrt(2 * math.pi), out=terms)
 
         return Probe(density, simulated=0.5, background=np.tile(0.5 / (high - low)[:, 0], each))

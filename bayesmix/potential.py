@@ -22,6 +22,8 @@ from condmodel.jaxenv import disk_cache
 _CAPACITIES = {256: 32, 2048: 128, 16384: 256, 131072: 256}
 _ALIGNMENT = 64  # bytes; on a CPU, JAX uses an array so aligned without copying it
 
+RowFormat = tuple[tuple[int, ...], np.dtype]
+
 
 @dataclass(frozen=True)
 class Data:
@@ -39,7 +41,7 @@ class Data:
         return padded.reshape(len(seen), blocks, size), np.int32(math.ceil(seen.shape[1] / size))
 
 
-def load(rows: tuple[np.ndarray, ...], shapes: list[tuple[int, ...]], order: np.ndarray) -> Data:
+def load(rows: tuple[np.ndarray, ...], formats: list[RowFormat], order: np.ndarray) -> Data:
     """Put `rows` on the device in this order. Spare rows repeat the first, so they are valid input."""
     n = len(order)
     capacity = min((size for size in _CAPACITIES if size >= n), default=max(_CAPACITIES))
@@ -47,8 +49,8 @@ def load(rows: tuple[np.ndarray, ...], shapes: list[tuple[int, ...]], order: np.
     while capacity < n:
         capacity = math.ceil(1.25 * capacity / block) * block
     host = []
-    for array, shape in zip(rows, shapes, strict=True):
-        padded = _aligned_zeros((capacity, *shape), array.dtype)
+    for array, (shape, dtype) in zip(rows, formats, strict=True):
+        padded = _aligned_zeros((capacity, *shape), dtype)
         inner = padded[(slice(math.ceil(n / block) * block), *map(slice, array.shape[1:]))]
         for part in row_blocks(n, math.prod(shape)):
             inner[part] = array[order[part]]
@@ -136,7 +138,11 @@ def _compiled(function: Callable[..., Any], static: tuple[Hashable, ...], tree: 
     def program(*leaves: Array) -> Any:
         return function(*static, *jax.tree.unflatten(tree, leaves))
 
-    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+    with (
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.default_matmul_precision("highest"),
+    ):
         lowered = jax.jit(program).lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes))
     with disk_cache():
         return lowered.compile()

@@ -102,7 +102,7 @@ def sample_mixture(target: Target, settings: Settings, random_state: Any) -> Mix
     pending = _first_design(target, settings, goal)
     kept: list[_Sampled] = []
     with float64():
-        data = load(target.rows, target.row_shapes(), order)
+        data = load(target.rows, target.row_formats(), order)
         for rounds in range(1, _MAX_ROUNDS + 1):
             kept += _sample(target, data, pending, settings, rng)
             draws = [each.chains.z for each in kept]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bayesmix.laplace import laplace
-from bayesmix.potential import Data, autodiff
+from bayesmix.potential import Data, RowFormat, autodiff
 from condmodel.families import Array
 
 
@@ -79,9 +79,9 @@ class Target:
         """The length to which z is padded with zeros, so that nearby dimensions compile once."""
         return self.dim
 
-    def row_shapes(self) -> list[tuple[int, ...]]:
-        """The shape to which one row of each array of `rows` is padded with zeros."""
-        return [array.shape[1:] for array in self.rows]
+    def row_formats(self) -> list[RowFormat]:
+        """For each array of `rows`, the shape to which one row is padded with zeros, and its type."""
+        return [(array.shape[1:], array.dtype) for array in self.rows]
 
     def initial(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Points from which to look for posterior modes, (count, dim)."""

@@ -124,7 +124,7 @@ def test_shuffle_is_the_mixture_of_its_own_order():
 
 @pytest.mark.parametrize("model", ["logistic", "gaussian"])
 def test_the_error_estimate_is_honest(model):
-    """Over seeds, the true error is on average the estimated one, to within a half and three standard errors."""
+    """Over seeds, the true error is on average the estimated one, up to a half and 3 standard errors."""
     if model == "logistic":
         X, y = exact.logistic_sample(40, 2)
         expected = exact.logistic_mixture(X, y, X, 2)
