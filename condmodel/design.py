@@ -7,6 +7,8 @@ from scipy.linalg import qr
 
 from condmodel.blocks import row_blocks
 
+_ROUNDING = 8 * float(np.finfo(float).eps)
+
 
 @dataclass(frozen=True)
 class Design:
@@ -40,6 +42,8 @@ class Design:
             unit = np.where(reach > 0, reach, 1)  # squares in this unit neither overflow nor vanish
             squares = sum((((X[block] - centre) / unit) ** 2).sum(axis=0) for block in row_blocks(*X.shape))
             spread = unit * np.sqrt(squares / rows)
+            # A column that varies by rounding alone, like 0.3 beside 0.1 + 0.2, gets the weight 0.
+            spread[(reach > 0) & (reach <= _ROUNDING * np.abs(centre))] = np.inf
         design = cls(centre, 1 / np.where(spread > 0, spread, 1), float(fit_intercept), standardize)
         if reduce and columns > 2 * rows:
             scaled = (X - centre) * design.weight
@@ -50,6 +54,13 @@ class Design:
         """The user's columns, scaled, from the Z of the training rows."""
         features = Z[:, int(self.intercept > 0) :]
         return features if self.basis is None else features[:, :-1] @ self.basis.T
+
+    def centred(self, Z: np.ndarray) -> tuple["Design", np.ndarray]:
+        """The unscaled design with centred columns, if it has an intercept, and the training rows' new Z."""
+        if not self.intercept:
+            return self, Z.copy()
+        means = np.append(0, Z[:, 1:].mean(axis=0))
+        return replace(self, centre=self.columns(means[None])[0]), Z - means
 
     def reweighted(self, Z: np.ndarray, factors: np.ndarray) -> tuple["Design", np.ndarray]:
         """The design with each of the user's columns multiplied by a factor, and the training rows' new Z."""
@@ -73,6 +84,9 @@ class Design:
                 Z[block, first:-1] = inside = scaled @ self.basis
                 scaled -= inside @ self.basis.T
                 Z[block, -1] = np.linalg.norm(scaled, axis=1)
+                # Left in, the projection's rounding would pass for directions that the rows span.
+                part = Z[block, first:]
+                part[np.abs(part) < 64 * _ROUNDING * np.linalg.norm(part, axis=1, keepdims=True)] = 0
         return Z
 
     def coefficients(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -44,7 +44,8 @@ def shapes(problem: Problem, classes: bool) -> list[Problem]:
     """
     design = problem.design
     if not design.standardized:
-        return [replace(problem, Z=problem.Z.copy())]
+        design, Z = design.centred(problem.Z)  # the intercept's prior is about the middle of the rows
+        return [replace(problem, design=design, Z=Z)]
     columns = design.columns(problem.Z)
     factors = (np.einsum("ij,ij->j", columns, columns) > 0.5).astype(float)  # the sums are 0 or n
     count = int(factors.sum())

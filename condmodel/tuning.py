@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from condmodel import newton
-from condmodel.errors import positive
+from condmodel.errors import InputError, positive
 from condmodel.evidence import Spectrum, least_noise, least_squares_noise, weighted_mean
 from condmodel.families import Gaussian
 from condmodel.leaveout import leave_out
@@ -21,6 +21,7 @@ from condmodel.shapes import shapes
 _INTERCEPT_SCALE = 2.5  # the least prior standard deviation of the intercept: in log odds, or in those of y
 _STEP = math.log(2.5)  # between the precisions that are tried
 _MAX_STEPS = 25
+_LARGEST_RESPONSE = 1e120  # variances and precisions are its square, with room for a perfect fit
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,20 @@ def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) 
     return replace(unit, family=Gaussian(sigma), precision=ridge / sigma**2)
 
 
+def _check_units(problem: Problem) -> None:
+    size = float(np.abs(problem.y).max()) + abs(problem.offset)
+    if size and not 1 / _LARGEST_RESPONSE <= size <= _LARGEST_RESPONSE:
+        raise InputError(f"y is of size {size:.0e}, too extreme for its variance in float64. Rescale it.")
+
+
 def _settle(problem: Problem, tune: bool, noise_scale: float | str, criterion: Criterion) -> Problem:
     if not isinstance(problem.family, Gaussian):
         return _tune_classes(problem, criterion) if tune else problem
     sigma = None if noise_scale == "auto" else positive("noise_scale", noise_scale, words=("auto",))
+    if sigma is None and problem.design.intercept and len(problem.y) == 1:
+        raise InputError("The noise cannot be estimated from 1 sample. Give `noise_scale`, or more rows.")
+    if tune or sigma is None:
+        _check_units(problem)
     if tune:
         return _tune_gaussian(shapes(problem, classes=False)[0], sigma, criterion)
     if sigma is None and problem.precision:

@@ -21,17 +21,19 @@ def minimise_on_ball(problem: Problem, radius: float) -> Estimate:
 
     Newton's method on 1/‖θ(precision)‖, which is nearly linear, is kept within a bracket. A precision p
     leaves the loss within p·radius²/2 of its minimum on the ball, so the search ends where that is rounding.
+    On separated classes the loss falls with p, and the search goes on until the loss underflows.
     """
     family, Z, y = problem.family, problem.Z, problem.y
     theta = np.zeros((Z.shape[1], family.outputs))
     high = float(np.linalg.norm(Z.T @ family.gradient(Z @ theta, y))) / radius
     if high == 0:
         return Estimate(theta)
-    floor = 1e-12 * high
-    low, precision = 0.0, high / 10
+    low, precision, usual_floor = 0.0, high / 10, 1e-12 * high
     for _ in range(_MAX_STEPS):
         found = newton.fit(family, Z, y, precision, start=theta)
         theta, norm = found.theta, float(np.linalg.norm(found.theta))
+        loss = abs(newton.objective(family, Z, y, precision, theta))
+        floor = usual_floor if loss > 0.5 else min(usual_floor, max(1e-12 * loss / radius**2, 1e-280))
         if abs(norm - radius) <= 1e-9 * radius or (norm < radius and precision <= floor):
             return Estimate(theta * min(1.0, radius / norm))
         low, high = (precision, high) if norm > radius else (low, precision)

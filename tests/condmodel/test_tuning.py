@@ -6,6 +6,7 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import multivariate_normal
 
 from condmodel import newton
+from condmodel.errors import InputError
 from condmodel.families import Gaussian, Logistic, Softmax
 from condmodel.leaveout import leave_out
 from condmodel.problem import pose
@@ -93,3 +94,31 @@ def test_coefficients_in_the_users_units_give_the_tuned_predictor(d):
     slopes, intercept = problem.design.coefficients(theta)
     np.testing.assert_allclose(problem.design.matrix(X), problem.Z, atol=1e-10)
     np.testing.assert_allclose(X @ slopes + intercept, problem.Z @ theta, atol=1e-10)
+
+
+@pytest.mark.parametrize("family", [Gaussian(), Logistic()], ids=str)
+@pytest.mark.parametrize("d", [4, 90])
+def test_tuned_fits_ignore_offsets_without_standardising(family, d):
+    (X, y), queries = sample(family, 30, d), sample(family, 5, d, seed=1)[0]
+    plain, moved = (
+        settle_prior(pose(X + shift, y, family, True, False), "auto", "auto") for shift in (0, 100)
+    )
+    np.testing.assert_allclose(predictor(moved, queries + 100), predictor(plain, queries), atol=1e-8)
+
+
+def test_a_column_that_varies_by_rounding_alone_counts_as_constant():
+    (X, y), queries = sample(Gaussian(), 30, 4), sample(Gaussian(), 5, 4, seed=1)[0]
+    X[:, 1] = 0.3
+    exact = settle_lam(pose(X, y, Gaussian(), True, True), "auto", None, "auto")
+    X[::2, 1] = 0.1 + 0.2
+    rounded = settle_lam(pose(X, y, Gaussian(), True, True), "auto", None, "auto")
+    np.testing.assert_allclose(predictor(rounded, queries), predictor(exact, queries))
+
+
+@pytest.mark.parametrize(
+    ("n", "unit", "cause"), [(1, 1, "1 sample"), (9, 1e160, "Rescale"), (9, 1e-160, "Rescale")]
+)
+def test_a_noise_that_cannot_be_estimated_is_refused(n, unit, cause):
+    X, y = sample(Gaussian(), n, 2)
+    with pytest.raises(InputError, match=cause):
+        settle_prior(pose(X, unit * y, Gaussian(), True, True), "auto", "auto")

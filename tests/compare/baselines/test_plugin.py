@@ -140,3 +140,19 @@ def test_the_ball_fit_matches_a_general_constrained_solver(kind, radius):
     literal = minimize(lambda theta: losses(X @ theta).sum(), np.zeros(3), constraints=inside, tol=1e-12)
     assert np.linalg.norm(model.coef_) <= radius * (1 + 1e-12)
     assert losses(X @ model.coef_.ravel()).sum() == pytest.approx(literal.fun, abs=1e-7)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_on_separated_classes_the_ball_fit_reaches_a_distant_boundary(classes):
+    X = np.random.default_rng(0).normal(size=(4, 3))
+    model = BallClassifier(500.0, classes=range(classes), **PLAIN).fit(X, [0, 1, 1, 0])
+    assert np.linalg.norm(model.estimate_.theta) == pytest.approx(500)
+
+
+@pytest.mark.parametrize("settings", [{}, PLAIN])
+def test_least_squares_finds_the_rank_of_a_wide_design(settings):
+    rng = np.random.default_rng(0)
+    factors, loadings, y = rng.normal(size=(13, 2)), rng.normal(size=(2, 30)), rng.normal(size=10)
+    wide, narrow = (MLERegressor(**settings).fit(X[:10], y) for X in (factors @ loadings, factors))
+    np.testing.assert_allclose(wide.predict(factors @ loadings), narrow.predict(factors))
+    assert wide.noise_scale_ == pytest.approx(narrow.noise_scale_)
