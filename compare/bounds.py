@@ -16,7 +16,7 @@ from compare.theory.minimax import inverse_moments, minimax_kl_risk
 from condmodel.errors import InputError
 from condmodel.families import Family, Gaussian
 
-KINDS = ("mle", "ridge", "smp", "mixture", "aioli", "other")
+KINDS = ("mle", "ridge", "smp", "mixture", "aioli", "firth", "ball", "other")
 Status = Literal["finite", "infinite", "undefined", "no-variance"]
 
 
@@ -81,23 +81,54 @@ def bound(kind: str, law: Law, n: int, lam: float | None = None, tau: float | No
     return None
 
 
-def mean_status(kind: str, law: Law, n: int, lam: float | None = None) -> Status:
+def mean_status(
+    kind: str,
+    law: Law,
+    n: int,
+    lam: float | None = None,
+    *,
+    fit_intercept: bool = False,
+    learns_noise: bool = False,
+) -> Status:
     """What theory says of the mean over samples of a method's risk, which no number of replicates can show.
 
     "undefined": the estimator fails to exist with positive probability. "infinite": it exists, and the mean
     is infinite. "no-variance": the mean is finite, and its standard error means nothing.
     """
     _check(kind)
-    plain = kind == "mle" or (kind == "ridge" and lam == 0)
+    rows = n - fit_intercept
+    unpenalised = kind == "mle" or (kind in ("ridge", "smp") and lam == 0)
+    moments = inverse_moments(law.design, rows) if rows > 0 else 0.0
     if not isinstance(law.response, Regression):
-        return "undefined" if plain else "finite"
-    moments = inverse_moments(law.design, n)
-    if kind == "smp" and lam == 0 and moments == 0:
-        return "infinite"
-    if plain and moments <= 2:
-        return "undefined" if moments == 0 else "infinite" if moments <= 1 else "no-variance"
-    # The risk is quadratic in the training noise, except the mixture's, which its prior term caps.
-    return "no-variance" if law.response.noise.tail_index <= 4 and kind != "mixture" else "finite"
+        if unpenalised or (kind == "firth" and moments == 0):
+            return "undefined"
+        # Firth's fit does not depend on the basis, so its risk grows as the root of Tr(Σ̂⁻¹).
+        return _from_moments(2 * moments) if kind == "firth" else "finite"
+    # The risk is quadratic in the training noise, unless the mixture's prior term or a ball caps it.
+    order = math.inf if kind in ("mixture", "ball") else law.response.noise.tail_index / 2
+    if unpenalised and moments == 0:
+        return "infinite" if kind == "smp" and not learns_noise else "undefined"
+    if unpenalised and kind != "smp":
+        order = min(order, moments)
+    if learns_noise:
+        # The risk grows as 1/σ̂², and σ̂² is small as often as a χ² variable is.
+        freedom = rows - law.d * unpenalised
+        if freedom < 1:
+            return "undefined"
+        order = min(order, 0.0 if _has_noiseless_rows(law) else freedom / 2)
+    return _from_moments(order)
+
+
+def _from_moments(order: float) -> Status:
+    """The status of a risk whose moments are finite below this order."""
+    return "infinite" if order <= 1 else "no-variance" if order <= 2 else "finite"
+
+
+def _has_noiseless_rows(law: Law) -> bool:
+    """Whether the law has an atom, as Grünwald and van Ommen's has: a whole sample may then fall on it."""
+    if not law.design.degenerate:
+        return False
+    return not np.all(law.truth(law.points(64, np.random.default_rng(0))[0]).variance)
 
 
 def _check(kind: str) -> None:
