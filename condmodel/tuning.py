@@ -29,11 +29,13 @@ class Criterion:
     """How an estimator judges a fit on its own training rows.
 
     `loss` is a total in nats, for classes. `variance` is the σ² that suits a Gaussian fit made with unit
-    noise, or None for the posterior mean of σ².
+    noise, or None for the posterior mean of σ². `widest` caps the prior's spread of a typical row's log odds,
+    on standardised columns.
     """
 
     loss: Callable[[Problem, NewtonFit], float]
     variance: Callable[[Problem, NewtonFit], float] | None = None
+    widest: float = math.inf
 
 
 def _left_out_loss(problem: Problem, found: NewtonFit) -> float:
@@ -53,7 +55,8 @@ def _evidence_loss(problem: Problem, found: NewtonFit) -> float:
 
 
 PLUG_IN = Criterion(_left_out_loss, _left_out_variance)
-EVIDENCE = Criterion(_evidence_loss)
+# On separable classes the marginal likelihood is flat in τ, while the cost of sampling grows with it.
+EVIDENCE = Criterion(_evidence_loss, widest=30.0)
 
 
 def _at_precision(problem: Problem, precision: float, intercept_scale: float) -> Problem:
@@ -91,7 +94,9 @@ def _search(problem: Problem, criterion: Criterion) -> tuple[float, Problem]:
             if losses[step] > min(losses.values()) + 3 or (flat and not usual[0] < log_precision < usual[1]):
                 break
     best = weighted_mean(np.array(list(losses)), np.array(list(losses.values())))
-    return min(losses.values()), _at_precision(problem, math.exp(middle + best * _STEP), _INTERCEPT_SCALE)
+    least = squares / criterion.widest**2 if problem.design.standardized else 0.0
+    precision = max(math.exp(middle + best * _STEP), least)
+    return min(losses.values()), _at_precision(problem, precision, _INTERCEPT_SCALE)
 
 
 def _tune_classes(problem: Problem, criterion: Criterion) -> Problem:

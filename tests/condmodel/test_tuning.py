@@ -122,3 +122,9 @@ def test_a_noise_that_cannot_be_estimated_is_refused(n, unit, cause):
     X, y = sample(Gaussian(), n, 2)
     with pytest.raises(InputError, match=cause):
         settle_prior(pose(X, unit * y, Gaussian(), True, True), "auto", "auto")
+
+
+def test_separable_classes_do_not_widen_the_prior_without_end():
+    X, _ = sample(Logistic(), 500, 2)
+    problem = settle_prior(pose(X, (X[:, 0] > 0).astype(int), Logistic(), True, True), "auto")
+    assert problem.prior_scale * np.sqrt(np.mean(np.sum(problem.Z[:, 1:] ** 2, axis=1))) == pytest.approx(30)
