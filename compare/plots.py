@@ -179,6 +179,8 @@ def _prefix_axis(axes: Axes, prefixes: np.ndarray) -> None:
     """Logarithmic, as posteriors change fastest at first, yet with room for i = 0."""
     if prefixes[-1] > 10 * (prefixes[0] + 1):
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        steps = (1, 3) if prefixes[-1] < 300 else (1,)
+        axes.set_xticks([0, *(step * 10**power for power in range(8) for step in steps)])
     else:
         axes.locator_params("x", integer=True)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))

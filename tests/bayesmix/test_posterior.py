@@ -46,6 +46,14 @@ def conjugate(x, y):
     return covariance @ x.T @ y / 0.25, covariance
 
 
+def assert_conjugate(draws, x, y):
+    """The first two moments, in Monte Carlo standard errors."""
+    mean, covariance = conjugate(x, y)
+    white = (draws["coef"] - mean) / np.sqrt(np.diag(covariance))
+    for centred in (white, white**2 - 1):
+        assert (np.abs(centred.mean(SAMPLES)) < 4 * az.mcse(centred.to_dataset(name="coef"))["coef"]).all()
+
+
 def test_arviz_takes_it_as_it_is(classifier):
     matplotlib.use("Agg")
     data = classifier.posterior(40)
@@ -86,11 +94,7 @@ def test_another_prefix_compiles_nothing_and_the_same_one_repeats(classifier):
 @pytest.mark.parametrize("i", [0, 2, 150])
 def test_gaussian_posteriors_are_conjugate(regression, i):
     x, y, mixture = regression
-    mean, covariance = conjugate(x[:i], y[:i])
-    draws = mixture.posterior(i).posterior
-    assert (np.abs(draws["coef"].mean(SAMPLES) - mean) < 4 * az.mcse(draws, method="mean")["coef"]).all()
-    gap = np.abs(draws["coef"].std(SAMPLES) - np.sqrt(np.diag(covariance)))
-    assert (gap < 4 * az.mcse(draws, method="sd")["coef"]).all()
+    assert_conjugate(mixture.posterior(i).posterior, x[:i], y[:i])
 
 
 def test_path_and_its_predictives_are_conjugate(regression):
@@ -132,8 +136,7 @@ def test_beyond_the_span_of_the_rows_the_posterior_is_the_prior():
         .posterior()
         .posterior
     )
-    gap = np.abs(draws["coef"].std(SAMPLES) - np.sqrt(np.diag(conjugate(x, y)[1])))
-    assert (gap < 4 * az.mcse(draws, method="sd")["coef"]).all()
+    assert_conjugate(draws, x, y)
 
 
 def test_sampled_sigma_and_the_offset_are_in_the_users_units(regression):
@@ -156,28 +159,28 @@ def test_softmax_coefficients_give_the_predictive(frame):
     np.testing.assert_allclose(special.softmax(logits, axis=-1).mean(axis=1), path["predictive_probability"])
 
 
-@pytest.mark.parametrize("i", [3, 200])
-def test_simulation_based_calibration(i):
+def test_simulation_based_calibration():
     """With θ from the prior, its rank among posterior draws is uniform, and so is its likelihood's."""
-    rng, ranks = np.random.default_rng(i), []
-    for _ in range(100):
-        theta, x = 2 * rng.normal(size=2), rng.normal(size=(i + 5, 2))
-        y = (rng.logistic(size=i + 5) < x @ theta).astype(int)
-        mixture = ProgressiveMixtureClassifier(
-            2.0, "given", start=1, mc_tol=1, classes=[0, 1], random_state=rng, **PLAIN
-        )
-        draws = mixture.fit(x, y).posterior(i, log_likelihood=False).posterior["coef"].values.reshape(-1, 2)
-        points = np.vstack([theta, draws])
-        statistics = np.column_stack(
-            [points, special.log_expit(points @ x[:i].T * (2 * y[:i] - 1)).sum(axis=1)]
-        )
-        ranks.append(np.mean(statistics[1:] < statistics[0], axis=0))
-    assert stats.kstest(ranks, "uniform", axis=0).pvalue.min() > 1e-3
+    rng, ranks = np.random.default_rng(0), []
+    settings = {"order": "given", "start": 1, "mc_tol": 1, "classes": [0, 1], "random_state": rng}
+    for _ in range(60):
+        theta, x = 2 * rng.normal(size=2), rng.normal(size=(128, 2))
+        y = (rng.logistic(size=128) < x @ theta).astype(int)
+        mixture = ProgressiveMixtureClassifier(2.0, **settings, **PLAIN).fit(x, y)
+        for i in (3, 120):
+            draws = mixture.posterior(i, draws=500, log_likelihood=False).posterior["coef"].values
+            points = np.vstack([theta, draws[:, ::5].reshape(-1, 2)])
+            log_lik = special.log_expit(points @ x[:i].T * (2 * y[:i] - 1)).sum(axis=1)
+            statistics = np.column_stack([points, log_lik])
+            ranks.append(np.mean(statistics[1:] < statistics[0], axis=0))
+    ranks = np.reshape(ranks, (60, 6))
+    # Folded ranks are uniform too, and show a posterior that is too narrow or too wide.
+    assert stats.kstest(np.hstack([ranks, np.abs(2 * ranks - 1)]), "uniform", axis=0).pvalue.min() > 1e-3
 
 
 @pytest.mark.parametrize("i", [-1, 61, 2.5, True, "last"])
 def test_a_wrong_prefix(classifier, i):
-    with pytest.raises(InputError, match="from 0 .* to 60"):
+    with pytest.raises(InputError, match=r"from 0 .* to 60"):
         classifier.posterior(i)
 
 

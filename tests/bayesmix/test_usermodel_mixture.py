@@ -48,14 +48,15 @@ def test_posteriordb(name, reference_data):
     model, columns = REFERENCES[name]
     x, y = columns(pd.read_csv(reference_data / "posteriordb" / reference["data"]))
     mixture = ProgressiveMixture(model, start=1, random_state=0).fit(x, y)
-    draws = mixture.posterior(len(y), log_likelihood=False).posterior
+    draws = mixture.posterior(len(y), draws=500, log_likelihood=False)["posterior"]
     assert draws["coef"].feature.values.tolist() == list(x.columns)
 
     def entries(statistics):
         return np.concatenate([np.ravel(statistics[site]) for site in draws.data_vars])
 
     mean, sd = entries(draws.mean(("chain", "draw"))), entries(draws.std(("chain", "draw")))
-    mean_error, sd_error = (entries(az.mcse(draws, method=method)) for method in ("mean", "sd"))
+    mean_error = entries(az.mcse(draws))
+    sd_error = entries(az.mcse(draws.map(lambda site: (site - site.mean(("chain", "draw"))) ** 2))) / (2 * sd)
     theirs = np.array(reference["mcse_mean"])  # at least their error in the standard deviation, too
     assert (np.abs(mean - reference["mean"]) < 4 * np.hypot(mean_error, theirs)).all()
     assert (np.abs(sd - reference["sd"]) < 4 * np.hypot(sd_error, theirs)).all()
@@ -89,8 +90,9 @@ def test_logistic_is_the_built_in_and_refits_compile_nothing():
     )
     np.testing.assert_allclose(np.mean([part.probs for part in own.predict_parts(x)], axis=0), probs)
     before = compilations()
-    flipped = ProgressiveMixture(partial(logistic, scale=2.0), random_state=1).fit(x[:50], 1 - y[:50])
-    assert np.corrcoef(flipped.predict_proba(x)[:, 1], probs[:, 1])[0, 1] < -0.9
+    flipped = ProgressiveMixture(partial(logistic, scale=2.0), random_state=0).fit(x, 1 - y).predict_proba(x)
+    assert special.rel_entr(flipped[:, ::-1], probs).sum(axis=1).mean() < 4 * own.diagnostics_.tolerance
+    ProgressiveMixture(logistic).fit(x[:50], y[:50])
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(own)).predict_proba(x), probs)
     assert compilations() == before
 
