@@ -33,7 +33,6 @@ _SOURCES = {
 }
 _FOR_LOOKING = ("plot", "path", "posterior")  # files that only look into a finished fit
 _LIBRARIES = {"trial": ["numpy", "scipy", "scikit-learn"], "bayesmix": ["jax", "numpyro"]}
-PARTS = tuple(_SOURCES)
 
 
 def _hash(content: bytes) -> str:
@@ -46,7 +45,7 @@ def _file_digest(path: Path) -> str:
 
 @cache
 def code_digest(part: str) -> str:
-    """The digest of one of `PARTS` of this project, and of the versions of the libraries that it needs."""
+    """The digest of one part of this project, and of the versions of the libraries that it needs."""
     files = sorted(path for stem in _SOURCES[part].split() for path in ROOT.glob(f"{stem}.py"))
     digests = [_file_digest(path) for path in files if not path.stem.startswith(_FOR_LOOKING)]
     return digest([digests, [version(library) for library in _LIBRARIES.get(part, [])]])

@@ -18,7 +18,7 @@ import numpy as np
 from tqdm import tqdm
 
 from compare import environment, store
-from compare.fingerprint import PARTS, code_digest
+from compare.fingerprint import code_digest
 from compare.plan import Cell, plan
 from compare.study import QUICK, Study, read
 from compare.trial import Batch, Bench, Trial, run_batch
@@ -56,7 +56,8 @@ def run(
     folder = None if out is None else Path(out)
     with open_pool(workers, scheduler) as pool, store.writing(folder) as saved:
         number = saved.begin_run(checked.record, environment.versions(), notes, cells)
-        code = {part: code_digest(part) for part in PARTS} if scheduler else {}
+        parts = {part for cell in cells for part in (cell.source.kind, *cell.method.packages)}
+        code = {part: code_digest(part) for part in ("trial", "methods", *parts)}
         with tqdm(total=0, unit="trial", disable=None, leave=False, smoothing=0.02) as bar:
             runner = _Runner(checked, saved, pool, code, bar)
             runner.complete(cells)

@@ -1,12 +1,10 @@
-"""Read a study from a TOML file or a dict, check it, and expand its sweeps."""
+"""Check a study, given as a dict or a file, and expand its sweeps."""
 
 from __future__ import annotations
 
-import codecs
 import itertools
 import math
 import os
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -24,13 +22,13 @@ from compare.protocol import Source
 from compare.scenarios.catalog import CATALOG as SCENARIOS
 from compare.scenarios.recipes import Recipe
 from compare.simulation import Simulation
+from compare.study_file import read_toml
 from compare.values import check_call, check_keys, flag, unquoted, whole
 from compare.workers import add_import_folder
 from condmodel import limits
 from condmodel.errors import InputError, positive
 
 QUICK = Path(__file__).with_name("studies") / "quick.toml"
-MAX_FILE_BYTES = 1_000_000
 MAX_VARIANTS = 1_000  # of scenarios, and of methods, once sweeps are expanded
 
 _KEYS = (
@@ -43,7 +41,6 @@ _OWN_KEYS = {
 }
 _TEXT_KEYS = ("path", "drop", "digest", "site")
 
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 T = TypeVar("T")
 
@@ -82,29 +79,14 @@ def read(study: Mapping[str, Any] | str | os.PathLike[str]) -> Study:
     if not isinstance(study, str | os.PathLike):
         raise InputError(f"A study is a dict or the path of a TOML file, not a {type(study).__name__}.")
     try:
-        return _parse(_read_toml(Path(study)), Path(study).parent)
+        return _parse(read_toml(Path(study)), Path(study).parent)
     except InputError as error:
         raise InputError(f"{study}: {error}") from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    if not path.exists() or path.is_dir():
-        raise InputError("There is no such study file.")
-    with path.open("rb") as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"A study file has at most {MAX_FILE_BYTES:,} bytes. For a table, use klrisk data.")
-    try:
-        return tomllib.loads(content.decode("utf-16" if content[:2] in _UTF16_MARKS else "utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError("This is not UTF-8 text. Save it again as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"This is not valid TOML: {error}.") from None
-
-
 def _parse(given: Mapping[str, Any], folder: Path) -> Study:
     check_keys(given, _KEYS)
-    given = {"seed": 0, "replicates": 100, "queries": 1000} | dict(given)
+    given = {"seed": 0, "replicates": 100, "queries": 1000} | _set(given, _KEYS)
     if ("target_se" in given) != ("max_replicates" in given):
         raise InputError("target_se and max_replicates go together: one is the aim, the other the cap.")
     entries = {part: _entries(given, part) for part in _OWN_KEYS}
@@ -144,8 +126,13 @@ def _short_name(subject: Any) -> str:
     return name if isinstance(name, str) else type(subject).__name__
 
 
+def _set(entry: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    """The entry, in which None for one of `keys` means that it is not given."""
+    return {key: value for key, value in entry.items() if value is not None or key not in keys}
+
+
 def _optional(entry: Mapping[str, Any], key: str) -> int | None:
-    return None if entry.get(key) is None else whole(key, entry[key])
+    return whole(key, entry[key]) if key in entry else None
 
 
 def _listed(value: Any) -> list[Any]:
@@ -162,7 +149,7 @@ def _entries(given: Mapping[str, Any], part: str) -> list[dict[str, Any]]:
     items = _listed(given.get(part, []))
     if not items:
         raise InputError(f'The study has no {part}. Add [[{part}]] with a name; "klrisk list" shows them.')
-    entries = [dict(item) if isinstance(item, Mapping) else {"name": item} for item in items]
+    entries = [_set(item, _OWN_KEYS[part]) if isinstance(item, Mapping) else {"name": item} for item in items]
     for position, entry in enumerate(entries, 1):
         if "name" not in entry:
             raise InputError(

@@ -118,7 +118,7 @@ class Batch:
     """Some replicates of a pickled `Bench`, each with the cells that it still lacks.
 
     `run` is unique to one call of the runner. `folder` holds the user's own modules. `code` has the digests
-    that a remote worker's code must match.
+    that the worker's code must match.
     """
 
     run: str
@@ -140,7 +140,7 @@ def run_batch(batch: Batch) -> tuple[list[Trial], float]:
     if any(code_digest(part) != expected for part, expected in batch.code.items()):
         raise InputError(
             "A worker has another version of klrisk or of its libraries. "
-            "Install the same ones everywhere, and restart the workers."
+            "If they have just changed, start Python again. On a cluster, install the same ones everywhere."
         )
     add_import_folder(batch.folder)
     benches = _benches(batch.run)

@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any, Protocol
 
 from joblib import cpu_count
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 from threadpoolctl import threadpool_limits
 
 from condmodel.errors import InputError, require
@@ -82,7 +82,7 @@ class LocalProcesses:
         executor = next((executor for executor, last in self._latest.items() if last.done()), None)
         if executor is None:
             executor = ProcessPoolExecutor(
-                1, env=WORKER_ENVIRONMENT, initializer=_follow_parent, initargs=(os.getpid(),)
+                1, env=WORKER_ENVIRONMENT, initializer=_start_worker, initargs=(os.getpid(),)
             )
         try:
             self._latest[executor] = executor.submit(function, task)
@@ -97,7 +97,7 @@ class LocalProcesses:
             executor.shutdown(kill_workers=True)
 
 
-def _follow_parent(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
 
     def watch() -> None:
@@ -106,6 +106,8 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # loky takes a growth of 300 MB for a leak, and replaces the worker. Loading JAX alone can take more.
+    process_executor._MAX_MEMORY_LEAK_SIZE = 4 * 10**9
     threading.Thread(target=watch, daemon=True).start()
 
 

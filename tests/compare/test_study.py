@@ -111,6 +111,11 @@ def test_an_unusable_file_is_refused(tmp_path, content, message):
         read(tmp_path / "study.toml")
 
 
+def test_none_is_a_key_left_out():
+    given = study({"name": "mle", "label": None, "max_n": None}, replicates=None, target_se=None)
+    assert cells(given) == cells(study("mle", replicates=100))
+
+
 def test_huge_sweeps_are_refused_before_they_are_expanded():
     wide = {"sweep": range(1, 1000)}
     with pytest.raises(InputError, match="at most 1,000"):

@@ -142,7 +142,6 @@ def test_a_killed_run_leaves_no_worker_and_resumes(tmp_path, request, stop):
 def test_a_dask_cluster_gives_the_same_risks_and_must_run_the_same_code(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())  # Dask leaves its thread limits set
     both = study(Shrunk, lambda setting: Shrunk(0.5), sizes=[10, 20], replicates=30)
-    runner.code_digest.cache_clear()
     with LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
