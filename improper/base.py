@@ -7,13 +7,13 @@ that. So in the ball ‖δ‖ ≤ radius the curvature has an envelope, which bo
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from condmodel import newton
-from condmodel.blocks import row_blocks
+from condmodel.blocks import map_blocks, row_blocks
 from condmodel.errors import FitError
 from condmodel.families import ClassFamily, Softmax
 from condmodel.leastsquares import RowSpan, triangle
@@ -72,14 +72,20 @@ class Base:
 
 def _row_bounds(problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius: float) -> list[float]:
     """The largest eigenvalues of Σ a'Ma over whitened rows: M = reach × curvature, reach × envelope, I."""
-    sums = np.zeros((3, *whitener.shape))
-    for rows, maps, reach, envelope in whitened_rows(problem, whitener, eta, radius):
-        flat = maps.reshape(-1, len(whitener))
-        for total, curvature in zip(sums, (problem.family.curvature(eta[rows]), envelope), strict=False):
-            weights = curvature * reach[:, None, None]
-            total += flat.T @ (weights * maps if maps.shape[1] == 1 else weights @ maps).reshape(flat.shape)
-        sums[2] += flat.T @ flat
-    return [largest_eigenvalue(total) for total in sums]
+
+    def add_up(part: slice) -> np.ndarray:
+        sums, some = np.zeros((3, *whitener.shape)), replace(problem, Z=problem.Z[part])
+        for rows, maps, reach, envelope in whitened_rows(some, whitener, eta[part], radius):
+            flat = maps.reshape(-1, len(whitener))
+            for k, curvature in enumerate([problem.family.curvature(eta[part][rows]), envelope]):
+                weights = curvature * reach[:, None, None]
+                weighted = weights * maps if maps.shape[1] == 1 else weights @ maps
+                sums[k] += flat.T @ weighted.reshape(flat.shape)
+            sums[2] += flat.T @ flat
+        return sums
+
+    parts = row_blocks(len(eta), 1, cells=max(2**13, len(eta) // 8 + 1, 24 * len(whitener)))
+    return [largest_eigenvalue(total) for total in np.sum(map_blocks(add_up, parts), axis=0)]
 
 
 def largest_eigenvalue(matrix: np.ndarray) -> float:

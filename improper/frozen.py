@@ -26,7 +26,7 @@ _ROUNDING = 1e-15
 class Iterates(NamedTuple):
     """The fits still going, and where they stand."""
 
-    index: np.ndarray
+    columns: np.ndarray  # their places among the fits that started
     directions: np.ndarray  # (K, D, fits)
     gram: np.ndarray  # (K, K, fits): the directions' inner products
     offset: np.ndarray  # (K, fits): the margins at δ = 0
@@ -43,8 +43,8 @@ class Iterates(NamedTuple):
         force, delta = np.zeros_like(offset), np.zeros((D, count))
         return cls(np.arange(count), directions, gram, offset, margins, force, delta, np.zeros(count))
 
-    def take(self, columns: np.ndarray) -> "Iterates":
-        return Iterates(*(field.take(columns, axis=-1) for field in self))
+    def take(self, kept: np.ndarray) -> "Iterates":
+        return Iterates(*(field.take(kept, axis=-1) for field in self))
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ def advance(
 def _mismatch(base: Base, before: np.ndarray, after: np.ndarray, stiffness: Number) -> np.ndarray:
     """A bound on ‖stiffness·I − ∇²F‖, averaged along a step between these distances from the base fit."""
     anywhere = np.maximum(base.ceiling - stiffness, stiffness)
-    near = abs(1 - stiffness) + base.defect + base.steepness / 2 * (before + after)
+    near = np.abs(1 - stiffness) + base.defect + base.steepness / 2 * (before + after)
     return np.where(np.maximum(before, after) <= base.radius, np.minimum(near, anywhere), anywhere)
 
 
@@ -90,7 +90,7 @@ def solve(
 
     `sources` go from cheap to exact. None is asked for once every fit has stopped.
     """
-    delta, margins, proved = np.zeros_like(fits.delta), fits.offset.copy(), np.zeros(len(fits.index), bool)
+    delta, margins, proved = np.zeros_like(fits.delta), fits.offset.copy(), np.zeros(len(fits.columns), bool)
     size = math.sqrt(base.problem.lam * (base.theta @ base.theta))
     for source in sources:
         last: list[np.ndarray] = []
@@ -104,9 +104,9 @@ def solve(
             gap = base.convexity.gap(residual, fits.distance)
             if source.steps > 1 and mismatch.mean() > 2:  # below that, the second bound seldom helps
                 gap = np.fmin(gap, length + _gap_before(base, old, gradient, error + _ROUNDING * pull))
-            done = base.convexity.error(gap, fits.distance, pull + residual, size) <= tol[fits.index]
+            done = base.convexity.error(gap, fits.distance, pull + residual, size) <= tol[fits.columns]
             ended, going = np.flatnonzero(done), np.flatnonzero(~done & np.isfinite(length))
-            index = fits.index[ended]
+            index = fits.columns[ended]
             delta[:, index], margins[:, index] = fits.delta.take(ended, 1), fits.margins.take(ended, 1)
             proved[index] = True
             if not len(going):

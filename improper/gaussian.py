@@ -18,6 +18,8 @@ from condmodel.problem import Problem
 from improper.bound import Number
 from improper.coordinates import check_range, projection
 
+_CELLS = 2**16
+
 
 class _Query(NamedTuple):
     """All that a prediction needs of z. The last two do not matter at λ = 0."""
@@ -99,7 +101,8 @@ class GaussianFit:
 
     def _map(self, function: Callable[[_Query], tuple[Number, Number]], X: np.ndarray) -> np.ndarray:
         """Two results for each row of X, from two matrix products a block."""
-        blocks, rank = row_blocks(*X.shape, cells=max(2**15, 256 * X.shape[1])), self.root.shape[1]
+        (rows, width), rank = X.shape, self.root.shape[1]
+        blocks = row_blocks(rows, width, cells=max(_CELLS, 256 * width))
         maps, weights = [self.root.T, self.theta], [np.ones(rank)]
         if self.lam:
             maps.append(self.theta @ self.root @ self.root.T)

@@ -46,7 +46,7 @@ def _recipe(d: int, degree: int) -> list[tuple[int, slice, slice]]:
 def _monomials(x: np.ndarray, degree: int, dtype: type) -> np.ndarray:
     """Those monomials of each column of x, (terms, columns), by degree and then in lexicographic order."""
     d = len(x)
-    table = np.empty((d + terms(d, degree), x.shape[1]), dtype)
+    table: np.ndarray = np.empty((d + terms(d, degree), x.shape[1]), dtype)
     table[:d] = x
     for variable, factors, products in _recipe(d, degree):
         np.multiply(table[factors], table[variable], out=table[products])

@@ -3,7 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
@@ -42,6 +42,7 @@ def true_gradient(base, delta):
 
 
 @given(sample=samples, classes=st.sampled_from([2, 4]))
+@example(sample={"rows": 70_000, "columns": 2}, classes=2)
 def test_the_hessian_stays_within_its_bounds(sample, classes):
     base = base_fit(sample, classes)
     Z, convexity = base.problem.Z, base.convexity
