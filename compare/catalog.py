@@ -74,7 +74,10 @@ def _mixture(summary: str, **defaults: Any) -> Entry:
 CATALOG = {
     "mle": Entry("Maximum likelihood", _all_models("compare.baselines:MLE"), "mle"),
     "mle-ball": Entry(
-        "Maximum likelihood on the ball of radius B", _all_models("compare.baselines:Ball"), keys=("radius",)
+        "Maximum likelihood on the ball of radius B",
+        _all_models("compare.baselines:Ball"),
+        "ball",
+        keys=("radius",),
     ),
     "ridge": Entry("The penalised fit, at λ = R²/(n+1)", _RIDGE, "ridge", "lam", (*_STRENGTH, "x_bound")),
     "smp": Entry(
@@ -103,7 +106,7 @@ CATALOG = {
         strength="prior_scale",
         keys=_STRENGTH,
     ),
-    "firth": Entry("Firth's bias-reduced fit", {"logistic": "compare.baselines:FirthClassifier"}),
+    "firth": Entry("Firth's bias-reduced fit", {"logistic": "compare.baselines:FirthClassifier"}, "firth"),
     "aioli": Entry(
         "AIOLI, averaged over its rounds",
         {"logistic": "compare.baselines:AIOLIClassifier"},

@@ -154,7 +154,7 @@ def _settle_strength(entry: Entry, setting: Setting, options: dict[str, Any]) ->
     elif not given and setting.law is None:
         value = "theory" if own == "lam" else "auto"
     elif value == "theory" and key == "prior_scale":
-        value, told_b = _radius(setting, "prior_scale") / math.sqrt(setting.d), True
+        value, told_b = _radius(setting, "prior_scale") / math.sqrt(setting.d * setting.family.outputs), True
     elif value == "theory" and (setting.law is not None or "x_bound" in options):
         value = (options.get("x_bound") or setting.law.R) ** 2 / (setting.n + 1)
     if isinstance(value, str):

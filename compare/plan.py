@@ -124,9 +124,8 @@ def _theory(prepared: Prepared, setting: Setting) -> dict[str, Any]:
     law, n = setting.law, setting.n
     status, bound = "finite", None
     if law is not None:
-        # An intercept and a learnt σ each use up one row's worth of the sample.
-        free = n - prepared.fit_intercept - prepared.learns_noise
-        status = bounds.mean_status(prepared.kind, law, free, prepared.lam)
+        learnt = {"fit_intercept": prepared.fit_intercept, "learns_noise": prepared.learns_noise}
+        status = bounds.mean_status(prepared.kind, law, n, prepared.lam, **learnt)
         if prepared.guaranteed:
             bound = bounds.bound(prepared.kind, law, n, prepared.lam, prepared.tau)
     return {

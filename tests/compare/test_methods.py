@@ -176,3 +176,22 @@ def test_a_numpyro_model_is_a_method():
         study(own, {"name": "smp", "prior_scale": 1}, scenario="logistic", replicates=2, points=8), workers=0
     )
     assert results.paired()["difference"].tolist() == pytest.approx([0, 0], abs=2e-5)
+
+
+def test_the_softmax_prior_has_the_comparators_mean_square_norm():
+    study = {"sizes": [10], "replicates": 1, "scenario": [{"name": "softmax", "classes": 4}]}
+    row = compare.run(study | {"method": [{"name": "laplace"}]}, workers=0).summary().iloc[0]
+    assert row["tau"] ** 2 * 5 * 3 == pytest.approx(2.0**2)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "method", "sizes", "statuses"),
+    [
+        ({"name": "linear"}, "ridge-auto", [2, 5, 20], ["infinite", "no-variance", "finite"]),
+        ({"name": "logistic", "design": "rademacher"}, "firth", [100], ["undefined"]),
+        ({"name": "linear-student", "df": 3}, "mle-ball", [20], ["finite"]),
+    ],
+)
+def test_studies_declare_each_methods_mean(scenario, method, sizes, statuses):
+    study = {"sizes": sizes, "replicates": 2, "scenario": [scenario], "method": [{"name": method}]}
+    assert compare.run(study, workers=0).summary()["mean_status"].tolist() == statuses
