@@ -47,7 +47,7 @@ def plan(study: Study) -> tuple[list[Cell], list[str]]:
         for n in scenario.sizes:
             setting = _setting(scenario, n, study.queries)
             for method, method_key in zip(study.methods, method_keys, strict=True):
-                if not _admits(method, n):
+                if not _admits(method, scenario, n):
                     continue
                 try:
                     prepared = method.subject.prepare(setting)
@@ -59,19 +59,22 @@ def plan(study: Study) -> tuple[list[Cell], list[str]]:
                 counts = _counts(study, scenario, method)
                 cells.append(Cell(key, source_key, source, method.subject, n, *counts, facts))
     notes += [f"{label} is skipped on {', '.join(where)}: {why}." for (label, why), where in skipped.items()]
-    largest = max(n for scenario in study.scenarios for n in scenario.sizes)
     notes += [
         f"{method.group} runs only up to n = {method.max_n:,}."
         for method in study.methods
-        if not _admits(method, largest)
+        for scenario in study.scenarios
+        if _admits(method, scenario, 0) and not _admits(method, scenario, max(scenario.sizes))
     ]
     if not cells:
         raise InputError(" ".join(["The study has nothing to run.", *notes]))
     return cells, list(dict.fromkeys(notes))
 
 
-def _admits(method: Variant[Method], n: int) -> bool:
-    return method.max_n is None or n <= method.max_n
+def _admits(method: Variant[Method], scenario: Variant[Source], n: int) -> bool:
+    is_named = (
+        not method.scenarios or scenario.label in method.scenarios or scenario.group in method.scenarios
+    )
+    return is_named and (method.max_n is None or n <= method.max_n)
 
 
 def _counts(study: Study, scenario: Variant[Source], method: Variant[Method]) -> tuple[int, int]:
@@ -89,7 +92,7 @@ def _check_size(study: Study) -> None:
         for scenario in study.scenarios
         for n in scenario.sizes
         for method in study.methods
-        if _admits(method, n)
+        if _admits(method, scenario, n)
     )
     limits.check("trials", trials, limits.MAX_TRIALS)
     limits.check("queries", study.queries, limits.MAX_ROWS)

@@ -23,7 +23,7 @@ from compare.scenarios.catalog import CATALOG as SCENARIOS
 from compare.scenarios.recipes import Recipe
 from compare.simulation import Simulation
 from compare.study_file import read_toml
-from compare.values import check_call, check_keys, flag, unquoted, whole
+from compare.values import check_call, check_keys, choice, flag, unquoted, whole
 from compare.workers import add_import_folder
 from condmodel import limits
 from condmodel.errors import InputError, positive
@@ -37,7 +37,7 @@ _KEYS = (
 )
 _OWN_KEYS = {
     "scenario": ("name", "label", "sizes", "replicates", "points"),
-    "method": ("name", "label", "max_n", "replicates", "learns_noise"),
+    "method": ("name", "label", "max_n", "scenarios", "replicates", "learns_noise"),
 }
 _TEXT_KEYS = ("path", "drop", "digest", "site")
 
@@ -56,6 +56,7 @@ class Variant(Generic[T]):
     replicates: int | None = None
     sizes: tuple[int, ...] = ()
     max_n: int | None = None
+    scenarios: tuple[str, ...] = ()  # the labels to which a method is confined, if any
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,12 @@ def _parse(given: Mapping[str, Any], folder: Path) -> Study:
     )
     if len({scenario.subject.kind for scenario in study.scenarios}) > 1:
         raise InputError("A study compares on simulated scenarios or on tables, not both. Split it in two.")
+    labels = dict.fromkeys(
+        label for scenario in study.scenarios for label in (scenario.group, scenario.label)
+    )
+    for method in study.methods:
+        for label in method.scenarios:
+            choice(f"In method {method.group!r}: a label in scenarios", label, labels)
     return study
 
 
@@ -167,12 +174,19 @@ def _variants(
         try:
             if not group.strip() or isinstance(entry.get("label"), Mapping | list):
                 raise InputError("label must be some text.")
-            caps = _optional(entry, "replicates"), _sizes(entry) if part == "scenario" else ()
+            if not _listed(entry.get("scenarios", "all")):
+                raise InputError("scenarios is empty. Leave it out to run the method on all of them.")
+            scope = (
+                _optional(entry, "replicates"),
+                _sizes(entry) if part == "scenario" else (),
+                _optional(entry, "max_n"),
+                tuple(map(str, _listed(entry.get("scenarios", [])))),
+            )
             for parameters, sweep in _sweeps(entry, _OWN_KEYS[part], MAX_VARIANTS - len(variants)):
                 values = ", ".join(f"{key}={_shown(value)}" for key, value in sweep.items())
                 label = f"{group} ({values})" if sweep else group
                 subject = make(entry, parameters, folder)
-                variants.append(Variant(subject, label, group, sweep, *caps, _optional(entry, "max_n")))
+                variants.append(Variant(subject, label, group, sweep, *scope))
         except InputError as error:
             raise InputError(f"In {part} {group!r}: {error}") from None
     label, count = Counter(variant.label for variant in variants).most_common(1)[0]

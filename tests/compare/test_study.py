@@ -160,6 +160,22 @@ def test_costly_methods_are_rationed_and_undefined_ones_skipped():
     ]
 
 
+def test_a_method_can_be_confined_to_some_scenarios():
+    both = [{"name": "linear", "d": {"sweep": [2, 3]}}, "logistic"]
+    methods = (
+        {"name": "mle", "scenarios": "linear"},
+        {"name": "smp", "scenarios": ["linear (d=3)", "logistic"]},
+    )
+    assert [(facts["scenario"], facts["method"]) for *_, facts in cells(study(*methods, scenario=both))] == [
+        ("linear (d=2)", "mle"),
+        ("linear (d=3)", "mle"),
+        ("linear (d=3)", "smp"),
+        ("logistic", "smp"),
+    ]
+    with pytest.raises(InputError, match="Did you mean 'logistic'"):
+        read(study({"name": "mle", "scenarios": ["logistik"]}, scenario=both))
+
+
 def test_a_scenario_is_the_same_by_name_by_path_and_as_an_object():
     def keys(scenario):
         return [key for key, *_ in cells(study("mle", scenario=scenario))]
