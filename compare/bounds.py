@@ -128,7 +128,7 @@ def _has_noiseless_rows(law: Law) -> bool:
     """Whether the law has an atom, as Grünwald and van Ommen's has: a whole sample may then fall on it."""
     if not law.design.degenerate:
         return False
-    return not np.all(law.truth(law.points(64, np.random.default_rng(0))[0]).variance)
+    return bool(np.isinf(law.truth(law.points(64, np.random.default_rng(0))[0]).entropy).any())
 
 
 def _check(kind: str) -> None:
