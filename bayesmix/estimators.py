@@ -1,6 +1,5 @@
 """The progressive mixture of the built-in models, as scikit-learn estimators."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,12 @@ from numpy.typing import ArrayLike
 
 from bayesmix.linear import ClassTarget, GaussianTarget
 from bayesmix.noise import NoiseTarget
+from bayesmix.normals import SampledNormals
 from bayesmix.posterior_linear import LinearPosteriors
-from bayesmix.predict import class_log_probs, normal_components
+from bayesmix.predict import class_log_probs
 from bayesmix.sampling import sample_mixture
 from bayesmix.settings import MAX_DRAWS, Settings
 from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
-from condmodel.normal_mixture import NormalMixture
 from condmodel.predictive import Categorical
 from condmodel.tuning import settle_prior
 
@@ -147,8 +146,8 @@ class ProgressiveMixtureRegressor(_LinearMixture, ConditionalRegressor):
         self.noise_scale_ = float(np.quantile(noise, 0.5, weights=weights, method="inverted_cdf"))
         return self
 
-    def _predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> NormalMixture:
+    def _predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> SampledNormals:
         target = self.target_
         theta = np.ascontiguousarray(target.theta(z)[..., 0].T)
         scale = target.noise(z) if target.samples_noise else self.noise_scale_
-        return NormalMixture(Z, partial(normal_components, theta, target.problem.offset, scale), weights)
+        return SampledNormals.of(Z, theta, target.problem.offset, scale, weights)

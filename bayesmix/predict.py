@@ -1,4 +1,4 @@
-"""Predictions of weighted draws of θ: matrix products, in blocks of queries."""
+"""Class probabilities of weighted draws of θ: matrix products, in blocks of queries."""
 
 from typing import Any
 
@@ -49,12 +49,3 @@ def class_log_probs(family: ClassFamily, Z: np.ndarray, theta: np.ndarray, weigh
 
     width = len(weights) * family.outputs
     return np.concatenate(map_blocks(on_block, row_blocks(len(Z), width, cells=max(2**15, 16 * width))))
-
-
-def normal_components(
-    theta: np.ndarray, offset: float, scale: np.ndarray | float, Z: np.ndarray
-) -> tuple[np.ndarray, np.ndarray | float]:
-    """The mean of each row under each column of `theta`, (rows, draws), and the draws' noise scales."""
-    loc = Z @ theta
-    loc += offset
-    return loc, scale

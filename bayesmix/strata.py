@@ -88,17 +88,15 @@ def refine(
     cost[:, 0] = 0  # the first choice changes nothing
     each = np.arange(len(strata))
     chosen = np.zeros(len(strata), int)
-    low, high = 0.0, 60.0  # the logarithm of price × aim
+    low, high, met = 0.0, 60.0, False  # bounds on the logarithm of price × aim
     for _ in range(14):
         middle = (low + high) / 2
         choice = np.argmin(cost + math.exp(middle) / aim * error, axis=1)
         affordable = GROUP * np.sum(splits[choice] * draws[each, choice]) <= max_draws
-        if affordable:
-            chosen = choice
-        if affordable and error[each, choice].sum() > aim:
-            low = middle
-        else:
-            high = middle
+        enough = error[each, choice].sum() <= aim
+        if affordable and (enough or not met):
+            chosen, met = choice, enough
+        low, high = (middle, high) if affordable and not enough else (low, middle)
     return [
         replace(stratum, draws=int(draws[k, choice])).split(int(splits[choice])) if choice else None
         for k, (stratum, choice) in enumerate(zip(strata, chosen, strict=True))

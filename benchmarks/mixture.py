@@ -6,7 +6,6 @@ with a run at a tenth of the tolerance and six times the warm-up.
 
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
@@ -25,7 +24,7 @@ from condmodel.jaxenv import CACHE_VARIABLE, float64
 PLAIN: dict[str, Any] = {"order": "given", "fit_intercept": False, "standardize": False}
 _POSTERIOR = "one compiled NumPyro posterior"
 _DATA = """
-import resource, time, numpy as np
+import time, numpy as np
 rng = np.random.default_rng(0)
 X = rng.standard_normal(({n}, {d}))
 eta = X.sum(axis=1) * 2 / {d} ** 0.5
@@ -112,30 +111,30 @@ def _awkward_fits() -> Iterator[Row]:
 
 
 def _sequential_samplers() -> Iterator[Row]:
-    """A peer is timed with fewer particles than would match our error, so its ratio is a lower bound."""
+    """Double a peer's particles until its error is under ours, and interpolate its time at our error."""
     X, y, mixture = _sample(1000, 20)
     ours = best_times(partial(mixture.fit, X, y))[0]
     exact = _reference(mixture, X, y)
     error, tau = _class_kl(exact, mixture.predict_proba(X[:500])), mixture.prior_scale
     work = "Logistic mixture fit at equal error, 1,000 × 20"
-    for name, package in (("`particles` IBIS", "particles"), ("BlackJAX SMC", "blackjax")):
+    for name, package, sampler, count in (
+        ("`particles` IBIS", "particles", peers.ibis, 2000),
+        ("BlackJAX SMC, float32", "blackjax", peers.blackjax_smc, 150),
+    ):
         if not find_spec(package):
             yield Row(work, ours, name, note=f"{package} is not installed")
             continue
-        run = (
-            partial(peers.ibis, X, y, tau, 10_000)
-            if package == "particles"
-            else peers.blackjax_smc(X, y, tau, 1000)
-        )
-        run()
-        start = time.perf_counter()
-        theta, weights = run()
-        seconds = time.perf_counter() - start
-        ones = np.array([expit(theta @ row) @ weights for row in X[:500]])
-        theirs = _class_kl(exact, np.column_stack([1 - ones, ones]))
-        note = f"our error {error:.1e}; its error {theirs:.1e}"
-        if theirs < error:
-            seconds, note = seconds * theirs / error, f"{note}, so its time is scaled down in proportion"
+        errors, times = [], []
+        for particles in count * 2 ** np.arange(5):
+            run = sampler(X, y, tau, int(particles))
+            theta, weights = run()
+            ones = np.array([expit(theta @ row) @ weights for row in X[:500]])
+            errors.append(_class_kl(exact, np.column_stack([1 - ones, ones])))
+            times += best_times(run, repeats=1)
+            if errors[-1] < error:
+                break
+        seconds = float(np.exp(np.interp(-np.log(error), -np.log(errors[-2:]), np.log(times[-2:]))))
+        note = f"our error {error:.1e}; its error {errors[-1]:.1e} with {particles:,} particles"
         yield Row(work, ours, name, seconds, 5, error < mixture.diagnostics_.tolerance, note=note)
 
 
@@ -201,7 +200,7 @@ def cases() -> Iterator[Row]:
     yield _fit(200, 5)
     yield _fit(1000, 20, target=4)
     yield _fit(10_000, 50, target=4)
-    yield _fit(1000, 20, gaussian=True)
+    yield _fit(1000, 20, target=4, gaussian=True)
     yield from _sequential_samplers()
     yield from _prediction(gaussian=False)
     yield from _cold_starts()
@@ -209,7 +208,7 @@ def cases() -> Iterator[Row]:
 
 def large_cases() -> Iterator[Row]:
     yield from _awkward_fits()
-    yield _fit(10_000, 50, gaussian=True)
+    yield _fit(10_000, 50, target=4, gaussian=True)
     yield _fit(100_000, 50)
     yield from _prediction(gaussian=True)
     yield _million_rows("ProgressiveMixtureClassifier", "y")

@@ -51,8 +51,8 @@ def log_predictive(theta: np.ndarray, X: np.ndarray, y: np.ndarray, gaussian: bo
     return np.concatenate([_block_log_predictive(draws, X[rows], y[rows], gaussian) for rows in blocks])
 
 
-def ibis(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Draws:
-    """Waste-free IBIS with `count` particles. Between two moves, their weights for each i are summed."""
+def ibis(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callable[[], Draws]:
+    """A function that runs waste-free IBIS. Between two moves, the particles' weights are summed over i."""
     import particles
     from particles import distributions, smc_samplers
 
@@ -68,14 +68,21 @@ def ibis(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Draws:
 
     prior = distributions.StructDist({"theta": distributions.MvNormal(scale=tau, cov=np.eye(X.shape[1]))})
     length = 2 * X.shape[1]
-    smc = particles.SMC(fk=smc_samplers.IBIS(Logistic(signed, prior), len_chain=length), N=count // length)
-    thetas, weights = [], []
-    for t, _ in enumerate(smc):
-        if t == 0 or smc.rs_flag:
-            thetas.append(smc.X.theta["theta"].copy())
-            weights.append(np.full(len(smc.W), (t == 0) / len(smc.W)))
-        weights[-1] += smc.W
-    return np.concatenate(thetas), np.concatenate(weights) / (len(y) + 1)
+
+    def run() -> Draws:
+        np.random.seed(0)  # noqa: NPY002 (`particles` draws from the global generator)
+        smc = particles.SMC(
+            fk=smc_samplers.IBIS(Logistic(signed, prior), len_chain=length), N=count // length
+        )
+        thetas, weights = [], []
+        for t, _ in enumerate(smc):
+            if t == 0 or smc.rs_flag:
+                thetas.append(smc.X.theta["theta"].copy())
+                weights.append(np.full(len(smc.W), (t == 0) / len(smc.W)))
+            weights[-1] += smc.W
+        return np.concatenate(thetas), np.concatenate(weights) / (len(y) + 1)
+
+    return run
 
 
 def blackjax_smc(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callable[[], Draws]:

@@ -15,13 +15,15 @@ from bayesmix.batch import Chains
 from bayesmix.chains import sample_path, sample_posterior
 from bayesmix.checks import half_chain_gaps, mixing_fault, rhat_and_ess, sampler_fault
 from bayesmix.laplace import laplace
+from bayesmix.normals import SampledNormals
 from bayesmix.sampling import sample_mixture
 from bayesmix.settings import Settings
 from bayesmix.splitmix import SPLITMIX
-from bayesmix.strata import PER_BATCH, Stratum, batches, first_strata
+from bayesmix.strata import PER_BATCH, Stratum, batches, first_strata, refine
 from bayesmix.target import Probe, Target
 from condmodel.errors import FitError
 from condmodel.jaxenv import compilations, float64
+from condmodel.normal_mixture import NormalMixture
 from tests.bayesmix.exact import PLAIN, gaussian_sample
 
 
@@ -35,6 +37,13 @@ def test_strata_give_every_prefix_the_same_weight(n, start, d, count, pieces):
         for stratum in group:
             weights[stratum.low : stratum.high] += stratum.weight / (stratum.high - stratum.low)
     np.testing.assert_allclose(weights, (np.arange(n + 1) >= low) / (n + 1 - low))
+
+
+@given(st.floats(1.01, 100), st.floats(0, 1), st.integers(1, 12))
+def test_an_error_above_the_aim_is_always_refined(excess, share, count):
+    strata = first_strata(0, 100, 5, count, 8)
+    error = np.full(len(strata), excess / len(strata))
+    assert any(refine(strata, share * error, (1 - share) * error, 2, 1.0, 200_000))
 
 
 def test_each_chain_has_a_uniform_prefix():
@@ -162,3 +171,16 @@ def test_overflow_on_a_row_not_yet_seen_is_cured():
     prior = sample_path(target, np.arange(2), np.array([1]), rng, draws=2000).ravel()
     assert abs(np.mean(prior**2) - 1) < 4 * np.sqrt(2 * 6 / len(prior))
     assert np.mean(prior > 1) > 0.1
+
+
+@pytest.mark.parametrize("scale", [0.7, np.linspace(0.1, 3, 5000)])
+def test_the_compiled_density_is_the_plain_one(scale):
+    rng = np.random.default_rng(0)
+    Z, theta, weights = (
+        rng.standard_normal((70, 3)),
+        rng.standard_normal((3, 5000)),
+        rng.dirichlet(np.ones(5000)),
+    )
+    law = SampledNormals.of(Z, theta, 4.0, scale, weights)
+    y = np.array([[3.0], [4.5], [30], [1e6], [np.inf]]) + Z[:, 0]
+    np.testing.assert_allclose(law.log_prob(y), NormalMixture.log_prob(law, y), rtol=1e-11)
