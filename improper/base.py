@@ -71,13 +71,16 @@ class Base:
 
 
 def _row_bounds(problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius: float) -> list[float]:
-    """The largest eigenvalues of Σ a'Ma over whitened rows: M = reach × curvature, reach × envelope, I."""
+    """The largest eigenvalues of Σ a'Ma over whitened rows: M = reach × ℓ'', reach × sup|ℓ'''|, and I."""
 
     def add_up(part: slice) -> np.ndarray:
         sums, some = np.zeros((3, *whitener.shape)), replace(problem, Z=problem.Z[part])
         for rows, maps, reach, envelope in whitened_rows(some, whitener, eta[part], radius):
             flat = maps.reshape(-1, len(whitener))
-            for k, curvature in enumerate([problem.family.curvature(eta[part][rows]), envelope]):
+            here = eta[part][rows]
+            if maps.shape[1] == 1:  # the logistic loss has |ℓ'''| = ℓ''·|tanh(predictor/2)|
+                envelope = envelope * np.tanh((np.abs(here) + radius * reach[:, None]) / 2)[:, None]
+            for k, curvature in enumerate([problem.family.curvature(here), envelope]):
                 weights = curvature * reach[:, None, None]
                 weighted = weights * maps if maps.shape[1] == 1 else weights @ maps
                 sums[k] += flat.T @ weighted.reshape(flat.shape)

@@ -18,7 +18,8 @@ from improper.coordinates import in_user_units
 from improper.gaussian import GaussianFit
 
 _LEAST_TOL = 1e-12  # below it, float64 rounding would break the promise
-_FIT_TOL = 1e-9
+_FIT_TOL = 1e-9  # for the virtual fits that are shown
+_BLOCK_CELLS = 2**19
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class SMPClassifier(ConditionalClassifier):
         return logsumexp(self._terms(self._queries(X)), axis=1)
 
     def virtual_fits(self, X: ArrayLike) -> VirtualFits:
-        """θ^(x,y) for each row of X and each of `classes_`, to far more digits than `tol` asks."""
+        """θ^(x,y) for each row of X and each of `classes_`, refined as if `tol` were 1e-9."""
         queries, C = self._queries(X), len(self.classes_)
         design = self.refitter_.base.problem.design
 
@@ -114,11 +115,15 @@ class SMPClassifier(ConditionalClassifier):
         return self.tol
 
     def _blocks(self, queries: np.ndarray) -> list[slice]:
-        return row_blocks(len(queries), self.refitter_.cells, cells=2**19)
+        return row_blocks(len(queries), self.refitter_.cells, cells=_BLOCK_CELLS)
 
     def _terms(self, queries: np.ndarray) -> np.ndarray:
         """The logarithms of the numerators of (34), (rows, classes)."""
         design, tol = self.refitter_.base.problem.design, self._checked_tol() / max(self.calibration_, 1)
+
+        # Until glibc has freed one array this large, it hands each block's workspace back to the system,
+        # and the page faults then take a third of the time on small samples. The array is never touched.
+        np.empty(2 * _BLOCK_CELLS)
 
         def terms(block: slice) -> np.ndarray:
             return self.refitter_.refit(design.matrix(queries[block]), tol, len(queries))[0]

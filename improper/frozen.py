@@ -105,15 +105,17 @@ def solve(
             if source.steps > 1 and mismatch.mean() > 2:  # below that, the second bound seldom helps
                 gap = np.fmin(gap, length + _gap_before(base, old, gradient, error + _ROUNDING * pull))
             done = base.convexity.error(gap, fits.distance, pull + residual, size) <= tol[fits.columns]
-            ended, going = np.flatnonzero(done), np.flatnonzero(~done & np.isfinite(length))
-            index = fits.columns[ended]
-            delta[:, index], margins[:, index] = fits.delta.take(ended, 1), fits.margins.take(ended, 1)
-            proved[index] = True
-            if not len(going):
-                return delta, margins, proved
-            last = [move, gradient] if source.steps > 1 else []
-            if len(going) < len(done):
-                fits, last = fits.take(going), [array.take(going, 1) for array in last]
-            if 2 * np.count_nonzero(length[going] < source.resolution) > len(going):
+            going = ~done & np.isfinite(length)
+            count, last = np.count_nonzero(going), [move, gradient] if source.steps > 1 else []
+            # Copying the others costs about ten rows of a pass each, so a few finished fits just go on.
+            if (len(going) - count) * (len(base.eta) + 50) > 10 * count:
+                ended, kept = np.flatnonzero(done), np.flatnonzero(going)
+                index = fits.columns[ended]
+                delta[:, index], margins[:, index] = fits.delta.take(ended, 1), fits.margins.take(ended, 1)
+                proved[index] = True
+                if not count:
+                    return delta, margins, proved
+                fits, last = fits.take(kept), [array.take(kept, 1) for array in last]
+            if 2 * np.count_nonzero(going & (length < source.resolution)) > count:
                 break
     return delta, margins, proved
