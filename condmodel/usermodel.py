@@ -6,7 +6,6 @@ model has on many rows together.
 """
 
 import hashlib
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,11 +15,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution, constraints
+from jax.extend.core import jaxpr_as_fun
 
 from condmodel import limits
 from condmodel.errors import InputError
 from condmodel.jaxenv import float64
+from condmodel.usermodel_law import ROW_FUNCTIONS, finite_support
 from condmodel.usermodel_trace import NOT_FACTORED, Parameter, Run, run
 
 MAX_PARAMETERS = 1_000
@@ -104,46 +104,12 @@ def _sites_without_rows(model: UserModel, z: jax.Array) -> dict[str, Any]:
 
 def _freeze(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
     """Trace `function` now, and return what replays that trace."""
-    jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
-    code, tree = jaxpr.jaxpr, jax.tree.structure(shapes)
-    constants = [np.array(constant) for constant in jaxpr.consts]
-    return lambda *arguments: jax.tree.unflatten(tree, jax.core.eval_jaxpr(code, constants, *arguments))
-
-
-def _typed(law: Distribution, y: jax.Array) -> jax.Array:
-    return y.astype(int) if law.support.is_discrete else y
-
-
-def _ends(law: Distribution) -> tuple[Any, Any]:
-    if law.support is constraints.boolean:
-        return 0, 1
-    return getattr(law.support, "lower_bound", -math.inf), getattr(law.support, "upper_bound", math.inf)
-
-
-def _cdf(law: Distribution, y: jax.Array) -> jax.Array:
-    lower, upper = _ends(law)
-    inside = law.cdf(jnp.floor(y) if law.support.is_discrete else y)
-    return jnp.where(law.support(y) | (y > lower), jnp.where(y >= upper, 1, inside), 0)
-
-
-_ROW_FUNCTIONS: dict[str, Callable[[Any, jax.Array], Any]] = {
-    "log_prob": lambda law, y: jnp.where(law.support(y), law.log_prob(_typed(law, y)), -jnp.inf),
-    "allows": lambda law, y: law.support(y),
-    "lower": lambda law, y: _ends(law)[0],
-    "upper": lambda law, y: _ends(law)[1],
-    "mean": lambda law, y: law.mean,
-    "variance": lambda law, y: law.variance,
-    "cdf": lambda law, y: _cdf(law, y),
-    "sample": lambda law, seed: law.sample(jax.random.key(seed.astype(int))),
-}
-
-
-def _finite_support(law: Distribution) -> np.ndarray | None:
-    """The values of a discrete law, if they are few and the same for every row."""
-    if not law.support.is_discrete or any(isinstance(end, jax.core.Tracer) for end in _ends(law)):
-        return None
-    lower, upper = (np.asarray(end).item() for end in _ends(law))
-    return np.arange(int(lower), int(upper) + 1) if upper - lower < limits.MAX_CLASSES else None
+    first, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
+    # Hold copies of the user's arrays: they may change them, or use them again in float32.
+    copies = [np.array(constant) for constant in first.consts]
+    replay = jaxpr_as_fun(jax.make_jaxpr(partial(jax.core.eval_jaxpr, first.jaxpr, copies))(*example))
+    tree = jax.tree.structure(shapes)
+    return lambda *arguments: jax.tree.unflatten(tree, replay(*arguments))
 
 
 def _refuse_per_row_parameters(many: tuple[Parameter, ...], one: tuple[Parameter, ...]) -> None:
@@ -198,7 +164,7 @@ def _together(function: Callable[..., Any], site: str, z: Any, X: jax.Array, y: 
         raise InputError(f"The site {site!r} is not observed. Write numpyro.sample({site!r}, ..., obs=y).")
     if jnp.shape(result.observed) != y.shape:
         raise InputError(f"The site {site!r} must observe y as it is, with one value for each row.")
-    log_lik = _ROW_FUNCTIONS["log_prob"](result.law, y)
+    log_lik = ROW_FUNCTIONS["log_prob"](result.law, y)
     return result, (log_lik, result.log_prior, result.observed)
 
 
@@ -232,7 +198,7 @@ def _read_program(function: Callable[..., Any], site: str, columns: int) -> Prog
 def _trace(source: _Source) -> UserModel:
     program, function = source.program, source.function
     z, x, y = np.zeros(program.dim), np.ones(program.columns), np.float64(0)
-    response = {}
+    response: dict[str, Any] = {}
 
     def execute(z: jax.Array, x: jax.Array) -> Run:
         return run(function, program.site, z + _NUDGE, x[None], None)
@@ -240,18 +206,18 @@ def _trace(source: _Source) -> UserModel:
     def describe(z: jax.Array, x: jax.Array) -> dict[str, Any]:
         one = execute(z, x)
         _refuse_per_row_parameters(program.parameters, one.parameters)
-        response.update(discrete=bool(one.law.support.is_discrete), values=_finite_support(one.law))
+        response.update(discrete=bool(one.law.support.is_discrete), values=finite_support(one.law))
         return {"prior": (one.log_prior, one.log_jacobian), "values": one.values, "derived": one.derived}
 
     def of_row(name: str, z: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-        return jnp.reshape(_ROW_FUNCTIONS[name](execute(z, x).law, y), ()).astype(float)
+        return jnp.reshape(ROW_FUNCTIONS[name](execute(z, x).law, y), ()).astype(float)
 
     def of_rows(z: jax.Array, X: jax.Array, y: jax.Array) -> Any:
         return _together(function, program.site, z, X, y)[1]
 
     sites, together = _freeze(describe, z, x), _freeze(of_rows, z, *_checked_rows(program.columns))
     row = {}
-    for name in _ROW_FUNCTIONS:
+    for name in ROW_FUNCTIONS:
         with suppress(NotImplementedError):
             row[name] = _freeze(partial(of_row, name), z, x, y)
     return UserModel(program, function, row=row, sites=sites, together=together, **response)

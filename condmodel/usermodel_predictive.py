@@ -97,13 +97,14 @@ class ModelMixture:
             table = crossed(self.model, name, self.z, self.X[rows[block]], y[block])
             if name != "log_prob":
                 result[block] = self.weights @ table
-                continue
-            # A draw whose parameters overflow, as a Poisson rate can, gives ∞ − ∞ where the density is 0.
-            broken = np.isnan(table)
-            if broken.all(axis=0).any():
-                raise FitError("The model's density is NaN at a query, for every draw. Check the rows of X.")
-            table[broken] = -np.inf
-            result[block] = logsumexp(table, axis=0, b=self.weights[:, None])
+            elif np.isnan(table).any():
+                raise FitError(
+                    f"At query {rows[block][np.isnan(table).any(axis=0).argmax()]}, some draws give "
+                    f"{self.model.program.site!r} invalid arguments, such as a negative rate or scale. "
+                    "Use a link, such as exp, that is valid for every x."
+                )
+            else:
+                result[block] = logsumexp(table, axis=0, b=self.weights[:, None])
         return result
 
     def _cdf(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+import xarray
 from numpyro import sample
 from scipy import special, stats
 
@@ -48,7 +49,8 @@ def test_posteriordb(name, reference_data):
     model, columns = REFERENCES[name]
     x, y = columns(pd.read_csv(reference_data / "posteriordb" / reference["data"]))
     mixture = ProgressiveMixture(model, start=1, random_state=0).fit(x, y)
-    draws = mixture.posterior(len(y), draws=500, log_likelihood=False)["posterior"]
+    posterior = mixture.posterior(len(y), draws=500, log_likelihood=False)["posterior"]
+    draws = xarray.Dataset(dict(posterior.data_vars))
     assert draws["coef"].feature.values.tolist() == list(x.columns)
 
     def entries(statistics):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpyro import handlers, sample
 from scipy import stats
 
-from condmodel.errors import InputError
+from condmodel.errors import FitError, InputError
 from condmodel.jaxenv import compilations, float64
 from condmodel.usermodel import adapt
 from condmodel.usermodel_predictive import ModelMixture
@@ -176,3 +176,14 @@ def test_a_count_law_without_a_cdf_is_summed():
     law = ModelMixture(adapt(model, "y", X, LABELS * 1.0), QUERIES, np.log([[100.0]]), np.ones(1))
     np.testing.assert_allclose(law.cdf([0, 95.5]), 0.25 + 0.75 * stats.poisson(100).cdf([0, 95]))
     np.testing.assert_array_equal(law.icdf([0.1, 0.625]), [0, stats.poisson(100).median()])
+
+
+def test_an_invalid_argument_is_an_error_and_an_overflow_has_no_mass():
+    def model(X, y=None):
+        sample("y", dist.Poisson(X[:, 0] * sample("rate", dist.Exponential())), obs=y)
+
+    adapted, z = adapt(model, "y", np.abs(X), LABELS * 1.0), np.array([[0.0], [800]])
+    law = ModelMixture(adapted, QUERIES[:1], z, np.full(2, 0.5))
+    assert law.log_prob(2) == pytest.approx(stats.poisson(1).logpmf(2) - np.log(2))
+    with pytest.raises(FitError, match=r"At query 1.*negative rate"):
+        ModelMixture(adapted, QUERIES, z[:1], np.ones(1)).log_prob(0)
