@@ -181,7 +181,7 @@ def _dataset(lead: dict[str, np.ndarray], variables: Variables, coords: dict[str
     return xarray.Dataset(named, coords=lead | coords)
 
 
-def _for_arviz(groups: dict[str, "xarray.Dataset"]) -> Any:
+def _for_arviz(groups: dict[str, Any]) -> Any:
     """ArviZ 1 works on a DataTree, and ArviZ 0.23 on its own InferenceData."""
     import arviz
     import xarray

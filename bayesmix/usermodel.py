@@ -21,6 +21,7 @@ from condmodel.usermodel_tiles import crossed, paired
 
 _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
 _PROBE_TILE = (32, 256)
+_LARGEST_COUNT = 1e12  # beyond it, rounding swamps a log probability
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class ModelTarget(Target):
         if values is None:
             seeds = rng.integers(2**53, size=count).astype(float)
             y = paired(self.model, "sample", z[rng.integers(len(z), size=count)], X, seeds)
+            usable = np.abs(y) < (_LARGEST_COUNT if self.model.discrete else np.inf)
+            X, y = X[usable], y[usable]
         else:
             X, y = X.repeat(len(values), axis=0), np.tile(values, count).astype(float)
             weights = np.full(len(y), 1 / count)

@@ -236,7 +236,7 @@ def _refuse_mismatch(model: UserModel, X: np.ndarray, y: np.ndarray) -> None:
     points = np.random.default_rng(0).normal(size=(6, model.dim)) * np.logspace(0, -10, 6)[:, None]
     with float64():
         pairs = zip(*jax.device_get(_both_ways(model, points, X, y)), strict=True)
-    lik, prior, observed = (np.allclose(*pair, rtol=1e-6, atol=1e-9, equal_nan=True) for pair in pairs)
+    lik, prior, observed = (np.allclose(a, b, rtol=1e-6, atol=1e-9, equal_nan=True) for a, b in pairs)
     site = model.program.site
     if not observed:
         raise InputError(f"The site {site!r} must observe y as it is. Transform y before calling fit.")

@@ -19,6 +19,7 @@ class UserModelEstimator(ConditionalEstimator):
     model: Callable[..., Any]
     site: str
     classes: ArrayLike | None
+    classes_: Any  # the labels, or None if the response has no short fixed list of values
 
     def _adapt(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Validate the sample and the model, set `model_`, and return copies of X and y as floats."""
@@ -30,7 +31,7 @@ class UserModelEstimator(ConditionalEstimator):
             raise InputError("y must hold numbers. For labels, list them in `classes`.")
         rows, response = rows.copy(), response.astype(np.float64)
         model = adapt(self.model, self.site, rows, response)
-        if labels is not None and not np.array_equal(model.values, np.arange(len(labels))):
+        if labels is not None and not np.array_equal(np.asarray(model.values), np.arange(len(labels))):
             raise InputError(
                 f"`classes` lists {len(labels)} labels, so the site {self.site!r} must have the values "
                 f"0 to {len(labels) - 1}, as Bernoulli and Categorical do."

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize.elementwise import bracket_root, find_root
-from scipy.special import logsumexp
 
 from condmodel import limits
 from condmodel.errors import FitError
@@ -104,7 +103,10 @@ class ModelMixture:
                     "Use a link, such as exp, that is valid for every x."
                 )
             else:
-                result[block] = logsumexp(table, axis=0, b=self.weights[:, None])
+                top = np.maximum(table.max(axis=0), -1e300)
+                table -= top
+                with np.errstate(divide="ignore"):
+                    result[block] = top + np.log(self.weights @ np.exp(table, out=table))
         return result
 
     def _cdf(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
