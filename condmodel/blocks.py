@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import TypeVar
+from functools import cache, reduce
+from operator import add
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -35,3 +36,11 @@ def map_blocks(function: Callable[[slice], T], blocks: list[slice]) -> list[T]:
             with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
                 return list(pool.map(function, blocks))
     return [function(block) for block in blocks]
+
+
+def sum_blocks(function: Callable[[slice], Any], blocks: list[slice]) -> Any:
+    """The sum of `function` over the blocks. Few terms are held at once, and threads do not change it."""
+    groups = [
+        slice(first, None, _BLOCKS_FOR_THREADS) for first in range(min(len(blocks), _BLOCKS_FOR_THREADS))
+    ]
+    return reduce(add, map_blocks(lambda group: reduce(add, map(function, blocks[group])), groups))

@@ -25,9 +25,10 @@ class Spectrum:
     rows: int
 
     @classmethod
-    def of(cls, problem: Problem) -> "Spectrum":
+    def of(cls, problem: Problem, upper: np.ndarray) -> "Spectrum":
+        """From the problem's `triangle`."""
         first = int(problem.design.intercept > 0)
-        upper = triangle(problem.Z, problem.y)[first:, first:]
+        upper = upper[first:, first:]
         left, singular, _ = np.linalg.svd(upper[:-1, :-1])
         rest = upper[-1, -1] ** 2 + least_noise(problem) ** 2
         return cls(singular**2, (upper[:-1, -1] @ left) ** 2, rest, max(1, len(problem.y) - first))

@@ -4,15 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.linalg.lapack import dgeqrf
+from scipy.linalg.lapack import dgeqrt
 
 from condmodel.blocks import row_blocks
 
 _EPSILON = float(np.finfo(float).eps)
-
-
-def _upper(matrix: np.ndarray) -> np.ndarray:
-    return np.triu(dgeqrf(matrix)[0][: matrix.shape[1]])
 
 
 def triangle(Z: np.ndarray, y: np.ndarray, ridge: float = 0.0) -> np.ndarray:
@@ -23,7 +19,10 @@ def triangle(Z: np.ndarray, y: np.ndarray, ridge: float = 0.0) -> np.ndarray:
     d = Z.shape[1]
     upper = np.diag(np.append(np.full(d, np.sqrt(ridge)), 0))
     for block in row_blocks(len(Z), d + 1, cells=max(2**15, 4 * d * d)):
-        upper = _upper(np.vstack([np.column_stack([Z[block], y[block]]), upper]))
+        rows = block.stop - block.start
+        stack = np.empty((rows + d + 1, d + 1), order="F")
+        stack[:rows, :d], stack[:rows, d], stack[rows:] = Z[block], y[block], upper
+        upper = np.triu(dgeqrt(min(d + 1, max(8, d // 8)), stack, overwrite_a=True)[0][: d + 1])
     return upper * np.where(np.diag(upper) < 0, -1, 1)[:, None]
 
 

@@ -3,31 +3,33 @@
 The other rows' losses are taken as quadratic about the fit, which is exact for the Gaussian family.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from condmodel.blocks import row_blocks
+from condmodel.blocks import row_blocks, sum_blocks
 from condmodel.newton import NewtonFit
 from condmodel.problem import Problem
 
 
 @dataclass(frozen=True)
 class LeftOut:
-    """For a block of rows: the predictor, (rows, K), and z'H⁻¹z, (rows, K, K), each without its own row."""
+    """A block's responses, and its predictors, (rows, K), and z'H⁻¹z, (rows, K, K), without their own row."""
 
-    rows: slice
+    y: np.ndarray
     eta: np.ndarray
     spread: np.ndarray
 
 
-def leave_out(problem: Problem, found: NewtonFit) -> Iterator[LeftOut]:
-    """Leave out each row in turn, a block of rows at a time."""
+def leave_out(problem: Problem, found: NewtonFit, score: Callable[[LeftOut], Any]) -> Any:
+    """Leave out each row in turn, and add up `score` over blocks of rows."""
     family, (d, K) = problem.family, found.theta.shape
     whitener = found.whitener().reshape(d, -1)
-    for rows in row_blocks(len(problem.y), d * K * K):
-        Z = problem.Z[rows]
+
+    def on_block(rows: slice) -> Any:
+        Z, y = problem.Z[rows], problem.y[rows]
         eta, root = Z @ found.theta, (Z @ whitener).reshape(len(Z), K, -1)
         if K == 1:
             spread = np.einsum("ikj,ikj->ik", root, root)[:, None]
@@ -35,5 +37,6 @@ def leave_out(problem: Problem, found: NewtonFit) -> Iterator[LeftOut]:
         else:
             spread = root @ root.swapaxes(1, 2)
             spread = np.linalg.solve(np.eye(K) - spread @ family.curvature(eta), spread)
-        pull = np.einsum("ikl,il->ik", spread, family.gradient(eta, problem.y[rows]))
-        yield LeftOut(rows, eta - pull, spread)
+        return score(LeftOut(y, eta - np.einsum("ikl,il->ik", spread, family.gradient(eta, y)), spread))
+
+    return sum_blocks(on_block, row_blocks(len(problem.y), d * K * K, cells=2**19))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri, dtrtrs
 
-from condmodel.blocks import row_blocks
+from condmodel.blocks import row_blocks, sum_blocks
 from condmodel.errors import FitError
 from condmodel.families import Family, Gaussian
 from condmodel.leastsquares import triangle
@@ -40,16 +40,19 @@ def objective(family: Family, Z: np.ndarray, y: np.ndarray, precision: float, th
 def hessian(family: Family, Z: np.ndarray, eta: np.ndarray, precision: float) -> np.ndarray:
     """The (dK, dK) Hessian of the objective, where the predictor is `eta`."""
     d, K = Z.shape[1], family.outputs
-    total = np.zeros((d, K, d, K))
-    for block in row_blocks(len(Z), (d + K) * K, cells=max(2**16, 4 * d * d * K)):
+
+    def upper_part(block: slice) -> np.ndarray:
         rows, curvature = Z[block], family.curvature(eta[block])
         if K == 1:
             weighted = rows * np.sqrt(curvature[:, 0])
-            total[:, 0, :, 0] += weighted.T @ weighted
-            continue
+            return (weighted.T @ weighted).reshape(d, 1, d, 1)
+        part = np.zeros((d, K, d, K))
         for k in range(K):
             weighted = rows[:, :, None] * curvature[:, None, k, k:]
-            total[:, k, :, k:] += (rows.T @ weighted.reshape(len(rows), -1)).reshape(d, d, K - k)
+            part[:, k, :, k:] = (rows.T @ weighted.reshape(len(rows), -1)).reshape(d, d, K - k)
+        return part
+
+    total = sum_blocks(upper_part, row_blocks(len(Z), (d + K) * K, cells=max(2**18, 8 * (d * K) ** 2)))
     for k in range(1, K):
         total[:, k, :, :k] = total[:, :k, :, k].transpose(2, 0, 1)
     matrix = total.reshape(d * K, d * K)

@@ -25,6 +25,7 @@ class Problem:
     y: np.ndarray
     offset: float = 0.0
     precision: float = 0.0
+    upper: np.ndarray | None = None  # the QR triangle of [Z, y], where tuning a regression has computed it
 
     @property
     def lam(self) -> float:
@@ -38,6 +39,10 @@ class Problem:
     def noise_scale(self) -> float:
         """σ of the Gaussian model; 1 for classes."""
         return self.family.scale if isinstance(self.family, Gaussian) else 1.0
+
+    def compressed(self) -> tuple[np.ndarray, np.ndarray]:
+        """A Z and y with the sample's sums of squares and products, in as few rows as are known."""
+        return (self.Z, self.y) if self.upper is None else (self.upper[:, :-1], self.upper[:, -1])
 
     def radius(self, x_bound: float | None) -> float:
         """R: `x_bound` if it is given, else the largest norm of a training row."""

@@ -13,6 +13,7 @@ from condmodel import newton
 from condmodel.errors import InputError, positive
 from condmodel.evidence import Spectrum, least_noise, least_squares_noise, weighted_mean
 from condmodel.families import Gaussian
+from condmodel.leastsquares import triangle
 from condmodel.leaveout import leave_out
 from condmodel.newton import NewtonFit
 from condmodel.problem import Problem
@@ -39,13 +40,11 @@ class Criterion:
 
 
 def _left_out_loss(problem: Problem, found: NewtonFit) -> float:
-    parts = leave_out(problem, found)
-    return -sum(problem.family.log_prob(part.eta, problem.y[part.rows]).sum() for part in parts)
+    return -leave_out(problem, found, lambda part: problem.family.log_prob(part.eta, part.y).sum())
 
 
 def _left_out_variance(problem: Problem, found: NewtonFit) -> float:
-    squares = sum(np.sum((problem.y[part.rows] - part.eta[:, 0]) ** 2) for part in leave_out(problem, found))
-    return squares / len(problem.y)
+    return leave_out(problem, found, lambda part: np.sum((part.y - part.eta[:, 0]) ** 2)) / len(problem.y)
 
 
 def _evidence_loss(problem: Problem, found: NewtonFit) -> float:
@@ -75,7 +74,7 @@ def _search(problem: Problem, criterion: Criterion) -> tuple[float, Problem]:
     """
     (n, d), first = problem.Z.shape, int(problem.design.intercept > 0)
     squares = np.einsum("ij,ij->j", problem.Z, problem.Z)[first:].sum() / n or 1.0
-    columns = max(1, np.count_nonzero(problem.design.weight))
+    columns = max(1, int(np.count_nonzero(problem.design.weight)))
     middle = math.log(squares / math.sqrt(columns))
     usual = math.log(squares / columns / 100), math.log(4 * squares * max(n / columns, 4))
     losses: dict[int, float] = {}
@@ -111,13 +110,16 @@ def _tune_classes(problem: Problem, criterion: Criterion) -> Problem:
 
 def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) -> Problem:
     """The ridge σ²/τ² comes from the marginal likelihood, and σ from the criterion."""
-    spectrum, n = Spectrum.of(problem), len(problem.y)
+    upper, n = triangle(problem.Z, problem.y), len(problem.y)
+    spectrum = Spectrum.of(problem, upper)
     ridge = spectrum.ridge()
     noise = spectrum.noise_at_ridge(ridge)
     spread = max(float(np.std(problem.y)), noise)
     unit = _at_precision(problem, ridge, _INTERCEPT_SCALE * spread / (sigma or noise))
+    upper[:, 0] *= unit.design.intercept or 1.0
+    unit = replace(unit, upper=upper)
     if sigma is None and criterion.variance is not None and n > 2:
-        variance = criterion.variance(unit, newton.fit(unit.family, unit.Z, unit.y, ridge))
+        variance = criterion.variance(unit, newton.fit(unit.family, *unit.compressed(), ridge))
         # Log loss punishes too small a variance more than too large a one, as Student's law allows for.
         noise = max(math.sqrt(variance * (n + 2) / (n - 2)), least_noise(problem))
     sigma = sigma or noise
@@ -141,7 +143,7 @@ def _settle(problem: Problem, tune: bool, noise_scale: float | str, criterion: C
     if tune:
         return _tune_gaussian(shapes(problem, classes=False)[0], sigma, criterion)
     if sigma is None and problem.precision:
-        sigma = Spectrum.of(problem).noise_at_precision(problem.precision)
+        sigma = Spectrum.of(problem, triangle(problem.Z, problem.y)).noise_at_precision(problem.precision)
     return replace(problem, family=Gaussian(sigma or least_squares_noise(problem)))
 
 

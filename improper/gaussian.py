@@ -49,7 +49,7 @@ class GaussianFit:
     def fit(cls, problem: Problem) -> "GaussianFit":
         """By QR, which keeps the digits that forming A would lose."""
         (n, d), sigma = problem.Z.shape, problem.noise_scale
-        upper = triangle(problem.Z, problem.y, problem.precision * sigma**2)
+        upper = triangle(*problem.compressed(), problem.precision * sigma**2)
         span, kept = None, np.arange(d)
         if not problem.precision and len((found := RowSpan.of(upper[:-1, :-1], n)).dependent):
             span, kept = found, np.sort(found.kept)

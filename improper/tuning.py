@@ -3,8 +3,6 @@
 Leaving a row out and adding it back with its true label gives the base fit, so one fit serves every row.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from condmodel import newton
@@ -34,15 +32,11 @@ def _virtual_log_probs(family: Family, part: LeftOut) -> np.ndarray:
     return log_softmax(-margins.loss(balanced).reshape(K + 1, -1).T)
 
 
-def _left_out(problem: Problem, found: NewtonFit) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each block of rows, SMP's left-out log probabilities, and those of the observed classes."""
-    for part in leave_out(problem, found):
-        log_probs = _virtual_log_probs(problem.family, part)
-        yield log_probs, log_probs[np.arange(len(log_probs)), problem.y[part.rows]]
-
-
 def _loss(problem: Problem, found: NewtonFit) -> float:
-    return -sum(observed.sum() for _, observed in _left_out(problem, found))
+    def observed(part: LeftOut) -> float:
+        return _virtual_log_probs(problem.family, part)[np.arange(len(part.y)), part.y].sum()
+
+    return -leave_out(problem, found, observed)
 
 
 def _variance(problem: Problem, found: NewtonFit) -> float:
@@ -66,10 +60,12 @@ def settle(
 def calibration(problem: Problem) -> float:
     """The factor on SMP's log odds that best predicts the left-out rows, shrunk towards a usual one."""
     found = newton.fit(problem.family, problem.Z, problem.y, problem.precision, tol=1e-4)
-    losses = np.log(_FACTORS / _USUAL_FACTOR) ** 2 / (2 * _FACTOR_SPREAD**2)
-    for log_probs, observed in _left_out(problem, found):
-        top = log_probs.max(axis=1)
-        below = (log_probs - top[:, None]).T.copy()
-        losses += _FACTORS * np.sum(top - observed)
-        losses += [np.log(np.exp(factor * below).sum(axis=0)).sum() for factor in _FACTORS]
-    return float(_FACTORS[losses.argmin()])
+
+    def losses(part: LeftOut) -> np.ndarray:
+        log_probs = _virtual_log_probs(problem.family, part).T
+        below = np.ascontiguousarray(log_probs - log_probs.max(axis=0))
+        normalisers = [np.log(np.exp(factor * below).sum(axis=0)).sum() for factor in _FACTORS]
+        return normalisers - _FACTORS * below[part.y, np.arange(len(part.y))].sum()
+
+    prior = np.log(_FACTORS / _USUAL_FACTOR) ** 2 / (2 * _FACTOR_SPREAD**2)
+    return float(_FACTORS[np.argmin(prior + leave_out(problem, found, losses))])

@@ -61,7 +61,7 @@ def softmax_normal(family: Softmax, mean: np.ndarray, root: np.ndarray, nodes: n
 
 class _Laplace(ConditionalEstimator):
     def _keep(self, problem: Problem) -> Self:
-        found = newton.fit(problem.family, problem.Z, problem.y, problem.precision)
+        found = newton.fit(problem.family, *problem.compressed(), problem.precision)
         self.family_, self.design_, self.offset_ = problem.family, problem.design, problem.offset
         self.theta_, self.whitener_, self.prior_scale_ = found.theta, found.whitener(), problem.prior_scale
         return self

@@ -41,7 +41,7 @@ def minimise(problem: Problem) -> Estimate:
     """The minimiser of the problem's objective."""
 
     def solve(posed: Problem) -> np.ndarray:
-        return newton.fit(posed.family, posed.Z, posed.y, posed.precision).theta
+        return newton.fit(posed.family, *posed.compressed(), posed.precision).theta
 
     return Estimate(solve(problem)) if problem.precision else on_independent_columns(problem, solve)
 

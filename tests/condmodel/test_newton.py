@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog, minimize
 from scipy.special import logsumexp
+from threadpoolctl import threadpool_limits
 
 from condmodel import newton
 from condmodel.errors import FitError
@@ -58,3 +59,13 @@ def test_a_softmax_fit_whose_loss_is_near_rounding_converges():
     Z, y = np.array([[-1.0, -1], [-1, 1], [1, -1]]), np.array([0, 3, 0])
     theta = newton.fit(Softmax(5), Z, y, 8e-9).theta
     np.testing.assert_allclose(Z.T @ Softmax(5).gradient(Z @ theta, y), 8e-9 * theta, rtol=1e-5, atol=1e-14)
+
+
+def test_a_hessian_of_many_blocks_is_the_same_on_one_thread_and_two():
+    Z = np.random.default_rng(2).normal(size=(300_000, 8))
+    found = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            found.append(newton.hessian(Logistic(), Z, np.zeros((len(Z), 1)), 0.0))
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(found[0], Z.T @ Z / 4, atol=1e-7)

@@ -31,8 +31,8 @@ def test_leaving_out_matches_literal_refits(family, share):
     Z, y = problem.Z, problem.y
     found = newton.fit(family, Z, y, 1.0)
     literal = [Z[i] @ newton.fit(family, np.delete(Z, i, 0), np.delete(y, i), 1.0).theta for i in range(20)]
-    (part,) = leave_out(problem, found)
-    assert np.abs(part.eta[:20] - literal).max() < share * np.abs(Z[:20] @ found.theta - literal).max()
+    eta = leave_out(problem, found, lambda part: part.eta)
+    assert np.abs(eta[:20] - literal).max() < share * np.abs(Z[:20] @ found.theta - literal).max()
 
 
 def test_the_noise_at_a_given_prior_maximises_the_marginal_likelihood():
@@ -128,3 +128,13 @@ def test_separable_classes_do_not_widen_the_prior_without_end():
     X, _ = sample(Logistic(), 500, 2)
     problem = settle_prior(pose(X, (X[:, 0] > 0).astype(int), Logistic(), True, True), "auto")
     assert problem.prior_scale * np.sqrt(np.mean(np.sum(problem.Z[:, 1:] ** 2, axis=1))) == pytest.approx(30)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_compressed_sample_of_a_tuned_regression_has_the_samples_products(fit_intercept):
+    problem = settle_lam(
+        pose(*sample(Gaussian(), 30, 4), Gaussian(), fit_intercept, True), "auto", None, "auto"
+    )
+    few, full = np.column_stack(problem.compressed()), np.column_stack([problem.Z, problem.y])
+    assert len(few) < len(full)
+    np.testing.assert_allclose(few.T @ few, full.T @ full, atol=1e-9)
