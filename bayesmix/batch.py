@@ -86,6 +86,10 @@ class Batch:
         for attempt in range(6):
             count = effort.warmup if attempt == 0 else max(10, effort.warmup // 4)
             self._advance(Schedule(count, 0, max(accept, effort.accept), effort.reach * self.spread))
+            lost = ~self.gradient.any(axis=1)  # the density is not finite where these chains started
+            if lost.any():
+                self.lanes = self.lanes._replace(u=self.lanes.u * np.where(lost, 0.1, 1)[:, None])
+                continue
             # E[u·∇U] is the dimension, so this is the variance beyond 1, in the directions that rows inform.
             excess = np.sum(self.lanes.u * (self.lanes.u - self.gradient))
             spread = math.sqrt(1 + max(excess / self.informed, 0))

@@ -173,8 +173,10 @@ class GaussianTarget(LinearTarget):
         loc, scale = Z @ self.theta(z)[..., 0].T, self.noise(z)
         # In these units, float32 resolves the narrowest draw.
         centre, unit = loc[:, [scale.argmin()]], scale.min()
-        loc, scale = (loc - centre) / unit, scale / unit
-        low, high = (loc - 4 * scale).min(axis=1)[:, None], (loc + 4 * scale).max(axis=1)[:, None]
+        loc -= centre
+        loc /= unit
+        scale = scale / unit
+        low, high = loc.min(axis=1)[:, None] - 4 * scale.max(), loc.max(axis=1)[:, None] + 4 * scale.max()
         uniform = low + (high - low) * (np.arange(each // 2) + rng.random((rows, 1))) / (each // 2)
         chosen = rng.integers(len(z), size=uniform.shape)
         simulated = np.take_along_axis(loc, chosen, axis=1) + scale[chosen] * rng.standard_normal(

@@ -24,6 +24,7 @@ from bayesmix.settings import MAX_DRAWS, Settings
 from bayesmix.strata import MIN_DRAWS, REPEATS, Stratum, batches, every_prefix, first_strata, refine
 from bayesmix.target import Target
 from condmodel import limits
+from condmodel.blocks import map_blocks
 from condmodel.errors import FitError, InputError
 from condmodel.jaxenv import float64
 from condmodel.prefixes import first_prefix, generator, row_order
@@ -32,6 +33,7 @@ MAX_DIM = 2_000  # each chain holds a dim × dim preconditioner
 MAX_RHAT = 1.1
 _FIRST_DRAWS = 8
 _MAX_ROUNDS = 20
+_CELLS_FOR_THREADS = 10**6  # rows × parameters
 
 
 @dataclass(frozen=True)
@@ -171,24 +173,48 @@ def _next_design(
 def _sample(
     target: Target, data: Data, strata: list[Stratum], settings: Settings, rng: np.random.Generator
 ) -> list[_Sampled]:
+    """Each batch looks for its modes from its neighbour's. Large ones share a start, and run in threads."""
+    groups, start = batches(strata), target.initial(rng, LANES)
     sampled = []
-    start = target.initial(rng, LANES)
-    for group in batches(strata):
-        prefixes = np.concatenate([stratum.prefixes(rng) for stratum in group])
-        seen, posterior = prefix_masks(prefixes), prefixes
-        if settings.order == "average" and prefixes.min() < target.n:
-            seen, posterior = _random_subsets(prefixes, target.n, rng), np.arange(LANES)
-        batch = Batch(target, data, seen, start, rng, mirrored=True)
-        start = batch.modes
-        draws, level = max(stratum.draws for stratum in group), max(stratum.level for stratum in group)
-        chains, level = sample_short(batch, posterior, draws, level, settings)
-        gaps = half_chain_gaps(chains, posterior)
-        for k, stratum in enumerate(group):
-            lanes = slice(k * GROUP, (k + 1) * GROUP)
-            own = Chains(chains.z[lanes], {name: values[lanes] for name, values in chains.stats.items()})
-            done = replace(stratum, draws=own.z.shape[1], level=level)
-            sampled.append(_Sampled(done, own, prefixes[lanes], gaps[lanes]))
-    return sampled
+    if target.n * target.dim < _CELLS_FOR_THREADS:
+        for group in groups:
+            done, start = _sample_batch(target, data, group, start, settings, rng)
+            sampled += done
+        return sampled
+    sampled, start = _sample_batch(target, data, groups.pop(len(groups) // 2), start, settings, rng)
+    streams = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=len(groups))]
+
+    def sample_one(one: slice) -> list[_Sampled]:
+        with float64():
+            return _sample_batch(target, data, groups[one.start], start, settings, streams[one.start])[0]
+
+    longest_first = [slice(k, k + 1) for k in reversed(range(len(groups)))]
+    return sampled + [each for done in map_blocks(sample_one, longest_first) for each in done]
+
+
+def _sample_batch(
+    target: Target,
+    data: Data,
+    group: list[Stratum],
+    start: np.ndarray,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> tuple[list[_Sampled], np.ndarray]:
+    """Sample the strata of one batch, and return them with the modes of their chains."""
+    prefixes = np.concatenate([stratum.prefixes(rng) for stratum in group])
+    seen, posterior = prefix_masks(prefixes), prefixes
+    if settings.order == "average" and prefixes.min() < target.n:
+        seen, posterior = _random_subsets(prefixes, target.n, rng), np.arange(LANES)
+    batch = Batch(target, data, seen, start, rng, mirrored=True)
+    draws, level = max(stratum.draws for stratum in group), max(stratum.level for stratum in group)
+    chains, level = sample_short(batch, posterior, draws, level, settings)
+    gaps, sampled = half_chain_gaps(chains, posterior), []
+    for k, stratum in enumerate(group):
+        lanes = slice(k * GROUP, (k + 1) * GROUP)
+        own = Chains(chains.z[lanes], {name: values[lanes] for name, values in chains.stats.items()})
+        done = replace(stratum, draws=own.z.shape[1], level=level)
+        sampled.append(_Sampled(done, own, prefixes[lanes], gaps[lanes]))
+    return sampled, batch.modes
 
 
 def _random_subsets(sizes: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:

@@ -180,18 +180,18 @@ def _cold_starts() -> Iterator[Row]:
 
 
 def _million_rows(estimator: str, response: str) -> Row:
+    imports = f"from bayesmix import {estimator}"
     fit = f"fitted = {estimator}(random_state=0).fit(X, {response})"
-    script = _DATA.format(n=10**6, d=50) + f"from bayesmix import {estimator}" + _CLOCK.format(fit)
-    run = run_command([sys.executable, "-c", script + "\nprint(fitted.diagnostics_.converged)"])
+    script = (
+        imports + _DATA.format(n=10**6, d=50) + _CLOCK.format(fit) + "\nprint(fitted.diagnostics_.converged)"
+    )
+    idle, run = (run_command([sys.executable, "-c", code]) for code in (imports, script))
     seconds, converged = run.output.split()[-2:]
-    note = f"the whole process held {run.peak_bytes / 4e8:.1f} times the data; the limit is 5"
-    sound = converged == "True" and run.peak_bytes < 5 * 4e8
+    times = (run.peak_bytes - idle.peak_bytes) / 4e8
+    note = f"{times:.1f} times the data, itself included, beyond the imports; the limit is 5"
+    work = f"`{estimator}()`, 1,000,000 × 50, first fit"
     return Row(
-        f"`{estimator}()`, 1,000,000 × 50",
-        float(seconds),
-        accurate=sound,
-        peak_bytes=run.peak_bytes,
-        note=note,
+        work, float(seconds), accurate=converged == "True" and times < 5, peak_bytes=run.peak_bytes, note=note
     )
 
 

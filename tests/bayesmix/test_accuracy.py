@@ -9,6 +9,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
+from threadpoolctl import threadpool_limits
 
 from bayesmix import ProgressiveMixtureClassifier, ProgressiveMixtureRegressor
 from tests.bayesmix import exact
@@ -147,6 +148,18 @@ def test_short_chains_are_unbiased(tau, size):
     values = np.array([fit.predict_proba(QUERIES)[:, 1] for fit in fits])
     gap = values.mean(axis=0) - exact.logistic_mixture(X, y, QUERIES, tau)[:, 1]
     assert (np.abs(gap) < 4 * part_error(values)).all()
+
+
+def test_threads_change_nothing(monkeypatch):
+    monkeypatch.setattr("bayesmix.sampling._CELLS_FOR_THREADS", 0)
+    X, y = exact.logistic_sample(250, 2)
+    fits = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            fits.append(classifier(1, mc_tol=5e-4).fit(X, y))
+    np.testing.assert_array_equal(fits[0].mixture_.z, fits[1].mixture_.z)
+    expected = exact.logistic_mixture(X, y, X, 1)
+    assert exact.class_kl(expected, fits[1].predict_dist(X)) < fits[1].diagnostics_.tolerance
 
 
 def test_parts_average_to_the_mixture():
