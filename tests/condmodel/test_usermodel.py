@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpyro import handlers, sample
+from numpyro.infer.util import log_density
 from scipy import stats
 
 from condmodel.errors import FitError, InputError
@@ -123,7 +124,7 @@ def test_float32_use_of_the_same_model_before_and_after():
     function = normal_model(lambda X, y, b: X @ (b + shift))
 
     def single():
-        return jax.jit(lambda z: numpyro.infer.util.log_density(function, (X, RESPONSES), {}, {"coef": z})[0])
+        return jax.jit(lambda z: log_density(function, (X, RESPONSES), {}, {"coef": z})[0])
 
     live = single()
     before = live(jnp.zeros(2))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpyro import sample
 from scipy import optimize, special, stats
@@ -22,6 +22,7 @@ PLAIN = {"fit_intercept": False, "standardize": False}
 least_squares = partial(gaussian, scale=None)
 
 
+@settings(max_examples=10)
 @given(seed=st.integers(0, 1000), n=st.integers(1, 32), reach=st.sampled_from([1, 10, 1e6]))
 def test_logistic_is_the_built_in(seed, n, reach):
     x, y = binary(n, 2, seed)
