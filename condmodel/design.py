@@ -75,7 +75,7 @@ class Design:
         first = int(self.intercept > 0)
         Z = np.empty((len(X), first + (X.shape[1] if self.basis is None else self.basis.shape[1] + 1)))
         Z[:, :first] = self.intercept
-        for block in row_blocks(*X.shape, cells=2**15 if self.basis is None else 2**21):
+        for block in row_blocks(len(X), X.shape[1], cells=2**15 if self.basis is None else 2**21):
             scaled = X[block] - self.centre
             scaled *= self.weight
             if self.basis is None:
