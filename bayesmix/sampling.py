@@ -163,6 +163,9 @@ def _next_design(
     strata = [each.stratum for each in kept]
     if not rhat < MAX_RHAT and min(stratum.level for stratum in strata) < 3:
         return [[replace(stratum, level=stratum.level + 1)] for stratum in strata]
+    # Under a very wide prior the error rests on rare draws and prefixes, and a small design understates it.
+    if sum(stratum.level > 0 for stratum in strata) >= len(strata) / 2:
+        goal /= 2
     if np.sum(within + between) <= goal or GROUP * sum(s.draws for s in strata) > 0.8 * settings.max_draws:
         return [None] * len(kept)
     # Narrower strata also hold more similar posteriors, unless each chain has rows of its own.

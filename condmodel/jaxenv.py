@@ -85,7 +85,7 @@ def disk_cache() -> Iterator[None]:
 
     with _settings_lock:
         folder = cache_folder()
-        if folder is None or jax.config.jax_compilation_cache_dir or not _is_private(folder):
+        if folder is None or jax.config.values["jax_compilation_cache_dir"] or not _is_private(folder):
             yield
             return
         ours = {
@@ -93,7 +93,7 @@ def disk_cache() -> Iterator[None]:
             "jax_compilation_cache_max_size": _CACHE_BYTES,  # with a cap, JAX also locks the folder
             "jax_persistent_cache_min_compile_time_secs": 0,
         }
-        theirs = {name: getattr(jax.config, name) for name in ours}
+        theirs = {name: jax.config.values[name] for name in ours}
         _configure(ours)
         try:
             with warnings.catch_warnings(record=True) as caught:
