@@ -13,6 +13,7 @@ import numpy as np
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
 from improper.usermodel_objective import Objective, Virtual
+from improper.usermodel_rival import rival_starts
 
 _START_SCALES = np.array([1e-8, 1e-3, 0.1, 0.5, 1, 1, 2, 2])
 _NEWTON_STEPS = 200
@@ -82,8 +83,10 @@ class Refitter:
     def _refit_block(self, virtual: Virtual) -> Fits:
         best, *others = (self._from(minimum, virtual) for minimum in self.minima)
         for fits in others:
-            lower = fits.objective < best.objective - 1e-9 * (1 + abs(best.objective))
-            _assign(best, lower, Fits(*(field[lower] for field in fits)))
+            _keep_lower(best, np.arange(len(virtual.y)), fits)
+        index, starts = rival_starts(self.objective, self.minima[0].z, best.z, best.objective, virtual)
+        if len(index):
+            _keep_lower(best, index, _newton(self.objective, starts, virtual.take(index))[0])
         return best
 
     def _from(self, minimum: Minimum, virtual: Virtual) -> Fits:
@@ -102,6 +105,12 @@ class Refitter:
 def _assign(fits: Fits, where: np.ndarray, other: Fits) -> None:
     for field, values in zip(fits, other, strict=True):
         field[where] = values
+
+
+def _keep_lower(best: Fits, index: np.ndarray, rivals: Fits) -> None:
+    value = best.objective[index]
+    lower = rivals.objective < value - 1e-9 * (1 + abs(value))
+    _assign(best, index[lower], Fits(*(field[lower] for field in rivals)))
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:

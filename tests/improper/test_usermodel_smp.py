@@ -154,3 +154,18 @@ def test_no_finite_minimiser():
 def test_bad_input(smp, y, message):
     with pytest.raises(InputError, match=message):
         smp.fit(X, y)
+
+
+def test_a_heavy_tailed_fit_moves_to_a_far_virtual_point_when_that_is_lower():
+    def student(X, y=None):
+        sample("y", dist.StudentT(4, X[:, 0] * sample("slope", dist.Normal(0, 3)), 0.5), obs=y)
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=30)
+    y = x + 0.5 * rng.standard_t(4, 30)
+    query, responses, slopes = 40.0, np.linspace(0, 80, 41), np.linspace(-1, 3, 40_001)
+    sample_fit = stats.t.logpdf(y[:, None], 4, x[:, None] * slopes, 0.5).sum(axis=0) - slopes**2 / 18
+    best = slopes[np.argmax(sample_fit + stats.t.logpdf(responses[:, None], 4, query * slopes, 0.5), axis=1)]
+    smp = SMP(student, support=np.linspace(-200, 200, 11)).fit(x[:, None], y)
+    found = smp.virtual_fits([[query]], responses[:, None])["slope"][:, 0]
+    np.testing.assert_allclose(found, best, atol=1e-4)
