@@ -160,7 +160,8 @@ class CountTarget(Target):
         return Probe(lambda z: np.hstack([zero := np.exp(-np.exp(z)), 1 - zero]), np.ones(2))
 
 
-@pytest.mark.parametrize(("limit", "words"), [(-1.0, "not finite"), (0.5, "diverged")])
+# With NaN over part of the space, the first fault seen depends on whether a chain starts there.
+@pytest.mark.parametrize(("limit", "words"), [(-1.0, "not finite"), (0.5, "diverged|not finite")])
 def test_an_unsound_fit_is_an_error(limit, words):
     with pytest.raises(FitError, match=words):
         sample_mixture(CountTarget([1.0, 1.0], limit), Settings(), 0)
