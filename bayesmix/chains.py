@@ -12,8 +12,10 @@ from bayesmix.potential import load
 from bayesmix.settings import Settings
 from bayesmix.target import Target
 from condmodel.jaxenv import float64
+from condmodel.prefixes import first_prefix
 
 LANES = 16  # short chains in a batch
+_LEAST_WEIGHT = 0.1
 MAX_RHAT, MIN_ESS = 1.01, 1000
 _EFFORTS = [
     Effort(warmup=5, draws=4, accept=0, reach=0.9),
@@ -29,11 +31,12 @@ def prefix_masks(prefixes: np.ndarray) -> np.ndarray:
 
 
 def sample_short(
-    batch: Batch, posterior: np.ndarray, draws: int, level: int, settings: Settings
+    batch: Batch, posterior: np.ndarray, draws: int, level: int, settings: Settings, mixed: bool = True
 ) -> tuple[Chains, int]:
     """Draw from short chains, with an effort of at least `level`. Return them and the level that it took.
 
-    Chains with equal entries of `posterior` have the same law, and are compared.
+    Chains with equal entries of `posterior` have the same law, and are compared. `mixed` says that the
+    draws go into the mixture, and do not stand for their posteriors alone.
     """
 
     def fault(chains: Chains, divergent: float) -> str | None:
@@ -45,6 +48,11 @@ def sample_short(
         replace(effort, warmup=max(effort.warmup, least), draws=max(effort.draws, draws))
         for effort in _EFFORTS[min(level, len(_EFFORTS) - 1) :]
     ]
+    # With a few rows and an unknown scale the posterior is a funnel, whose neck no step size enters. The last
+    # effort counts divergences by the weight that these prefixes, and all before them, have in the mixture.
+    low = first_prefix(settings.start, batch.target.n)
+    weight = (batch.rows.max() + 1 - low) / (batch.target.n + 1 - low) if mixed else 1
+    efforts[-1] = replace(efforts[-1], divergent=efforts[-1].divergent / max(weight, _LEAST_WEIGHT))
     chains, extra = sample_soundly(batch, efforts, settings.target_accept, fault)
     return chains, len(_EFFORTS) - len(efforts) + extra
 
@@ -83,6 +91,6 @@ def sample_path(
         data = load(target.rows, target.row_formats(), order)
         for lanes in each.reshape(-1, LANES):
             batch = Batch(target, data, prefix_masks(lanes), target.initial(rng, LANES), rng, mirrored=True)
-            z = sample_short(batch, lanes, length, 0, Settings(num_warmup=10))[0].z
+            z = sample_short(batch, lanes, length, 0, Settings(num_warmup=10), mixed=False)[0].z
             pieces.append(z[:, np.arange(length) * z.shape[1] // length])
     return np.concatenate(pieces).reshape(-1, GROUP * length, target.dim)[: len(prefixes)]

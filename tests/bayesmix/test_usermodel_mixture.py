@@ -128,3 +128,21 @@ def test_both_estimators_as_methods_in_a_study():
     assert not summary["failed"].any()
     assert summary.excess_risk["own smp"] == pytest.approx(summary.excess_risk["smp"], abs=2e-5)
     assert np.isfinite(summary.mc_excess["own mixture"]) and np.isnan(summary.bound["own mixture"])
+
+
+def test_the_funnel_of_the_first_rows_is_sampled_within_tolerance():
+    def line(X, y=None):
+        mean = X[:, 0] * sample("slope", dist.Normal(0, 2))
+        sample("y", dist.Normal(mean, sample("scale", dist.HalfNormal(1))), obs=y)
+
+    x, noise = np.random.default_rng(4).normal(size=110)[30:].reshape(2, 40)
+    y = x + 0.5 * noise
+    fit = ProgressiveMixture(line, order="given", random_state=0).fit(x[:, None], y)
+    slope, scale = (a.ravel() for a in np.meshgrid(np.linspace(-9, 9, 400), np.geomspace(0.005, 5, 60)))
+    prior = np.log(scale) - slope**2 / 8 - scale**2 / 2
+    terms = np.vstack([prior, stats.norm.logpdf(y[:, None], x[:, None] * slope, scale)])
+    weights = special.softmax(terms.cumsum(axis=0), axis=1).mean(axis=0)
+    grid, queries = np.linspace(-6, 6, 61)[:, None], x[:6]
+    exact = np.array([weights @ stats.norm.pdf(v, slope[:, None] * queries, scale[:, None]) for v in grid])
+    ratio = fit.predict_dist(queries[:, None]).log_prob(grid) - np.log(exact)
+    assert 0.2 * np.mean(np.sum(exact * (np.expm1(ratio) - ratio), axis=0)) < fit.diagnostics_.tolerance
