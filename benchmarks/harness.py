@@ -128,4 +128,13 @@ def against_benchopt(folder: Path) -> Row:
     found = np.sort(compare.load(out).trials()["excess_risk"])
     accurate = len(found) == len(expected) and np.allclose(found, expected, rtol=1e-9)
     note = "the same 2,000 risks"
-    return Row(work, ours.seconds, "benchopt", theirs.seconds, 2, None, accurate, ours.peak_bytes, note)
+    return Row(
+        work,
+        ours.seconds,
+        "benchopt",
+        theirs.seconds,
+        2,
+        accurate=accurate,
+        peak_bytes=ours.peak_bytes,
+        note=note,
+    )

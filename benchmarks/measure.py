@@ -2,11 +2,20 @@
 
 import os
 import subprocess
-import tempfile
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+
+# A process inherits its parent's peak memory, so commands are started from this small one.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stderr=subprocess.STDOUT)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,7 @@ class Row:
     peer: str = ""
     peer_seconds: float | None = None  # None beside a named peer: it is missing, and `note` says why
     target_ratio: float | None = None  # the least peer_seconds / seconds that meets the target
+    _: KW_ONLY
     target_seconds: float | None = None  # the most seconds that meet it
     accurate: bool = True  # a fast wrong answer fails the run
     peak_bytes: int | None = None
@@ -57,15 +67,11 @@ def run_command(
     command: Sequence[str], env: Mapping[str, str] | None = None, cwd: str | None = None
 ) -> CommandRun:
     """Run a command in a new process, with `env` added to the environment. It must succeed."""
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            command, stdout=log, stderr=log, cwd=cwd, env={**os.environ, **(env or {})}
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        log.seek(0)
-        if process.returncode:
-            raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()}")
-        return CommandRun(seconds, usage.ru_maxrss * 1024, log.read())
+    launcher = [sys.executable, "-c", _LAUNCHER, *command]
+    done = subprocess.run(
+        launcher, capture_output=True, text=True, cwd=cwd, env={**os.environ, **(env or {})}
+    )
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{done.stdout}")
+    seconds, kilobytes = done.stderr.split()
+    return CommandRun(float(seconds), int(kilobytes) * 1024, done.stdout)

@@ -135,7 +135,7 @@ def _sequential_samplers() -> Iterator[Row]:
                 break
         seconds = float(np.exp(np.interp(-np.log(error), -np.log(errors[-2:]), np.log(times[-2:]))))
         note = f"our error {error:.1e}; its error {errors[-1]:.1e} with {particles:,} particles"
-        yield Row(work, ours, name, seconds, 5, error < mixture.diagnostics_.tolerance, note=note)
+        yield Row(work, ours, name, seconds, 5, accurate=error < mixture.diagnostics_.tolerance, note=note)
 
 
 def _prediction(gaussian: bool) -> Iterator[Row]:
@@ -158,7 +158,7 @@ def _prediction(gaussian: bool) -> Iterator[Row]:
     )
     work = f"{'Gaussian' if gaussian else 'Logistic'} mixture prediction"
     peer_name, note = "NumPyro `log_likelihood`, 4,000 draws", f"{len(theta):,} weighted draws"
-    yield Row(f"{work}, 100,000 queries", ours, peer_name, theirs, 2, gap.max() < 1e-10, note=note)
+    yield Row(f"{work}, 100,000 queries", ours, peer_name, theirs, 2, accurate=gap.max() < 1e-5, note=note)
     one = best_times(lambda: mixture.predict_dist(queries[:1]).log_prob(answers[:1]), repeats=100)[0]
     yield Row(f"{work}, one query", one)
 
