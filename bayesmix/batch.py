@@ -53,7 +53,7 @@ class Batch:
         rng: np.random.Generator,
         mirrored: bool,
     ) -> None:
-        self.target, self.data, self.rng = target, data, rng
+        self.target, self.rng = target, rng
         self.copies = 2 if mirrored else 1
         frames = target.frames(data, seen, start)
         self.modes = frames.centre
@@ -66,7 +66,8 @@ class Batch:
         centre[:, :dim], factor[:, :dim, :dim] = frames.centre, frames.factor
         factor[1::2] *= -1 if mirrored else 1
         u[:, :dim] = rng.standard_normal((chains // self.copies, dim)).repeat(self.copies, axis=0)
-        masks, self.used = data.masks(seen)
+        self.blocks = () if target.summarised else data.blocks
+        masks, self.used = data.masks(seen) if self.blocks else (None, np.int32(0))
         # On a standard normal, this step size is accepted a little more than 80% of the time.
         self.gaussian_step = min(MAX_STEP, 1.45 * dim**-0.25)
         step = np.full(chains, self.gaussian_step)
@@ -139,7 +140,7 @@ class Batch:
         static = (target.density, target.warp, self.guarded)
         arguments = (
             target.constants,
-            self.data.blocks,
+            self.blocks,
             self.used,
             live,
             self.lanes._replace(seed=seed),

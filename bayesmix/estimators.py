@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesmix.linear import ClassTarget, GaussianTarget
+from bayesmix.gaussian import GaussianTarget
+from bayesmix.linear import ClassTarget
 from bayesmix.noise import NoiseTarget
 from bayesmix.normals import SampledNormals
 from bayesmix.posterior_linear import LinearPosteriors

@@ -60,7 +60,8 @@ def advance(
 ) -> tuple[Array, Array, Array, Array]:
     """Return the last u and ∇U, the step sizes, and a record (SEGMENT, chains, ·) of u, z and `STATS`.
 
-    `live` is 0 on the padding of u, which then gets no momentum and stays at 0.
+    `live` is 0 on the padding of u, which then gets no momentum and stays at 0. A summarised target has no
+    `blocks`.
     """
 
     def place(frames: Frames, u: Array) -> tuple[Array, Array]:
@@ -76,7 +77,12 @@ def advance(
         depth: Array,
         t: Array,
     ) -> tuple[tuple[Array, ...], Array]:
-        energy = _with_gradient(partial(energy_and_gradient, density, guarded, constants, blocks, seen, used))
+        def energy(z: Array) -> Array:
+            if not blocks:
+                return -density.log_prior(z, constants) - density.log_lik(z, frames.extra, constants)
+            return _with_gradient(
+                partial(energy_and_gradient, density, guarded, constants, blocks, seen, used)
+            )(z)
 
         def potential(u: Array) -> Array:
             z, log_det = place(frames, u)

@@ -1,4 +1,4 @@
-"""The built-in models as targets: a family of `condmodel` with the prior θ ~ N(0, τ²I)."""
+"""Linear models as targets, with the prior θ ~ N(0, τ²I): what they share, and the class models."""
 
 import math
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from bayesmix.laplace import laplace
 from bayesmix.potential import Data, RowFormat
 from bayesmix.predict import class_probabilities
 from bayesmix.target import Frames, Probe, Target
-from condmodel.families import Array, ClassFamily, Gaussian, Logistic
+from condmodel.families import Array, ClassFamily, Logistic
 from condmodel.problem import Problem
 
-_CLASS_ROWS, _RESPONSE_PAIRS = 128, 512  # the size of a probe
+_CLASS_ROWS = 128  # the size of a probe
 _ROWS_TO_SHARE = 5  # for each coefficient
 
 
@@ -38,17 +38,6 @@ class ClassDensity:
         logits = (z.reshape(-1, self.family.outputs) @ self.family.contrasts).T.astype(Z.dtype) @ Z.T
         observed = y == jnp.arange(self.family.n_classes)[:, None]
         return jnp.sum(jax.nn.log_softmax(logits.astype(jnp.float32), axis=0) * observed, axis=0)
-
-
-@dataclass(frozen=True)
-class GaussianDensity:
-    """z is θ. `constants` is (1/τ², σ)."""
-
-    def log_prior(self, z: Array, constants: Any) -> Array:
-        return -0.5 * constants[0] * (z @ z)
-
-    def log_lik(self, z: Array, rows: tuple[Array, ...], constants: Any) -> Array:
-        return Gaussian(constants[1]).log_prob((z @ rows[0].T)[:, None], rows[1], jnp)
 
 
 class LinearTarget(Target):
@@ -81,42 +70,6 @@ class LinearTarget(Target):
     def theta(self, z: np.ndarray) -> np.ndarray:
         """The coefficients of draws (..., dim), as (..., columns of Z, K)."""
         return z[..., self.samples_noise :].reshape(*z.shape[:-1], self.columns, -1)
-
-    def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
-        return Frames(*laplace(partial(self._derivatives, data, seen), start))
-
-    def _derivatives(self, data: Data, seen: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each chain's minus log posterior, with its gradient and Hessian."""
-        family, precision, chains = self.problem.family, self.problem.precision, len(z)
-        d, K = self.columns, family.outputs
-        theta = z.reshape(chains, d, K)
-        value, gradient = precision / 2 * np.sum(z**2, axis=1), precision * theta
-        # Where all chains see many of the same rows, those rows' curvature is computed once, as a mean.
-        common = int(np.argmin(np.append(seen.all(axis=0), False)))
-        common *= common >= _ROWS_TO_SHARE * self.d
-        hessian, by_output = (
-            np.zeros((chains, K, K, d, d)),
-            theta.swapaxes(1, 2).reshape(-1, d).astype(self.dtype),
-        )
-        for low, high, copies in ((0, common, 1), (common, seen.shape[1], chains)):
-            size = max(64, 2**17 // (K * K * max(copies * d, 4 * chains)))
-            for start in range(low, high, size):
-                block = slice(start, min(start + size, high))
-                Z, y, mask = data.host[0][block, :d], data.host[1][block], seen[:, block]
-                columns, y = Z.T.copy(), y.astype(Z.dtype)
-                eta = (by_output @ columns).reshape(chains, K, -1).swapaxes(1, 2)
-                value -= np.sum(family.log_prob(eta, y) * mask, axis=1, dtype=float)
-                slopes = (family.gradient(eta, y) * mask[..., None]).swapaxes(1, 2)
-                gradient -= (slopes.reshape(-1, len(Z)) @ Z).reshape(chains, K, d).swapaxes(1, 2)
-                curvature = family.curvature(eta) * mask[..., None, None]
-                if copies == 1:
-                    curvature = curvature.mean(axis=0, keepdims=True)
-                weighted = curvature.transpose(0, 2, 3, 1).reshape(-1, 1, len(Z)).astype(
-                    float
-                ) * columns.astype(float)
-                hessian += (weighted.reshape(-1, len(Z)) @ Z).reshape(copies, K, K, d, d)
-        square = hessian.transpose(0, 3, 1, 4, 2).reshape(chains, d * K, d * K)
-        return value, gradient.reshape(z.shape), square + precision * np.eye(d * K)
 
 
 class ClassTarget(LinearTarget):
@@ -155,42 +108,38 @@ class ClassTarget(LinearTarget):
 
         return Probe(density, np.full(count * family.n_classes, 1 / count))
 
+    def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
+        return Frames(*laplace(partial(self._derivatives, data, seen), start))
 
-class GaussianTarget(LinearTarget):
-    """The Gaussian model with a known noise scale."""
-
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(GaussianDensity(), problem, problem.y, (problem.precision, problem.noise_scale))
-
-    def noise(self, z: np.ndarray) -> np.ndarray:
-        """σ of each draw (..., dim)."""
-        return np.full(z.shape[:-1], self.constants[1])
-
-    def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
-        """Half of the y come from the draws, and half are uniform out to beyond the farthest draw."""
-        rows, each = 64, _RESPONSE_PAIRS // 64
-        Z = self.problem.Z[rng.choice(self.n, rows, replace=self.n < rows)]
-        loc, scale = Z @ self.theta(z)[..., 0].T, self.noise(z)
-        # In these units, float32 resolves the narrowest draw.
-        centre, unit = loc[:, [scale.argmin()]], scale.min()
-        loc -= centre
-        loc /= unit
-        scale = scale / unit
-        low, high = loc.min(axis=1)[:, None] - 4 * scale.max(), loc.max(axis=1)[:, None] + 4 * scale.max()
-        uniform = low + (high - low) * (np.arange(each // 2) + rng.random((rows, 1))) / (each // 2)
-        chosen = rng.integers(len(z), size=uniform.shape)
-        simulated = np.take_along_axis(loc, chosen, axis=1) + scale[chosen] * rng.standard_normal(
-            chosen.shape
+    def _derivatives(self, data: Data, seen: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each chain's minus log posterior, with its gradient and Hessian."""
+        family, precision, chains = self.problem.family, self.problem.precision, len(z)
+        d, K = self.columns, family.outputs
+        theta = z.reshape(chains, d, K)
+        value, gradient = precision / 2 * np.sum(z**2, axis=1), precision * theta
+        # Where all chains see many of the same rows, those rows' curvature is computed once, as a mean.
+        common = int(np.argmin(np.append(seen.all(axis=0), False)))
+        common *= common >= _ROWS_TO_SHARE * self.d
+        hessian, by_output = (
+            np.zeros((chains, K, K, d, d)),
+            theta.swapaxes(1, 2).reshape(-1, d).astype(self.dtype),
         )
-        y = np.hstack([uniform, simulated]).T.astype(np.float32, order="C")
-
-        def density(z: np.ndarray) -> np.ndarray:
-            inverse = (unit / self.noise(z)[:, None]).astype(np.float32)
-            loc = (self.theta(z)[..., 0] @ Z.T - centre.T) / unit
-            terms = (y - loc[:, None].astype(np.float32)).reshape(len(z), -1)
-            terms *= terms
-            terms *= -0.5 * inverse**2
-            np.exp(np.maximum(terms, -60, out=terms), out=terms)  # lower, it turns subnormal and slow
-            return np.multiply(terms, inverse / math.sqrt(2 * math.pi), out=terms)
-
-        return Probe(density, simulated=0.5, background=np.tile(0.5 / (high - low)[:, 0], each))
+        for low, high, copies in ((0, common, 1), (common, seen.shape[1], chains)):
+            size = max(64, 2**17 // (K * K * max(copies * d, 4 * chains)))
+            for start in range(low, high, size):
+                block = slice(start, min(start + size, high))
+                Z, y, mask = data.host[0][block, :d], data.host[1][block], seen[:, block]
+                columns, y = Z.T.copy(), y.astype(Z.dtype)
+                eta = (by_output @ columns).reshape(chains, K, -1).swapaxes(1, 2)
+                value -= np.sum(family.log_prob(eta, y) * mask, axis=1, dtype=float)
+                slopes = (family.gradient(eta, y) * mask[..., None]).swapaxes(1, 2)
+                gradient -= (slopes.reshape(-1, len(Z)) @ Z).reshape(chains, K, d).swapaxes(1, 2)
+                curvature = family.curvature(eta) * mask[..., None, None]
+                if copies == 1:
+                    curvature = curvature.mean(axis=0, keepdims=True)
+                weighted = curvature.transpose(0, 2, 3, 1).reshape(-1, 1, len(Z)).astype(
+                    float
+                ) * columns.astype(float)
+                hessian += (weighted.reshape(-1, len(Z)) @ Z).reshape(copies, K, K, d, d)
+        square = hessian.transpose(0, 3, 1, 4, 2).reshape(chains, d * K, d * K)
+        return value, gradient.reshape(z.shape), square + precision * np.eye(d * K)

@@ -11,10 +11,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from bayesmix.linear import GaussianDensity, GaussianTarget, LinearTarget
+from bayesmix.gaussian import GaussianDensity, GaussianTarget
+from bayesmix.linear import LinearTarget
 from bayesmix.potential import Data
 from bayesmix.target import Frames
-from condmodel.blocks import row_blocks
 from condmodel.families import Array
 from condmodel.problem import Problem
 
@@ -39,7 +39,7 @@ class NoiseDensity:
 
 def _unstandardise(v: Array, extra: tuple[Array, ...], constants: Any) -> tuple[Array, Array]:
     """(s, θ) from (s, standardised θ), given Z'Z = V diag(values) V' and moments = V'Z'y."""
-    vectors, values, moments, live = extra
+    _, vectors, values, moments, live = extra
     variance = (constants[1] * _relative_noise(v[0], jnp)) ** 2
     spread = (values / variance + constants[0]) ** -0.5
     theta = vectors @ (spread * (spread * moments / variance + v[1:] @ vectors))
@@ -69,21 +69,17 @@ class NoiseTarget(GaussianTarget):
 
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
         chains, d, width = len(seen), self.columns, self.width - 1
-        gram = np.zeros((chains, d + 1, d + 1))
-        for block in row_blocks(seen.shape[1], d, cells=2**15):
-            both = np.column_stack([data.host[0][block, :d], data.host[1][block]])
-            for total, mask in zip(gram, seen[:, block], strict=True):
-                rows = both[mask]
-                total += rows.T @ rows
+        summary = self.summary(data, seen)
+        R, b = summary.R[:, :d, :d], summary.b[:, :d]
         vectors, (values, moments, live) = np.zeros((chains, width, width)), np.zeros((3, chains, width))
-        values[:, :d], vectors[:, :d, :d] = np.linalg.eigh(gram[:, :d, :d])
+        values[:, :d], vectors[:, :d, :d] = np.linalg.eigh(R.mT @ R)
         values *= values > 1e-14 * values.max(axis=1, keepdims=True)
-        moments[:, :d] = np.einsum("cij,ci->cj", vectors[:, :d, :d], gram[:, :d, d]) * (values[:, :d] > 0)
+        moments[:, :d] = np.einsum("cij,ci->cj", R @ vectors[:, :d, :d], b) * (values[:, :d] > 0)
         live[:, :d] = 1
         centre, factor = np.zeros((chains, self.dim)), np.tile(np.eye(self.dim), (chains, 1, 1))
-        summary = seen.sum(axis=1), gram[:, d, d], values[:, :d], moments[:, :d]
-        centre[:, 0], factor[:, 0, 0] = self._marginal(*summary)
-        return Frames(centre, factor, (vectors, values, moments, live))
+        squares = np.sum(b**2, axis=1) + summary.rest
+        centre[:, 0], factor[:, 0, 0] = self._marginal(summary.count, squares, values[:, :d], moments[:, :d])
+        return Frames(centre, factor, (summary, vectors, values, moments, live))
 
     def _marginal(
         self, rows: np.ndarray, squares: np.ndarray, values: np.ndarray, moments: np.ndarray

@@ -1,6 +1,6 @@
 """The predictive of weighted draws of the Gaussian model.
 
-Its density costs one exponential for each draw and value. XLA's is three times as fast as NumPy's, so large
+Its density costs one exponential for each draw and value. XLA's is several times as fast as NumPy's, so large
 jobs go through one compiled tile.
 """
 
@@ -17,10 +17,11 @@ from bayesmix.potential import run
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.families import Array
 from condmodel.jaxenv import float64
-from condmodel.normal_mixture import EXACT_ABOVE, NormalMixture, Scale
+from condmodel.normal_mixture import NormalMixture, Scale
 from condmodel.predictive import per_row
 
 _LARGE = 2**20  # values × draws
+_NEAR = 1e-15  # above this sum, float32 exponentials change a log density by less than 1e-5
 _VALUES, _BLOCKS, _DRAWS = 256, 32, 128  # a tile holds _VALUES values and up to _BLOCKS blocks of _DRAWS
 
 
@@ -44,7 +45,7 @@ class SampledNormals(NormalMixture):
             return super().log_prob(values)
         flat, heights = values.ravel(), self.weights / self.scale
         sums = self._kernel_sums(flat - self.offset, heights / heights.max())
-        near = sums > EXACT_ABOVE
+        near = sums > _NEAR
         logs = np.log(np.where(near, sums, 1)) + math.log(heights.max() / math.sqrt(2 * math.pi))
         if not near.all():
             far = np.flatnonzero(~near)
@@ -87,6 +88,8 @@ def _components(theta: np.ndarray, offset: float, scale: Scale, Z: np.ndarray) -
 
 def _tile_sums(tile: Array, chunk: Array, used: Array) -> Array:
     def add_block(index: Array, total: Array) -> Array:
-        return total + jnp.exp(-((tile @ chunk[index, :-1]) ** 2)) @ chunk[index, -1]
+        # The residual needs float64, as it is a difference. Its exponential does not.
+        residual = (tile @ chunk[index, :-1]).astype(jnp.float32)
+        return total + (jnp.exp(-(residual**2)) @ chunk[index, -1].astype(jnp.float32)).astype(float)
 
     return jax.lax.fori_loop(0, used, add_block, jnp.zeros(len(tile)))

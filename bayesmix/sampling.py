@@ -31,7 +31,6 @@ from condmodel.prefixes import first_prefix, generator, row_order
 
 MAX_DIM = 2_000  # each chain holds a dim × dim preconditioner
 MAX_RHAT = 1.1
-_FIRST_DRAWS = 8
 _MAX_ROUNDS = 20
 _CELLS_FOR_THREADS = 10**6  # rows × parameters
 
@@ -113,7 +112,7 @@ def sample_mixture(target: Target, settings: Settings, random_state: Any) -> Mix
             error, rhat = float(np.sum(within + between)), _rhat(kept)
             if not math.isfinite(error):
                 raise FitError("The model's density is not finite at some draws. Try a narrower prior.")
-            plan = _next_design(kept, within, between, rhat, goal, settings)
+            plan = _next_design(target, kept, within, between, rhat, goal, settings)
             pending = [stratum for strata in plan if strata for stratum in strata]
             if not pending or rounds == _MAX_ROUNDS:
                 break
@@ -146,12 +145,13 @@ def _first_design(target: Target, settings: Settings, goal: float) -> list[Strat
     # span² / (48 REPEATS S²) × d/n, which may take up half of the goal.
     span = math.log((n + 1 + d) / (low + d))
     count = span * math.sqrt(min(1, d / n) / (24 * REPEATS * goal))
-    draws = _FIRST_DRAWS if settings.max_draws >= LANES * _FIRST_DRAWS else MIN_DRAWS
+    draws = target.first_draws if settings.max_draws >= LANES * target.first_draws else MIN_DRAWS
     count = min(count, 64, settings.max_draws // (LANES * draws) * (LANES // GROUP))
     return first_strata(low, n, d, max(1, math.ceil(count)), draws)
 
 
 def _next_design(
+    target: Target,
     kept: list[_Sampled],
     within: np.ndarray,
     between: np.ndarray,
@@ -170,7 +170,7 @@ def _next_design(
         return [None] * len(kept)
     # Narrower strata also hold more similar posteriors, unless each chain has rows of its own.
     power = 1 if settings.order == "average" else 2
-    return refine(strata, within, between, power, 0.7 * goal, settings.max_draws)
+    return refine(strata, within, between, power, 0.7 * goal, settings.max_draws, not target.summarised)
 
 
 def _sample(

@@ -73,7 +73,13 @@ def batches(strata: list[Stratum]) -> list[list[Stratum]]:
 
 
 def refine(
-    strata: list[Stratum], within: np.ndarray, between: np.ndarray, power: int, aim: float, max_draws: int
+    strata: list[Stratum],
+    within: np.ndarray,
+    between: np.ndarray,
+    power: int,
+    aim: float,
+    max_draws: int,
+    reads_rows: bool,
 ) -> list[list[Stratum] | None]:
     """The cheapest way to bring the error down to `aim`: what replaces each stratum, or None to keep it.
 
@@ -83,7 +89,7 @@ def refine(
     splits, lengths = (grid.ravel() for grid in np.meshgrid(_SPLITS, _LENGTHS))
     draws = 2 * np.ceil(np.outer([stratum.draws for stratum in strata], lengths) / 2).astype(int)
     error = within[:, None] / (splits * lengths) + between[:, None] / splits**power
-    rows = np.array([[stratum.high + _ROWS_PER_OVERHEAD] for stratum in strata])
+    rows = np.array([[stratum.high * reads_rows + _ROWS_PER_OVERHEAD] for stratum in strata])
     cost = rows * splits * (draws + _STARTING_COST) * 1.0
     cost[:, 0] = 0  # the first choice changes nothing
     each = np.arange(len(strata))

@@ -29,7 +29,7 @@ class Frames(NamedTuple):
 
     centre: np.ndarray
     factor: np.ndarray
-    extra: tuple[np.ndarray, ...] = ()
+    extra: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ class Target:
     # Whether the log posterior is concave with a bounded slope. A divergence is then a rejected step into a
     # steep wall, with no mass behind it, and many more of them are allowed.
     only_walls = False
+    # Whether `Frames.extra` holds sufficient statistics. `log_lik` then takes that in place of rows, and
+    # gives the chain's whole log likelihood.
+    summarised = False
+    first_draws = 8  # the length of the chains before any error is measured
     outputs = 1  # the number of directions of z that one row informs
 
     def __init__(self, density: Density, rows: tuple[np.ndarray, ...], dim: int, constants: Any = ()) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.linalg.lapack import dgeqrt
+from scipy.linalg.lapack import dtpqrt
 
 from condmodel.blocks import row_blocks
 
@@ -16,14 +16,22 @@ def triangle(Z: np.ndarray, y: np.ndarray, ridge: float = 0.0) -> np.ndarray:
 
     So R'R = Z'Z + ridge·I, and ‖y − Zθ‖² + ridge‖θ‖² = ‖b − Rθ‖² + r². The diagonal is not negative.
     """
-    d = Z.shape[1]
-    upper = np.diag(np.append(np.full(d, np.sqrt(ridge)), 0))
-    for block in row_blocks(len(Z), d + 1, cells=max(2**15, 4 * d * d)):
-        rows = block.stop - block.start
-        stack = np.empty((rows + d + 1, d + 1), order="F")
-        stack[:rows, :d], stack[:rows, d], stack[rows:] = Z[block], y[block], upper
-        upper = np.triu(dgeqrt(min(d + 1, max(8, d // 8)), stack, overwrite_a=True)[0][: d + 1])
+    upper = extend_triangle(np.diag(np.append(np.full(Z.shape[1], np.sqrt(ridge)), 0)), Z, y)
     return upper * np.where(np.diag(upper) < 0, -1, 1)[:, None]
+
+
+def extend_triangle(
+    upper: np.ndarray, Z: np.ndarray, y: np.ndarray, rows: np.ndarray | None = None
+) -> np.ndarray:
+    """A `triangle`, up to its rows' signs, with these rows of [Z, y] added. Z may be padded on the right."""
+    d = len(upper) - 1
+    for block in row_blocks(len(Z if rows is None else rows), d + 1, cells=max(2**15, 4 * d * d)):
+        chosen = block if rows is None else rows[block]
+        stack = np.empty((block.stop - block.start, d + 1), order="F")
+        stack[:, :d], stack[:, d] = Z[chosen, :d], y[chosen]
+        if len(stack):
+            upper = dtpqrt(0, min(d + 1, max(8, d // 8)), upper, stack, overwrite_b=True)[0]
+    return upper
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,27 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import kstest
+from scipy.stats import kstest, norm
 
 from bayesmix import ProgressiveMixtureRegressor
 from bayesmix.batch import Chains
 from bayesmix.chains import sample_path, sample_posterior
 from bayesmix.checks import half_chain_gaps, mixing_fault, rhat_and_ess, sampler_fault
+from bayesmix.gaussian import GaussianTarget
 from bayesmix.laplace import laplace
 from bayesmix.normals import SampledNormals
+from bayesmix.potential import load
 from bayesmix.sampling import sample_mixture
 from bayesmix.settings import Settings
 from bayesmix.splitmix import SPLITMIX
 from bayesmix.strata import PER_BATCH, Stratum, batches, first_strata, refine
 from bayesmix.target import Probe, Target
 from condmodel.errors import FitError
+from condmodel.families import Gaussian
 from condmodel.jaxenv import compilations, float64
 from condmodel.normal_mixture import NormalMixture
+from condmodel.problem import pose
+from condmodel.tuning import settle_prior
 from tests.bayesmix.exact import PLAIN, gaussian_sample
 
 
@@ -43,7 +48,7 @@ def test_strata_give_every_prefix_the_same_weight(n, start, d, count, pieces):
 def test_an_error_above_the_aim_is_always_refined(excess, share, count):
     strata = first_strata(0, 100, 5, count, 8)
     error = np.full(len(strata), excess / len(strata))
-    assert any(refine(strata, share * error, (1 - share) * error, 2, 1.0, 200_000))
+    assert any(refine(strata, share * error, (1 - share) * error, 2, 1.0, 200_000, True))
 
 
 def test_each_chain_has_a_uniform_prefix():
@@ -183,5 +188,22 @@ def test_the_compiled_density_is_the_plain_one(scale):
         rng.dirichlet(np.ones(5000)),
     )
     law = SampledNormals.of(Z, theta, 4.0, scale, weights)
-    y = np.array([[3.0], [4.5], [30], [1e6], [np.inf]]) + Z[:, 0]
-    np.testing.assert_allclose(law.log_prob(y), NormalMixture.log_prob(law, y), rtol=1e-11)
+    y = np.append(np.linspace(3, 30, 28), [1e6, 1e30, np.inf])[:, None] + Z[:, 0]
+    np.testing.assert_allclose(law.log_prob(y), NormalMixture.log_prob(law, y), rtol=1e-11, atol=1e-5)
+
+
+@pytest.mark.parametrize("nested", [True, False])
+def test_a_gaussian_summary_gives_the_likelihood_of_its_rows(nested):
+    """The response is 10⁷ times its noise and two columns are equal, which normal equations cannot take."""
+    rng = np.random.default_rng(0)
+    X, theta = rng.standard_normal((90, 3))[:, [0, 1, 2, 2]], np.array([1e7, -2, 5e6, 1, 0, 0, 0, 0])
+    y, order = X @ theta[:4] + rng.standard_normal(90), rng.permutation(90)
+    target = GaussianTarget(settle_prior(pose(X, y, Gaussian(), False, False, True), 1e7, 0.8))
+    position = np.arange(90) if nested else rng.permuted(np.tile(np.arange(90), (6, 1)), axis=1)
+    seen = position < np.array([[40], [0], [90], [2], [40], [17]])
+    with float64():
+        summary = target.summary(load(target.rows, target.row_formats(), order), seen)
+        found = [
+            target.density.log_lik(theta, (chain,), target.constants) for chain in zip(*summary, strict=True)
+        ]
+    np.testing.assert_allclose(found, seen @ norm.logpdf(y, X @ theta[:4], 0.8)[order], atol=1e-6)
