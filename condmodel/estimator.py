@@ -33,11 +33,14 @@ def _input_errors(X: Any) -> Iterator[None]:
         raise InputError(message if message == str(error) else message.splitlines()[0]) from None
 
 
-def _is_clean(array: Any, ndim: int, kinds: str) -> bool:
-    """Whether validation would pass this through as it is. It costs more than a small fit or query."""
-    if type(array) is not np.ndarray or array.ndim != ndim or not 0 < array.size < 2**20:
+def _is_clean(array: Any, ndim: int, kinds: str, scan: bool = True) -> bool:
+    """Whether validation, which can cost more than the work itself, would pass this through as it is."""
+    if type(array) is not np.ndarray or array.ndim != ndim or not array.size:
         return False
-    return array.dtype.kind in kinds and array.itemsize == 8 and bool(np.isfinite(array).all())
+    limits.check_shape(len(array), array.size // len(array))
+    if array.dtype.kind not in kinds or array.itemsize != 8:
+        return False
+    return not scan or bool(np.isfinite(np.vdot(flat := array.ravel(order="K"), flat)))
 
 
 class ConditionalEstimator(BaseEstimator):
@@ -55,9 +58,9 @@ class ConditionalEstimator(BaseEstimator):
         with _input_errors(X):
             return validate_data(self, X, y, dtype=np.float64, y_numeric=numeric)
 
-    def _queries(self, X: ArrayLike) -> np.ndarray:
-        """Validate query rows against the training columns."""
-        plain = _is_clean(X, 2, "f") and not hasattr(self, "feature_names_in_")
+    def _queries(self, X: ArrayLike, scan: bool = True) -> np.ndarray:
+        """Validate query rows against the training columns. Without `scan`, the caller must look for NaN."""
+        plain = _is_clean(X, 2, "f", scan) and not hasattr(self, "feature_names_in_")
         if plain and np.shape(X)[1] == getattr(self, "n_features_in_", None):
             return np.asarray(X)
         check_is_fitted(self)

@@ -15,7 +15,7 @@ Scale = np.ndarray | float
 BlockFunction = Callable[[np.ndarray, Scale, np.ndarray], np.ndarray]
 
 # Terms are kept above e^−500, clear of subnormal numbers, which changes no sum above the second bound.
-_UNDERFLOW, EXACT_ABOVE = 500, 1e-190
+_UNDERFLOW, _EXACT_ABOVE = 500, 1e-190
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class NormalMixture:
                 np.vecdot(np.exp(np.negative(terms, out=terms), out=terms), heights, out=total)
             logs = np.log(sums)
             # Far from every component the sum underflows, and is taken again in log space.
-            for at, log, far in zip(values, logs, sums < EXACT_ABOVE, strict=True):
+            for at, log, far in zip(values, logs, sums < _EXACT_ABOVE, strict=True):
                 if far.any():
                     exponents = -(((loc - at[:, None]) * rate)[far] ** 2)
                     log[far] = logsumexp(exponents, axis=1, b=np.broadcast_to(heights, loc.shape)[far])

@@ -7,6 +7,8 @@ import numpy as np
 from condmodel.design import Design
 from condmodel.errors import InputError
 
+MAX_SQUARE = 1e200
+
 
 def projection(design: Design, maps: np.ndarray, rows: int) -> Callable[[np.ndarray], np.ndarray]:
     """X ↦ maps @ design.matrix(X).T, for up to `rows` rows, with the scaling folded into `maps`."""
@@ -28,7 +30,7 @@ def projection(design: Design, maps: np.ndarray, rows: int) -> Callable[[np.ndar
 
 def check_range(squares: np.ndarray) -> None:
     """Refuse queries whose squared lengths, in the norm of the inverse Hessian, are near overflow."""
-    if not squares.max() < 1e200:
+    if not squares.max() < MAX_SQUARE:
         raise InputError("A query is over 1e100 standard deviations from the training rows. Check its units.")
 
 

@@ -172,7 +172,7 @@ class SMPRegressor(ConditionalRegressor):
 
     def predict_dist(self, X: ArrayLike) -> Normal:
         """The predicted law of the response, for each row of X."""
-        queries = self._queries(X)
+        queries = self._queries(X, scan=False)
         return Normal(*self.solution_.predict(queries))
 
     def leverage(self, X: ArrayLike) -> np.ndarray:

@@ -13,10 +13,11 @@ from scipy.linalg import solve_triangular
 
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.design import Design
+from condmodel.errors import InputError
 from condmodel.leastsquares import RowSpan, triangle
 from condmodel.problem import Problem
 from improper.bound import Number
-from improper.coordinates import check_range, projection
+from improper.coordinates import MAX_SQUARE, check_range, projection
 
 _CELLS = 2**16
 
@@ -113,8 +114,13 @@ class GaussianFit:
         @np.errstate(over="ignore", invalid="ignore")
         def fill(block: slice) -> None:
             projected = project(X[block])
-            sums = 1 + sum_up @ np.square(projected[:rank], out=projected[:rank])
-            check_range(sums[0])
+            sums = sum_up @ np.square(projected[:rank], out=projected[:rank])
+            sums += 1
+            # NaN and infinity carry through to the sums, unless no column is kept.
+            if not (rank and sums[0].max() < MAX_SQUARE):
+                if not np.isfinite(X[block]).all():
+                    raise InputError("Input X contains NaN or infinity.")
+                check_range(sums[0])
             if self.span is not None:
                 sums[0, ~self.span.contains(self.design.matrix(X[block]))] = np.inf
             ridge_parts = (sums[1], projected[-1]) if self.lam else ()

@@ -42,10 +42,12 @@ def _loss(problem: Problem, found: NewtonFit) -> float:
 def _variance(problem: Problem, found: NewtonFit) -> float:
     """The σ² of least left-out loss. A left-out row's variance is σ²/((1−h)² + 2λ‖H⁻¹z‖²), h its leverage."""
     whitener, total = found.whitener()[:, 0], 0.0
-    for rows in row_blocks(*problem.Z.shape):
-        root = problem.Z[rows] @ whitener
-        free = np.maximum(1 - np.sum(root**2, axis=1), 1e-15)
-        inflation = 1 + 2 * problem.lam * np.sum((root @ whitener.T) ** 2, axis=1) / free**2
+    values, vectors = np.linalg.eigh(whitener.T @ whitener)
+    root = whitener @ vectors
+    for rows in row_blocks(len(problem.Z), len(root), cells=2**15):
+        squares = (problem.Z[rows] @ root) ** 2
+        free = np.maximum(1 - squares @ np.ones(len(root)), 1e-15)
+        inflation = 1 + 2 * problem.lam * (squares @ np.maximum(values, 0)) / free**2
         total += (problem.y[rows] - problem.Z[rows] @ found.theta[:, 0]) ** 2 @ inflation
     return total / len(problem.y)
 

@@ -134,3 +134,15 @@ def test_far_queries_are_finite_until_they_are_refused():
     assert np.isfinite(model.predict_dist(WORKED_QUERIES * 1e90).log_prob(0)).all()
     with pytest.raises(InputError, match="standard deviations"):
         model.predict(WORKED_QUERIES * 1e200)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("rows", [1, 50_000])
+@pytest.mark.parametrize("settings", [{}, {"lam": 0, "noise_scale": 1.0, **PLAIN}])
+@pytest.mark.parametrize("varying", [0, 1, 2])
+def test_a_query_that_is_not_finite_is_refused_even_in_an_unused_column(value, rows, settings, varying):
+    rng = np.random.default_rng(0)
+    X, queries = rng.normal(size=(20, 2)) * (np.arange(2) < varying), np.zeros((rows, 2))
+    queries[-1, -1] = value
+    with pytest.raises(InputError, match="NaN or infinity"):
+        SMPRegressor(**settings).fit(X, rng.normal(size=20)).predict(queries)
