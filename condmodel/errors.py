@@ -3,7 +3,7 @@
 import importlib
 import math
 from collections.abc import Collection
-from numbers import Real
+from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
@@ -34,3 +34,9 @@ def positive(name: str, value: Any, *, or_zero: bool = False, words: Collection[
         return float(value)
     allowed = ["a number, zero or more" if or_zero else "a positive number", *map(repr, words)]
     raise InputError(f"{name} must be {' or '.join(allowed)}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse a setting that is not an integer of `least` or more."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")

@@ -9,10 +9,10 @@ from compare import seeds
 from compare.selection.histograms import Histogram, root_penalty, zero_error_mean, zero_error_tail
 from compare.selection.penalties import choose, cp_penalty, slope_penalty
 from compare.selection.projections import Collection, RiskSplit, fourier, regressograms
-from compare.theory.sampling import Estimate, check_count
+from compare.theory.sampling import Estimate
 from condmodel import limits
 from condmodel.blocks import row_blocks
-from condmodel.errors import positive
+from condmodel.errors import check_count, positive
 
 MAX_DRAWS = 20_000_000
 CP_CONSTANTS = np.r_[np.arange(2, 81) / 20, np.arange(9, 21) / 2]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from compare.theory.sampling import check_count
-from condmodel.errors import InputError, positive
+from condmodel.errors import InputError, check_count, positive
 
 
 @dataclass(frozen=True, eq=False)

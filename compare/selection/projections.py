@@ -15,9 +15,8 @@ from scipy.linalg import orth
 from scipy.special import comb
 
 from compare.selection.penalties import choose, cp_penalty, finite, slope_penalty
-from compare.theory.sampling import check_count
 from condmodel import limits
-from condmodel.errors import InputError, positive
+from condmodel.errors import InputError, check_count, positive
 
 # The bases of a collection are held in memory.
 MAX_BASIS_CELLS = 200_000_000

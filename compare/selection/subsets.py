@@ -8,8 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from compare.selection.penalties import choose, cp_penalty, finite, slope_variance
 from compare.selection.reduction import reduce
 from compare.selection.search import best_subsets, check_size
-from compare.theory.sampling import check_count
-from condmodel.errors import InputError, positive
+from condmodel.errors import InputError, check_count, positive
 from condmodel.estimator import ConditionalRegressor
 from condmodel.predictive import Normal
 

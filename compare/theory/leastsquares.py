@@ -8,9 +8,9 @@ from compare.scenarios.law import Law
 from compare.scenarios.responses import Regression
 from compare.theory.constants import directional_kurtosis, norm_kurtosis, small_ball
 from compare.theory.minimax import inverse_moments
-from compare.theory.sampling import BLOCK, Estimate, Seed, as_design, check_count
+from compare.theory.sampling import BLOCK, Estimate, Seed, as_design
 from condmodel import limits
-from condmodel.errors import InputError
+from condmodel.errors import InputError, check_count
 
 
 def least_squares_risk(law: Law, n: int, *, replicates: int = 1000, seed: Seed = 0) -> Estimate:

@@ -10,8 +10,8 @@ from scipy.special import digamma
 
 from compare.scenarios.designs import Design, Normal
 from compare.scenarios.finite import Rows
-from compare.theory.sampling import Estimate, Seed, as_design, check_count, over_samples, spectrum
-from condmodel.errors import InputError, positive
+from compare.theory.sampling import Estimate, Seed, as_design, over_samples, spectrum
+from condmodel.errors import InputError, check_count, positive
 
 
 def leverage(X: ArrayLike, queries: ArrayLike | None = None) -> np.ndarray:

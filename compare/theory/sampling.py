@@ -1,7 +1,6 @@
 """Monte Carlo over training sets, for the quantities that have no closed form."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from compare.scenarios.designs import Design
 from compare.scenarios.finite import Rows
 from condmodel import limits
-from condmodel.errors import InputError
+from condmodel.errors import check_count
 
 BLOCK = 2**18  # numbers drawn at a time
 
@@ -35,11 +34,6 @@ class Estimate(NamedTuple):
 def as_design(design: Design | ArrayLike) -> Design:
     """A matrix stands for the uniform law on its rows."""
     return design if isinstance(design, Design) else Rows(design)
-
-
-def check_count(name: str, value: int, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number, at least {least}; got {value!r}.")
 
 
 def over_samples(
