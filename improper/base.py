@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from condmodel import newton
-from condmodel.blocks import map_blocks, row_blocks
+from condmodel.blocks import row_blocks, sum_blocks
 from condmodel.errors import FitError
 from condmodel.families import ClassFamily, Softmax
 from condmodel.leastsquares import RowSpan, triangle
@@ -88,7 +88,7 @@ def _row_bounds(problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius:
         return sums
 
     parts = row_blocks(len(eta), 1, cells=max(2**13, len(eta) // 8 + 1, 24 * len(whitener)))
-    return [largest_eigenvalue(total) for total in np.sum(map_blocks(add_up, parts), axis=0)]
+    return [largest_eigenvalue(total) for total in sum_blocks(add_up, parts)]
 
 
 def largest_eigenvalue(matrix: np.ndarray) -> float:

@@ -8,8 +8,9 @@ from compare.scenarios.law import Law
 from compare.scenarios.responses import Regression
 from compare.theory.constants import directional_kurtosis, norm_kurtosis, small_ball
 from compare.theory.minimax import inverse_moments
-from compare.theory.sampling import BLOCK, Estimate, Seed, as_design
+from compare.theory.sampling import Estimate, Seed, as_design
 from condmodel import limits
+from condmodel.blocks import row_blocks
 from condmodel.errors import InputError, check_count
 
 
@@ -21,13 +22,11 @@ def least_squares_risk(law: Law, n: int, *, replicates: int = 1000, seed: Seed =
         return Estimate(np.inf)
     check_count("replicates", replicates, 2)
     limits.check_shape(n, law.d)
-    rng, step, values = np.random.default_rng(seed), max(1, BLOCK // (n * law.d)), []
-    for start in range(0, replicates, step):
-        X, y = law.sample(min(step, replicates - start) * n, rng)
-        Z, errors = (
-            (X @ law.design.whitener).reshape(-1, n, law.d),
-            (y - X @ law.theta_star).reshape(-1, n, 1),
-        )
+    rng, values = np.random.default_rng(seed), []
+    for block in row_blocks(replicates, n * law.d):
+        X, y = law.sample((block.stop - block.start) * n, rng)
+        Z = (X @ law.design.whitener).reshape(-1, n, law.d)
+        errors = (y - X @ law.theta_star).reshape(-1, n, 1)
         values.append((np.linalg.solve(Z.mT @ Z, Z.mT @ errors) ** 2).sum(axis=(1, 2)))
     estimate = Estimate.of(np.concatenate(values))
     return estimate if moments > 2 and noise.tail_index > 4 else Estimate(estimate.value, np.nan)

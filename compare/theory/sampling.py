@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 from compare.scenarios.designs import Design
 from compare.scenarios.finite import Rows
 from condmodel import limits
+from condmodel.blocks import row_blocks
 from condmodel.errors import check_count
-
-BLOCK = 2**18  # numbers drawn at a time
 
 Seed = int | np.random.Generator
 
@@ -48,10 +47,9 @@ def over_samples(
     if replicates is None:
         replicates = int(np.clip(2**20 // (n * design.d), 8, 4000))
     check_count("replicates", replicates, 2)
-    rng, step = np.random.default_rng(seed), max(1, BLOCK // (n * design.d))
-    values = []
-    for start in range(0, replicates, step):
-        size = min(step, replicates - start)
+    rng, values = np.random.default_rng(seed), []
+    for block in row_blocks(replicates, n * design.d):
+        size = block.stop - block.start
         values.append(statistic((design.sample(size * n, rng) @ design.whitener).reshape(size, n, -1)))
     return np.concatenate(values)
 
