@@ -27,7 +27,7 @@ class Setting:
     @property
     def model(self) -> str:
         """The family's name: gaussian, logistic or softmax."""
-        return type(self.family).__name__.lower()
+        return self.family.name
 
 
 class HeldOut(NamedTuple):

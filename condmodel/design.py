@@ -50,9 +50,14 @@ class Design:
             return replace(design, basis=qr(scaled.T, mode="economic", check_finite=False)[0])
         return design
 
+    @property
+    def first(self) -> int:
+        """The index in Z of the first column that is not the intercept."""
+        return int(self.intercept > 0)
+
     def columns(self, Z: np.ndarray) -> np.ndarray:
         """The user's columns, scaled, from the Z of the training rows."""
-        features = Z[:, int(self.intercept > 0) :]
+        features = Z[:, self.first :]
         return features if self.basis is None else features[:, :-1] @ self.basis.T
 
     def centred(self, Z: np.ndarray) -> tuple["Design", np.ndarray]:
@@ -64,7 +69,7 @@ class Design:
 
     def reweighted(self, Z: np.ndarray, factors: np.ndarray) -> tuple["Design", np.ndarray]:
         """The design with each of the user's columns multiplied by a factor, and the training rows' new Z."""
-        design, first = replace(self, weight=self.weight * factors), int(self.intercept > 0)
+        design, first = replace(self, weight=self.weight * factors), self.first
         if self.basis is None:
             return design, Z * np.append(np.ones(first), factors)
         basis, upper = qr((self.columns(Z) * factors).T, mode="economic", check_finite=False)
@@ -72,7 +77,7 @@ class Design:
 
     def matrix(self, X: np.ndarray) -> np.ndarray:
         """Z for these rows, as a new array."""
-        first = int(self.intercept > 0)
+        first = self.first
         Z = np.empty((len(X), first + (X.shape[1] if self.basis is None else self.basis.shape[1] + 1)))
         Z[:, :first] = self.intercept
         for block in row_blocks(len(X), X.shape[1], cells=2**15 if self.basis is None else 2**21):
@@ -94,7 +99,7 @@ class Design:
 
         With a `basis`, the part of θ outside the span of the training rows is left out.
         """
-        first = int(self.intercept > 0)
+        first = self.first
         slopes = theta[..., first:, :] if self.basis is None else self.basis @ theta[..., first:-1, :]
         slopes = (slopes if self.mixing is None else self.mixing @ slopes) * self.weight[:, None]
         return slopes, self.intercept * theta[..., 0, :] - self.centre @ slopes

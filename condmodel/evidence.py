@@ -27,7 +27,7 @@ class Spectrum:
     @classmethod
     def of(cls, problem: Problem, upper: np.ndarray) -> "Spectrum":
         """From the problem's `triangle`."""
-        first = int(problem.design.intercept > 0)
+        first = problem.design.first
         upper = upper[first:, first:]
         left, singular, _ = np.linalg.svd(upper[:-1, :-1])
         rest = upper[-1, -1] ** 2 + least_noise(problem) ** 2

@@ -72,7 +72,7 @@ def _search(problem: Problem, criterion: Criterion) -> tuple[float, Problem]:
 
     Walks both ways from a middle precision, until the loss has clearly risen or is flat far out.
     """
-    (n, d), first = problem.Z.shape, int(problem.design.intercept > 0)
+    (n, d), first = problem.Z.shape, problem.design.first
     squares = np.einsum("ij,ij->j", problem.Z, problem.Z)[first:].sum() / n or 1.0
     columns = max(1, int(np.count_nonzero(problem.design.weight)))
     middle = math.log(squares / math.sqrt(columns))

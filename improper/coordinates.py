@@ -14,14 +14,13 @@ def projection(design: Design, maps: np.ndarray, rows: int) -> Callable[[np.ndar
     """X ↦ maps @ design.matrix(X).T, for up to `rows` rows, with the scaling folded into `maps`."""
     if design.basis is not None:
         return lambda X: maps @ design.matrix(X).T
-    first = int(design.intercept > 0)
     slopes, constant = design.coefficients(maps.T)[0].T, maps[:, :1] * design.intercept
     # Subtracting a whole block is faster than broadcasting along short rows.
     centres = np.tile(design.centre, (rows, 1)) if design.centre.any() else None
 
     def project(X: np.ndarray) -> np.ndarray:
         product = slopes @ (X if centres is None else X - centres[: len(X)]).T
-        if first:
+        if design.intercept:
             product += constant
         return product
 

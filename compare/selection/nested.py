@@ -64,7 +64,7 @@ class NestedCpRegressor(ConditionalRegressor):
         """One QR factorisation gives the RSS of every model."""
         self.noise_scale_ = positive("noise_scale", self.noise_scale)
         problem = self._pose(X, y, reduce=False)
-        (n, d), first = problem.Z.shape, int(self.fit_intercept)
+        (n, d), first = problem.Z.shape, problem.design.first
         R, kept = triangle(problem.Z, problem.y), np.arange(d)
         if (np.diag(R) <= np.sqrt(EPS) * np.linalg.norm(R, axis=0))[:-1].any():
             kept = _independent(R[:, :-1])
@@ -147,7 +147,7 @@ class NestedMixtureRegressor(ConditionalRegressor):
         if self.order not in ("shuffle", "given"):
             raise InputError(f"order must be 'shuffle' or 'given', not {self.order!r}.")
         problem = self._pose(X, y, reduce=False)
-        (n, d), first = problem.Z.shape, int(self.fit_intercept)
+        (n, d), first = problem.Z.shape, problem.design.first
         limits.check("cells (rows × columns²)", (n + 1) * d**2, MAX_FACTOR_CELLS)
         self.order_ = row_order(self.order, n, generator(self.random_state))
         Z = np.vstack([np.zeros(d), problem.Z[self.order_] / sigma])
