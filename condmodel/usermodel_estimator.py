@@ -36,8 +36,7 @@ class UserModelEstimator(ConditionalEstimator):
                 f"`classes` lists {len(labels)} labels, so the site {self.site!r} must have the values "
                 f"0 to {len(labels) - 1}, as Bernoulli and Categorical do."
             )
-        origin = np.broadcast_to(np.zeros(model.dim), (len(rows), model.dim))
-        outside = np.flatnonzero(paired(model, "allows", origin, rows, response) == 0)
+        outside = np.flatnonzero(paired(model, "allows", np.zeros(model.dim), rows, response) == 0)
         if len(outside):
             raise InputError(
                 f"y is outside the support of {self.site!r} in {len(outside)} rows; the first is row "

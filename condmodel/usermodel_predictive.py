@@ -86,8 +86,7 @@ class ModelMixture:
         return np.broadcast_to(np.arange(len(self.X)), values.shape).ravel()
 
     def _end(self, name: str, rows: np.ndarray) -> np.ndarray:
-        z = np.broadcast_to(self.z[0], (len(self.X), self.model.dim))
-        return paired(self.model, name, z, self.X, self.X[:, 0])[rows]
+        return paired(self.model, name, self.z[0], self.X, self.X[:, 0])[rows]
 
     def _average(self, name: str, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Average a function of one row over the draws; log densities are averaged as densities."""

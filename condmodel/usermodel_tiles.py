@@ -32,7 +32,8 @@ def in_tiles(function: Callable[..., Any], size: int, *arrays: np.ndarray) -> An
 
 
 def paired(model: UserModel, name: str, z: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """`model.row[name]` at each (z[k], X[k], y[k])."""
+    """`model.row[name]` at each (z[k], X[k], y[k]). A single z serves every row."""
+    z = np.broadcast_to(z, (len(X), model.dim))
     return in_tiles(partial(_paired, model, _defined(model, name)), 4 * TILE_DRAWS, z, X, y)
 
 

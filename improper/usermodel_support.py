@@ -69,8 +69,7 @@ def log_numerators(refitter: Refitter, X: np.ndarray, y: np.ndarray) -> np.ndarr
 
 
 def _at_base(refitter: Refitter, name: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    z = refitter.minima[0].z
-    return paired(refitter.objective.model, name, np.broadcast_to(z, (len(X), len(z))), X, y)
+    return paired(refitter.objective.model, name, refitter.minima[0].z, X, y)
 
 
 def tabulate(refitter: Refitter, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
