@@ -12,8 +12,9 @@ from condmodel.errors import InputError, positive
 from condmodel.predictive import Categorical, Predictive, Seed, class_codes, levels, per_row
 from condmodel.usermodel_estimator import UserModelEstimator
 from improper.usermodel_fit import Refitter
+from improper.usermodel_grid import Grid
 from improper.usermodel_objective import Objective
-from improper.usermodel_support import Grid, is_possible, log_numerators, read_support, tabulate
+from improper.usermodel_support import is_possible, log_numerators, read_support, tabulate
 
 
 class SMP(UserModelEstimator):
