@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compare.tables import limits, roles
+from compare.tables.account import describe_columns, describe_rows, describe_target
 from compare.tables.cells import Parsed, Style, parse_columns
 from compare.tables.files import Source, open_grid
 from compare.tables.layout import Grid
@@ -18,8 +19,6 @@ from compare.tables.names import Names, distinct, quoted
 from compare.tables.options import Options
 from compare.tables.target import Target, read_target
 from condmodel.errors import InputError
-
-_KINDS = {"number": "Numbers", "date": "Dates, as days", "text": "Text, as categories"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,10 +160,10 @@ def load(
     _check_levels(used)
     name = "table" if isinstance(source, pd.DataFrame) else Path(source).stem
     notes = [
-        _describe_target(target, response, remark),
+        describe_target(target, response, remark),
         *grid.notes,
-        *_describe_rows(grid, response),
-        *_describe_columns(used, left_out, response),
+        *describe_rows(grid, response),
+        *describe_columns(used, left_out, response),
     ]
     styles = {name: column.style for name, column in used.items()}
     lines = grid.lines[response.known]
@@ -200,7 +199,7 @@ def _rows(column: Parsed, keep: np.ndarray) -> Parsed:
         return column
     values = column.values[keep]
     values = values.remove_unused_categories() if isinstance(values, pd.Categorical) else values
-    return Parsed(values, column.style, column.remark)
+    return replace(column, values=values)
 
 
 def _unusable(columns: dict[str, Parsed], response: Target | None, kept: set[str]) -> dict[str, str]:
@@ -219,60 +218,3 @@ def _check_levels(used: dict[str, Parsed]) -> None:
         if isinstance(column.values, pd.Categorical):
             count = len(column.values.categories)
             limits.check(count, "levels", f"Column {name!r}", "Merge the rare ones, or give --drop.")
-
-
-def _describe_target(name: str, response: Target, remark: str) -> str:
-    if response.classes is None:
-        what = f"a number from {response.y.min():.6g} to {response.y.max():.6g}, so this is a regression"
-    else:
-        counts = [
-            f"{label!r} ({count:,})"
-            for label, count in zip(response.classes, np.bincount(response.y), strict=True)
-        ]
-        what = f"{len(counts)} classes, {', '.join(counts)}"
-    return f"Target {name!r}: {what}{'; ' + remark if remark else ''}."
-
-
-def _describe_rows(grid: Grid, response: Target) -> list[str]:
-    lost = grid.lines[~response.known]
-    if not len(lost):
-        return [f"Rows: all {len(response.y):,} are used."]
-    shown = ", ".join(map(str, lost[:8])) + (", …" if len(lost) > 8 else "")
-    left_out = f"Left out, for lack of a target: {len(lost):,} ({grid.place} {shown})."
-    return [f"Rows: {len(response.y):,} are used. {left_out}"]
-
-
-def _describe_column(name: str, column: Parsed) -> str:
-    missing = int(pd.isna(column.values).sum())
-    levels = f"{len(column.values.categories)} levels" if isinstance(column.values, pd.Categorical) else ""
-    unit = f"in {column.style.unit}" if column.style.unit else ""
-    mark = "decimal comma" if column.style.convention == "," else ""
-    details = ", ".join(
-        filter(None, [levels, unit, mark, f"{missing:,} missing" if missing else "", column.remark])
-    )
-    return f"{name!r} ({details})" if details else repr(name)
-
-
-def _describe_columns(
-    used: dict[str, Parsed], left_out: dict[str, str], response: Target, most: int = 100
-) -> list[str]:
-    notes = []
-    for kind, title in _KINDS.items():
-        names = [name for name, column in used.items() if column.style.kind == kind]
-        if names:
-            more = f" and {len(names) - most:,} more" if len(names) > most else ""
-            notes.append(
-                f"{title}: {', '.join(_describe_column(name, used[name]) for name in names[:most])}{more}."
-            )
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in left_out.items():
-        by_reason.setdefault(reason, []).append(name)
-    for reason, names in by_reason.items():
-        remedy = "" if reason in ("--drop", "empty", "constant") else " Overrule with --keep."
-        notes.append(f"Left out {quoted(names, most)}: {reason}.{remedy}")
-    telling = [name for name, column in used.items() if roles.gives_away(column, response)]
-    if telling:
-        notes.append(
-            f"Check {quoted(telling)}: it alone gives the target away. If that is a leak, give --drop."
-        )
-    return notes
