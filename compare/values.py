@@ -1,6 +1,7 @@
 """Checks on the keys and values of a study, with messages that say what to write instead."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
@@ -53,7 +54,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     number = unquoted(value)
     if isinstance(number, bool) or not isinstance(number, Real) or number % 1 != 0 or number < least:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(float(number)) if isinstance(number, float) else int(number)  # type: ignore[call-overload]
+    return math.trunc(number)
 
 
 def share(name: str, value: Any) -> None:

@@ -9,12 +9,17 @@ from typing import Any
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     """The options of every command that runs trials."""
     parser.add_argument("--out", metavar="DIR", help="the folder for the results (default: results/NAME)")
+    add_worker_options(parser)
+    parser.add_argument("--no-report", action="store_true", help="skip report.html and its figures")
+
+
+def add_worker_options(parser: argparse.ArgumentParser) -> None:
+    """The options of every command that has workers."""
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "--workers", type=int, metavar="N", help="local processes (default: one a core; 0: this process)"
     )
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask scheduler at this address")
-    parser.add_argument("--no-report", action="store_true", help="skip report.html and its figures")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

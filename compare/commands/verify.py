@@ -1,22 +1,20 @@
 """Check the numbered statements of the two source texts by simulation."""
 
-from argparse import ArgumentParser, Namespace
+import argparse
 from pathlib import Path
 
+from compare.commands.run import add_worker_options
 
-def configure(parser: ArgumentParser) -> None:
+
+def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("results/verify"), metavar="DIR", help="default: %(default)s"
     )
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument(
-        "--workers", type=int, metavar="N", help="worker processes (default: one for each core)"
-    )
-    where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add_worker_options(parser)
 
 
-def execute(args: Namespace) -> int:
+def execute(args: argparse.Namespace) -> int:
     from compare.report.tables import render
     from compare.verify import suite
 

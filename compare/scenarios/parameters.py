@@ -1,12 +1,12 @@
 """Checks on the parameters of the built-in scenarios."""
 
 import os
-from collections.abc import Callable, Iterable
-from difflib import get_close_matches
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
 from compare.scenarios.catalog import CATALOG, DESIGNS, LINKS
+from compare.values import suggestion
 from condmodel.errors import InputError
 
 MAX_DIMENSION = 5_000
@@ -40,12 +40,12 @@ _CHOICES = {"design": tuple(DESIGNS), "link": LINKS}
 def resolve(name: str, given: dict[str, Any]) -> dict[str, Any]:
     """All the parameters of a scenario: its defaults, overridden by checked values."""
     if not isinstance(name, str) or name not in CATALOG:
-        raise InputError(f"There is no scenario {name!r}. {_suggestion(name, CATALOG)}")
+        raise InputError(f"There is no scenario {name!r}. {suggestion(name, CATALOG)}")
     defaults = CATALOG[name].defaults | ({"d": None} if given.get("ratio") is not None else {})
     values = dict(defaults)
     for key, value in given.items():
         if key not in defaults:
-            raise InputError(f"Scenario {name!r} has no parameter {key!r}. {_suggestion(key, defaults)}")
+            raise InputError(f"Scenario {name!r} has no parameter {key!r}. {suggestion(key, defaults)}")
         try:
             values[key] = None if value is None and defaults[key] is None else _checked(key, value)
         except ValueError as expected:
@@ -101,8 +101,3 @@ def _checked(key: str, value: Any) -> Any:
     if not isinstance(value, bool):
         raise ValueError("true or false")
     return value
-
-
-def _suggestion(word: Any, known: Iterable[str]) -> str:
-    close = get_close_matches(str(word), list(known), n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(known)}."
