@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from compare import store
-from compare.summary import PAIRED_COLUMNS, SUMMARY_COLUMNS, CellTrials, pair_up, summarise
+from compare.summary import PAIRED_COLUMNS, RISK_COLUMN, SUMMARY_COLUMNS, CellTrials, pair_up, summarise
 from condmodel.errors import InputError
 
 
@@ -120,7 +120,7 @@ class Results:
         if self.finished < self.planned:
             remarks.append(f"The run is unfinished: it has {self.finished:,} of {self.planned:,} trials.")
         elif "target_se" in self.study:
-            errors = self._summary["excess_risk_se" if self.kind == "simulation" else "log_loss_se"]
+            errors = self._summary[f"{RISK_COLUMN[self.kind]}_se"]
             if above := (errors > float(self.study["target_se"])).sum():
                 remarks.append(f"The standard error is above its target in {above} of {len(errors)} rows.")
         if len(self.environment["processors"]) > 1:

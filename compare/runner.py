@@ -21,6 +21,7 @@ from compare import environment, store
 from compare.fingerprint import code_digest
 from compare.plan import Cell, plan
 from compare.study import QUICK, Study, read
+from compare.summary import RISK_COLUMN
 from compare.trial import Batch, Bench, Trial, run_batch
 from compare.workers import Pool, completed, open_pool
 from condmodel.errors import InputError
@@ -204,7 +205,7 @@ def _extend(cells: list[Cell], saved: store.Store, target: float) -> bool:
         if cell.replicates >= cell.cap or cell.facts["mean_status"] != "finite":
             continue
         trials = saved.trials(cell.id, cell.replicates)
-        risks = trials["excess_risk" if cell.source.kind == "simulation" else "log_loss"]
+        risks = trials[RISK_COLUMN[cell.source.kind]]
         if not np.isfinite(risks).all():
             continue
         count = cell.replicates

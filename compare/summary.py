@@ -37,7 +37,9 @@ PAIRED_COLUMNS = {
     "pairs": "int64",
 }
 _RISKS = ("log_loss", "excess_risk", "kl_to_truth")
-_HAS_MEAN = ("finite", "no-variance")
+HAS_MEAN = ("finite", "no-variance")
+# The column by which methods are judged, for each kind of source.
+RISK_COLUMN = {"simulation": "excess_risk", "table": "log_loss"}
 
 
 @dataclass(frozen=True)
@@ -50,16 +52,15 @@ class CellTrials:
 
     @property
     def risk(self) -> str:
-        """The column by which methods are judged."""
-        return "excess_risk" if self.heldout is None else "log_loss"
+        return RISK_COLUMN["simulation" if self.heldout is None else "table"]
 
     @property
     def status(self) -> str:
         """What theory declares of the mean, unless the trials show that there is none."""
         declared = self.facts["mean_status"]
-        if declared in _HAS_MEAN and self.trials["failed"].any():
+        if declared in HAS_MEAN and self.trials["failed"].any():
             return "failures"
-        if declared in _HAS_MEAN and np.isinf(self.trials[self.risk]).any():
+        if declared in HAS_MEAN and np.isinf(self.trials[self.risk]).any():
             return "infinite"
         return declared
 
@@ -105,7 +106,7 @@ def summarise(cell: CellTrials, machines: dict[int, tuple[str, str]]) -> dict[st
     for name, (mean, error) in observed.items():
         is_known = cell.heldout is None or name == "log_loss"
         row[name] = (
-            mean if status in _HAS_MEAN else math.inf if status == "infinite" and is_known else math.nan
+            mean if status in HAS_MEAN else math.inf if status == "infinite" and is_known else math.nan
         )
         row[f"{name}_se"] = error if status == "finite" else math.nan
     row["mean_given_success"], row["mean_given_success_se"] = observed[cell.risk]
@@ -144,7 +145,7 @@ def pair_up(cells: Sequence[CellTrials]) -> Iterator[tuple[Any, ...]]:
     for row, cell in zip(losses, cells, strict=True):
         row[cell.trials["replicate"]] = cell.trials["log_loss"]
     statuses = np.array([cell.status for cell in cells])
-    has_mean, has_variance = np.isin(statuses, _HAS_MEAN), statuses == "finite"
+    has_mean, has_variance = np.isin(statuses, HAS_MEAN), statuses == "finite"
     for i, cell in enumerate(cells):
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             gaps = losses[i] - losses[i + 1 :]

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from compare.summary import HAS_MEAN, RISK_COLUMN
+
 if TYPE_CHECKING:
     from compare.results import Results
 
@@ -29,8 +31,8 @@ def measured(results: Results) -> pd.DataFrame:
     """
     frame = results.summary()
     simulated = results.kind == "simulation"
-    column = "excess_risk" if simulated else "log_loss"
-    has_mean = frame["mean_status"].isin(["finite", "no-variance"])
+    column = RISK_COLUMN[results.kind]
+    has_mean = frame["mean_status"].isin(HAS_MEAN)
     return frame.assign(
         measure="excess risk" if simulated else "held-out log loss",
         series=[
@@ -39,7 +41,7 @@ def measured(results: Results) -> pd.DataFrame:
         ],
         risk=frame[column].where(has_mean),
         risk_se=frame[f"{column}_se"].where(frame["mean_status"] == "finite"),
-        apart=frame["learns_noise"].astype(bool) & (frame["model"] == "gaussian") & simulated,
+        apart=frame["learns_noise"] & (frame["model"] == "gaussian") & simulated,
     )
 
 
@@ -61,7 +63,7 @@ def comparisons(results: Results, frame: pd.DataFrame) -> pd.DataFrame:
     ranked = frame.loc[np.isfinite(frame["risk"] + frame["risk_se"]), [*POOL, "method"]]
     pairs = results.paired().merge(ranked).merge(ranked.rename(columns={"method": "reference"}))
     pairs = pairs[np.isfinite(pairs["difference"] + pairs["difference_se"]) & (pairs["pairs"] > 1)]
-    once = pairs[pairs["method"].astype(str) < pairs["reference"].astype(str)]
+    once = pairs[pairs["method"] < pairs["reference"]]
     size = once["difference"].abs().to_numpy(float)
     t = np.where(size > ROUNDING, size, 0) / np.maximum(once["difference_se"].to_numpy(float), 1e-100)
     once = once.assign(clear=holm(2 * stdtr(once["pairs"].to_numpy(float) - 1, -t)))
