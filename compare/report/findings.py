@@ -69,7 +69,7 @@ def _leaders(pool: pd.DataFrame, scope: str) -> Iterator[str]:
     wins = pool.loc[pool["verdict"] == "best", "method"].value_counts()
     tied = pool[pool["verdict"] == "tied"]
     ties = len(tied.drop_duplicates(SETTING))
-    shares = [f"{method} in {count:,}" for method, count in wins[wins > 0].items()]
+    shares = [f"{method} in {count:,}" for method, count in wins.items()]
     if shares:
         sentence = (
             f"{scope}one method has clearly the lowest {measure} in {_share(settings - ties, settings)}: "
@@ -78,7 +78,7 @@ def _leaders(pool: pd.DataFrame, scope: str) -> Iterator[str]:
     else:
         sentence = f"{scope}no method has clearly the lowest {measure} in any setting."
     if ties:
-        names = listed(tied["method"].value_counts().loc[lambda counts: counts > 0].index, 5)
+        names = listed(tied["method"].value_counts().index, 5)
         sentence += f" In {_share(ties, settings)} the lead is a tie, involving {names}."
     yield sentence[0].upper() + sentence[1:]
 

@@ -171,7 +171,7 @@ class Sections:
         return Section("When the mixture is cheaper", blocks)
 
     def spread(self) -> Section:
-        trials = dict(list(self.trials.groupby("scenario", observed=True)))
+        trials = dict(list(self.trials.groupby("scenario")))
 
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
             drawing = boxes.over_replicates(rows, trials[label], self.looks, curves.ends(rows["n"]))
@@ -213,8 +213,8 @@ class Sections:
         meanless = self.ranked[(self.ranked["mean_status"] != "finite") | (self.ranked["failed"] > 0)]
         blocks: list[Block] = ["No trial failed."]
         if len(failed):
-            reasons = failed.groupby([*_CELL, "reason"], observed=True).size().reset_index(name="trials")
-            grouped = reasons.groupby(["method", "reason"], observed=True).agg(
+            reasons = failed.groupby([*_CELL, "reason"]).size().reset_index(name="trials")
+            grouped = reasons.groupby(["method", "reason"]).agg(
                 trials=("trials", "sum"), scenarios=("scenario", lambda labels: listed(labels.unique(), 4))
             )
             shown = grouped.reset_index().sort_values("trials", ascending=False).head(200)

@@ -68,7 +68,7 @@ def by_method_and_size(rows: pd.DataFrame, show: Callable[[Any], str]) -> tuple[
     """Return one scenario's texts with a row per method and a column per n, and the mask of its leaders."""
     rows = rows.sort_values("apart", kind="stable")
     rows = rows.assign(
-        label=rows["method"].astype(str) + np.where(rows["apart"], " (learns σ)", ""),
+        label=rows["method"] + np.where(rows["apart"], " (learns σ)", ""),
         text=[show(row) for row in rows.itertuples()],
     )
     wide = rows.pivot(index="label", columns="n", values=["text", "verdict"]).loc[rows["label"].unique()]
@@ -82,7 +82,7 @@ def key(ranked: pd.DataFrame) -> list[str]:
         "Risks are in nats, ± one standard error; lower is better.",
         "The paired gap is to the best method; ties are gaps that could be chance "
         f"({LEVEL:.0%} over all pairs).",
-        f"Cost is one fit and {listed(f'{q:,.0f}' for q in ranked['queries'].dropna().unique()) or 'its'} "
+        f"Cost is one fit and {listed(f'{q:,}' for q in ranked['queries'].unique())} "
         "predictions, without compilation.",
     ]
     if ranked["apart"].any():

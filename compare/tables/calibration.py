@@ -21,7 +21,7 @@ def calibration(heldout: pd.DataFrame, model: str, bins: int = 10) -> pd.DataFra
     curve = _quantile_curve if model == "gaussian" else _probability_curve
     points = [
         (*key, *point)
-        for key, rows in heldout.dropna(subset="stated").groupby(_KEYS, sort=False, observed=True)
+        for key, rows in heldout.dropna(subset="stated").groupby(_KEYS, sort=False)
         for point in curve(rows, int(key[2]), bins)
     ]
     return pd.DataFrame(points, columns=[*_KEYS, "stated", "observed", "se", "count"])
