@@ -4,7 +4,7 @@ Every string is shown as text: there is no way to pass markup.
 """
 
 import base64
-import struct
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 import pandas as pd
+import PIL.Image
 
 from compare.report.tables import cells
 
@@ -38,7 +39,7 @@ class Image:
 
     @property
     def size(self) -> list[int]:
-        return [round(dots * _PIXELS_PER_DOT) for dots in struct.unpack(">II", self.png[16:24])]
+        return [round(dots * _PIXELS_PER_DOT) for dots in PIL.Image.open(io.BytesIO(self.png)).size]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -191,11 +191,28 @@ def png(drawing: Figure) -> bytes:
     return file.getvalue()
 
 
-def save(drawing: Figure, stem: Path) -> bytes:
-    """Write `stem`.png and `stem`.pdf, laying the figure out only once, and return the PNG."""
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    image = png(drawing)
-    stem.with_name(f"{stem.name}.png").write_bytes(image)
+class Rendered(NamedTuple):
+    """A figure as the content of its two files."""
+
+    png: bytes
+    pdf: bytes
+
+    def save(self, stem: Path) -> bytes:
+        """Write `stem`.png and `stem`.pdf, and return the PNG."""
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        stem.with_name(f"{stem.name}.png").write_bytes(self.png)
+        stem.with_name(f"{stem.name}.pdf").write_bytes(self.pdf)
+        return self.png
+
+
+def render(drawing: Figure) -> Rendered:
+    """Return the figure in both formats, laying it out only once."""
+    image, document = png(drawing), io.BytesIO()
     drawing.set_layout_engine("none")
-    drawing.savefig(stem.with_name(f"{stem.name}.pdf"), metadata={"CreationDate": None})
-    return image
+    drawing.savefig(document, format="pdf", metadata={"CreationDate": None})
+    return Rendered(image, document.getvalue())
+
+
+def save(drawing: Figure, stem: Path) -> bytes:
+    """Write the figure as PNG and PDF, and return the PNG."""
+    return render(drawing).save(stem)

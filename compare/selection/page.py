@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
 
-from compare.report import page, style
+from compare.report import page
+from compare.report.files import Files
 from compare.report.numbers import estimate, number
 from compare.selection import plots
 from compare.selection.exercises import (
@@ -21,10 +21,6 @@ from compare.selection.exercises import (
 )
 
 TABLE_CONSTANTS = (0.5, 1, 1.5, 2, 2.25, 3)
-
-
-def _image(folder: Path, name: str, figure: Figure, caption: str) -> page.Image:
-    return page.Image(style.save(figure, folder / "figures" / name), caption, f"figures/{name}")
 
 
 def _column(family: Selection) -> list[str]:
@@ -45,7 +41,7 @@ def _reading(name: str, family: Selection) -> str:
     )
 
 
-def _regression(folder: Path, exercise: Exercise1) -> page.Section:
+def _regression(files: Files, exercise: Exercise1) -> page.Section:
     steps, waves = exercise.regressograms, exercise.fourier
     choices = [*(f"K = {K:g}" for K in TABLE_CONSTANTS), "Slope heuristics, σ unknown", "Oracle"]
     table = pd.DataFrame({"Choice": choices, "Regressograms": _column(steps), "Fourier": _column(waves)})
@@ -55,27 +51,19 @@ def _regression(folder: Path, exercise: Exercise1) -> page.Section:
             f"Y = F + ε at n = {len(exercise.F)} points, with f(t) = 4 sin 4πt + 3 cos 6πt − 2 sin 6πt and "
             f"normal noise of σ = {steps.noise_scale:g}. Risk is ‖F̂ − F‖²/n. Means are over "
             f"{len(steps.risks):,} samples.",
-            _image(
-                folder,
-                "sample",
-                plots.plot_sample(exercise),
-                "Questions 1, 3 and 5. A sample, and Cp's choice.",
+            files.figure(
+                "sample", plots.plot_sample(exercise), "Questions 1, 3 and 5. A sample, and Cp's choice."
             ),
-            _image(
-                folder,
-                "regressograms",
-                plots.plot_risks(steps),
-                "Question 2. Regular regressograms with D pieces.",
+            files.figure(
+                "regressograms", plots.plot_risks(steps), "Question 2. Regular regressograms with D pieces."
             ),
-            _image(
-                folder,
+            files.figure(
                 "fourier",
                 plots.plot_risks(waves),
                 "Question 5. The span of cos kπt and sin kπt for k ≤ D. These are nearly collinear, so the "
                 "penalty counts their numerical rank, not 2D.",
             ),
-            _image(
-                folder,
+            files.figure(
                 "constants",
                 plots.plot_constants(exercise),
                 "Questions 4 and 5. The penalty Kσ²·dimension/n. Bands are two standard errors each way.",
@@ -89,7 +77,7 @@ def _regression(folder: Path, exercise: Exercise1) -> page.Section:
     )
 
 
-def _histograms(folder: Path, exercise: Exercise2) -> page.Section:
+def _histograms(files: Files, exercise: Exercise2) -> page.Section:
     curve = exercise.curve()
     least = curve.loc[curve["risk"].idxmin()]
     return page.Section(
@@ -98,7 +86,7 @@ def _histograms(folder: Path, exercise: Exercise2) -> page.Section:
             "X is uniform on [0, 1] and P(Y = 1 | x) = 0.5 + 0.4 sin 4πx, so the Bayes risk is "
             f"{BAYES_RISK:.4f}, and four cells attain it. Each of {len(exercise.risks):,} samples of n = "
             f"{exercise.n} points chooses among D = 1, …, {exercise.pieces[-1]} equal cells.",
-            _image(folder, "histograms", plots.plot_histograms(exercise), "The penalty c·√(D/n)."),
+            files.figure("histograms", plots.plot_histograms(exercise), "The penalty c·√(D/n)."),
             f"The mean excess risk is {estimate(*exercise.excess_risk(0))} with no penalty, and "
             f"{estimate(*exercise.excess_risk(HOEFFDING_CONSTANT))} at Hoeffding's constant, c = √(log 2 / "
             f"2) = {HOEFFDING_CONSTANT:.3f}. On the grid it is least at c = {least['constant']:g}, where it "
@@ -107,7 +95,7 @@ def _histograms(folder: Path, exercise: Exercise2) -> page.Section:
     )
 
 
-def _zero_error(folder: Path, exercise: Exercise3) -> page.Section:
+def _zero_error(files: Files, exercise: Exercise3) -> page.Section:
     means = exercise.means()
     table = pd.DataFrame(
         {
@@ -125,7 +113,7 @@ def _zero_error(folder: Path, exercise: Exercise3) -> page.Section:
             f"Here S holds the {2**exercise.pieces:,} histograms on {exercise.pieces} equal cells, one of "
             "which is never wrong. Of those that make no training error we take the worst, which is wrong "
             "in every empty cell.",
-            _image(folder, "zero-error", plots.plot_zero_error(exercise), "The risk against its two bounds."),
+            files.figure("zero-error", plots.plot_zero_error(exercise), "The risk against its two bounds."),
             page.Table(table),
         ],
     )
@@ -133,11 +121,11 @@ def _zero_error(folder: Path, exercise: Exercise3) -> page.Section:
 
 def write(folder: Path | str, replicates: int = 3000, seed: int = 0) -> Path:
     """Write `folder`/exercises.html, with its figures as PNG and PDF, and return the page's path."""
-    folder = Path(folder)
+    files = Files(Path(folder))
     sections = [
-        _regression(folder, exercise1(replicates=replicates, seed=seed)),
-        _histograms(folder, exercise2(replicates=replicates, seed=seed)),
-        _zero_error(folder, exercise3(replicates=replicates, seed=seed)),
+        _regression(files, exercise1(replicates=replicates, seed=seed)),
+        _histograms(files, exercise2(replicates=replicates, seed=seed)),
+        _zero_error(files, exercise3(replicates=replicates, seed=seed)),
     ]
     subtitle = f"Sylvain Arlot, “Pénalisation ℓ0”. Seed {seed}."
-    return page.write(folder / "exercises.html", "Model selection by penalisation", sections, subtitle)
+    return page.write(files.folder / "exercises.html", "Model selection by penalisation", sections, subtitle)

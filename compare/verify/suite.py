@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -66,14 +65,12 @@ def run(folder: Path, seed: int = 0, count: int | None = None, scheduler: str | 
     results = tqdm(workers.imap(_run, tasks, count, scheduler), total=len(tasks), disable=None, leave=False)
     outcomes = []
     for _, drawn in sorted(results, key=lambda result: result[0]):
-        for check, png, pdf in drawn:
+        for check, rendered in drawn:
             stem = "figures/" + re.sub(r"\W+", "-", f"{check.source} {check.label}").strip("-").lower()
-            (folder / f"{stem}.png").write_bytes(png)
-            (folder / f"{stem}.pdf").write_bytes(pdf)
             caption = (
                 f"{check.label}: {check.verdict}. {check.claim.rstrip('.')}. {check.assumptions} {check.note}"
             )
-            outcomes.append(Outcome(check, page.Image(png, caption.strip(), stem)))
+            outcomes.append(Outcome(check, page.Image(rendered.save(folder / stem), caption.strip(), stem)))
     _write(folder, outcomes, seed)
     return [outcome.check for outcome in outcomes]
 
@@ -117,16 +114,12 @@ def tally(verdicts: Sequence[str]) -> str:
     return ", ".join(f"{verdict}: {counts[verdict]}" for verdict in PRECEDENCE if counts[verdict])
 
 
-def _run(task: tuple[int, Experiment, int]) -> tuple[int, list[tuple[Check, bytes, bytes]]]:
+def _run(task: tuple[int, Experiment, int]) -> tuple[int, list[tuple[Check, style.Rendered]]]:
     """Figures come back as bytes, since a worker may not see the output folder."""
     index, experiment, seed = task
     result = experiment(seeds.rng(seed, "verify", experiment.__module__, experiment.__name__))
-    drawn = []
-    with TemporaryDirectory() as scratch:
-        for check in result if isinstance(result, list) else [result]:
-            png = style.save(figure.draw(check), Path(scratch, "figure"))
-            drawn.append((check, png, Path(scratch, "figure.pdf").read_bytes()))
-    return index, drawn
+    checks = result if isinstance(result, list) else [result]
+    return index, [(check, style.render(figure.draw(check))) for check in checks]
 
 
 def _write(folder: Path, outcomes: Sequence[Outcome], seed: int) -> None:

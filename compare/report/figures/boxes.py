@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from compare.report import style, views
 from compare.report.figures.canvas import Row, fit_axis, grid, text_width, wrapped
-from compare.report.figures.curves import axis_label, line, pools
+from compare.report.figures.curves import axis_label, line, panel_title, pools
 from compare.report.style import Look
 from compare.summary import quantiles
 
@@ -26,7 +26,7 @@ def over_replicates(
     step = 0.29 if any("\n" in label for label in labels.values()) else 0.21
     layout = [
         Row(
-            [", ".join(filter(None, [f"n = {n:,}", name])) for n in sizes],
+            [panel_title(n, name) for n in sizes],
             axis_label(pool),
             "",
             height=step * (len(methods) + 0.4),
@@ -36,7 +36,7 @@ def over_replicates(
     figure, axes = grid(views.heading(rows), layout, left=text_width(labels.values()) + 0.25)
     for (_, pool, methods), row in zip(parts, axes, strict=True):
         risks = trials[_COLUMNS[pool["measure"].iloc[0]]].mask(trials["failed"], np.inf)
-        cells = dict(list(risks.groupby([trials["method"], trials["n"]], observed=True)))
+        cells = dict(list(risks.groupby([trials["method"], trials["n"]])))
         for n, ax in zip(sizes, row, strict=True):
             boxes = np.array([_quantiles(cells.get((method, n))) for method in methods])
             _fill(ax, boxes, [looks[method] for method in methods], ticks=10 // len(sizes))

@@ -44,6 +44,11 @@ def axis_label(rows: pd.DataFrame) -> str:
     return f"{measure[0].upper()}{measure[1:]} (nats)"
 
 
+def panel_title(n: int, pool: str) -> str:
+    """Return the title of the panel for one n, in a pool that may have no name."""
+    return f"n = {n:,}, {pool}" if pool else f"n = {n:,}"
+
+
 def line(look: Look) -> dict[str, Any]:
     """Return the Line2D properties of a method."""
     return {"color": look.colour, "marker": look.marker, "markeredgewidth": 0.8}
@@ -93,7 +98,7 @@ def against_scenario_value(
     rows = rows.assign(x=_values(rows["scenario_sweep"], parameter), curve=rows["method"])
     panels = [
         [
-            Panel(", ".join(filter(None, [f"n = {n:,}", name])), part[at], looks, rest[rest["n"] == n])
+            Panel(panel_title(n, name), part[at], looks, rest[rest["n"] == n])
             for n in sizes
             if (at := part["n"] == n).any()
         ]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from compare.report import style, views
 from compare.report.costs import on_front
 from compare.report.figures.canvas import Row, fit_axis, grid, time_axis
-from compare.report.figures.curves import MEDIAN_KEY, axis_label, error_bars, line, pools
+from compare.report.figures.curves import MEDIAN_KEY, axis_label, error_bars, line, panel_title, pools
 from compare.report.style import Look
 
 _FRONT: dict[str, Any] = {"color": "#c4c4c4", "linewidth": 2.2, "solid_joinstyle": "miter"}
@@ -28,7 +28,7 @@ def against_cost(rows: pd.DataFrame, looks: dict[str, Look], sizes: list[int]) -
         }
         if (pool["risk"].isna() & np.isfinite(pool["median"])).any():
             legend |= {label: key | {"linestyle": ""} for label, key in MEDIAN_KEY.items()}
-        titles = [", ".join(filter(None, [f"n = {n:,}", name])) for n in sizes]
+        titles = [panel_title(n, name) for n in sizes]
         xlabel = f"Time to fit and answer {pool['queries'].max():,} queries"
         layout.append(Row(titles, xlabel, axis_label(pool), legend | {"Pareto front": _FRONT}, 2.3))
         parts.append(pool)
