@@ -1,7 +1,6 @@
 """Checks on the keys and values of a study, with messages that say what to write instead."""
 
 import inspect
-import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
@@ -54,7 +53,7 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     number = unquoted(value)
     if isinstance(number, bool) or not isinstance(number, Real) or number % 1 != 0 or number < least:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return math.trunc(number)
+    return int(number)  # type: ignore[call-overload]
 
 
 def share(name: str, value: Any) -> None:
