@@ -115,13 +115,13 @@ CATALOG = {
     ),
     "nested-cp": Entry(
         "Least squares on the first k columns, with k chosen by Mallows' Cp",
-        {"gaussian": "compare.selection.nested:NestedCpRegressor"},
+        {"gaussian": "compare.selection:NestedCpRegressor"},
         "mle",
         keys=("constant",),
     ),
     "nested-mixture": Entry(
         "The progressive mixture over all those models, at τ = B/√d",
-        {"gaussian": "compare.selection.nested:NestedMixtureRegressor"},
+        {"gaussian": "compare.selection:NestedMixtureRegressor"},
         strength="prior_scale",
         keys=(*_STRENGTH, "order"),
         random=True,

@@ -77,7 +77,7 @@ class Custom:
 
     @property
     def packages(self) -> set[str]:
-        return {"compare.baselines", "improper", "bayesmix"}
+        return {"compare.baselines", "compare.selection", "improper", "bayesmix"}
 
     def prepare(self, setting: Setting) -> Prepared:
         try:

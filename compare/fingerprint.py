@@ -8,7 +8,7 @@ import logging
 import os
 import sys
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -22,16 +22,17 @@ ROOT = Path(__file__).parent.parent
 _SOURCES = {
     "trial": "condmodel/* compare/seeds compare/trial compare/timing compare/protocol compare/parts",
     "methods": "compare/catalog compare/methods compare/custom",
-    "simulation": "compare/scenarios/* compare/risk compare/simulation compare/exact compare/baselines/conj*",
-    "table": "compare/tables/splits compare/tables/encoding",
-    "compare.baselines": "compare/baselines/* improper/tuning",
-    "compare.selection.nested": (
-        "compare/selection/nested compare/selection/penalties compare/selection/reduction compare/baselines/*"
+    "simulation": (
+        "compare/scenarios/* compare/risk compare/simulation compare/exact "
+        "compare/baselines/conjugate compare/baselines/rank_one"
     ),
+    "table": "compare/tables/splits compare/tables/encoding",
+    "compare.baselines": "compare/baselines/*",
+    "compare.selection": "compare/selection/*",
     "improper": "improper/*",
     "bayesmix": "bayesmix/*",
 }
-_FOR_LOOKING = ("plot", "path", "posterior")  # files that only look into a finished fit
+_FOR_LOOKING = ("plot", "page", "path", "posterior")  # files that only look into a finished fit
 _LIBRARIES = {"trial": ["numpy", "scipy", "scikit-learn"], "bayesmix": ["jax", "numpyro"]}
 
 
@@ -134,4 +135,23 @@ def _state(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, logging.Logger):
         return value.name
-    return getattr(value, "__name__", None) or getattr(value, "__dict__", None)
+    return getattr(value, "__name__", None) or _content(value)
+
+
+def _content(value: Any) -> Any:
+    """An object's attributes, less those that it caches, or else what pickle would keep of it."""
+    state: Any = object.__getstate__(value)
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    if slots or hasattr(value, "__dict__"):
+        return {
+            name: item
+            for name, item in ((attributes or {}) | slots).items()
+            if not isinstance(getattr(type(value), name, None), cached_property)
+        }
+    # SciPy's distributions hold NumPy's global generator, whose state differs in every process.
+    if value is np.random.mtrand._rand:
+        return None
+    try:
+        return value.__reduce_ex__(4)
+    except TypeError:  # a lock or a handle
+        return None

@@ -2,16 +2,27 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+from operator import itemgetter
+from threading import Lock
 
 import numpy as np
 import pytest
 from scipy import stats
 
 import compare
-from compare import fingerprint, store, timing
+from compare import fingerprint, scenarios, store, timing
+from compare.plan import plan
+from compare.study import read
 from compare.trial import Trial
 from condmodel.errors import InputError
 from tests.compare.own import Broken, Logged, Picky, Shrunk, Vandal, logged, risks, study
+
+
+def keys(given):
+    return [cell.key for cell in plan(read(given))[0]]
 
 
 def test_adding_a_method_or_reordering_changes_no_other_result():
@@ -90,6 +101,28 @@ def test_changed_code_is_run_again_where_it_can_matter(tmp_path, checkout, file,
     assert list(same_clock.index[same_clock]) == kept
 
 
+@pytest.mark.parametrize(
+    ("method", "file"),
+    [
+        ("nested-cp", "compare/selection/nested.py"),
+        ("compare.selection:SubsetRegressor", "compare/selection/search.py"),
+        ("mixture", "compare/baselines/rank_one.py"),  # its Monte Carlo error uses the conjugate form
+    ],
+)
+def test_a_cell_changes_with_the_code_that_it_runs(checkout, method, file):
+    old = keys(study(method))
+    checkout(file)
+    assert keys(study(method)) != old
+
+
+def test_a_scenario_on_a_table_resumes_after_it_has_been_used(tmp_path):
+    path = tmp_path / "rows.csv"
+    np.savetxt(path, np.random.default_rng(0).normal(size=(40, 2)), delimiter=",", header="a,b", comments="")
+    same = study("laplace", scenario=scenarios.build("linear-table", path=path, curvature=1.0))
+    first = compare.run(same, tmp_path, workers=0)
+    assert compare.run(same, tmp_path, workers=0).trials().equals(first.trials())
+
+
 def test_the_source_that_is_digested_exists():
     patterns = [f"{stem}.py" for stems in fingerprint._SOURCES.values() for stem in stems.split()]
     assert all(list(fingerprint.ROOT.glob(pattern)) for pattern in patterns)
@@ -110,6 +143,31 @@ def test_a_users_code_is_digested_with_what_it_reads_and_nothing_else():
     assert digest(source) == digest("# a comment\nOTHER = 1\n" + source)
     edits = [("ones", "zeros"), ("x * SCALE", "x / SCALE"), ("+ 1", "+ 2")]
     assert len({digest(source), *(digest(source.replace(*edit)) for edit in edits)}) == 4
+
+
+class Slotted:
+    __slots__ = ("factor", "theta")
+    __init__, fit, predict_dist = Shrunk.__init__, Shrunk.fit, Shrunk.predict_dist
+
+
+def test_methods_that_differ_in_a_slot_do_not_share_their_trials():
+    def mean_risks(maker):
+        methods = [{"name": maker(factor), "label": str(factor)} for factor in (0.0, 1.0)]
+        return compare.run(study(*methods), workers=0).summary()["excess_risk"].tolist()
+
+    assert mean_risks(Slotted) == mean_risks(Shrunk)
+
+
+@pytest.mark.parametrize("make", [np.random.RandomState, Fraction, Decimal, timedelta, itemgetter])
+def test_a_value_with_no_attributes_to_read_is_digested_by_its_content(make):
+    assert fingerprint.digest(make(1)) == fingerprint.digest(make(1)) != fingerprint.digest(make(2))
+
+
+def test_a_digest_ignores_locks_and_the_global_generator():
+    noise = stats.t(3)
+    before = fingerprint.digest([noise, Lock()])
+    noise.rvs()
+    assert fingerprint.digest([noise, Lock()]) == before
 
 
 def test_an_accident_is_retried_and_a_verdict_is_not(tmp_path):
