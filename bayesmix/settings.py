@@ -1,10 +1,9 @@
 """The sampling keywords that every progressive mixture takes."""
 
 from dataclasses import dataclass, fields
-from numbers import Integral
 from typing import Any
 
-from condmodel.errors import InputError, positive
+from condmodel.errors import InputError, check_count, positive
 from condmodel.prefixes import ORDERS
 
 MAX_DRAWS = 200_000
@@ -31,8 +30,8 @@ class Settings:
         if positive("target_accept", self.target_accept) >= 1:
             raise InputError(f"target_accept must lie strictly between 0 and 1, not {self.target_accept!r}.")
         if self.num_warmup is not None:
-            _whole("num_warmup", self.num_warmup, 0)
-        _whole("max_draws", self.max_draws, 1)
+            check_count("num_warmup", self.num_warmup, 0)
+        check_count("max_draws", self.max_draws, 1)
 
     @classmethod
     def of(cls, estimator: Any) -> "Settings":
@@ -43,8 +42,3 @@ class Settings:
 def _one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
-
-
-def _whole(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")

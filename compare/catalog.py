@@ -55,6 +55,7 @@ class Entry:
     tuned: bool = False
     random: bool = False
     user_model: str | None = None  # the estimator that takes a NumPyro model
+    untuned: bool = False  # whether σ and τ must be numbers
 
 
 def _all_models(stem: str) -> dict[str, str]:
@@ -78,6 +79,7 @@ CATALOG = {
         _all_models("compare.baselines:Ball"),
         "ball",
         keys=("radius",),
+        untuned=True,
     ),
     "ridge": Entry("The penalised fit, at λ = R²/(n+1)", _RIDGE, "ridge", "lam", (*_STRENGTH, "x_bound")),
     "smp": Entry(
@@ -118,6 +120,7 @@ CATALOG = {
         {"gaussian": "compare.selection:NestedCpRegressor"},
         "mle",
         keys=("constant",),
+        untuned=True,
     ),
     "nested-mixture": Entry(
         "The progressive mixture over all those models, at τ = B/√d",
@@ -125,6 +128,7 @@ CATALOG = {
         strength="prior_scale",
         keys=(*_STRENGTH, "order"),
         random=True,
+        untuned=True,
     ),
     "ridge-auto": Entry("The penalised fit, tuned on the sample", _RIDGE, tuned=True),
     "smp-auto": Entry("SMP, tuned on the sample", _SMP, keys=("tol",), tuned=True),

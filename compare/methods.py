@@ -88,11 +88,15 @@ class BuiltIn:
             raise NotDefined(f"it is not defined for the {setting.model} model")
         options = _defaults(entry, setting) | entry.defaults | dict(self.parameters)
         options.pop("tol" if gaussian else "noise_scale", None)
+        if entry.untuned and options.get("noise_scale") == "auto":
+            raise NotDefined("it cannot estimate σ; give it a noise_scale")
         told_b = "radius" in entry.keys and "radius" not in self.parameters
         if told_b:
             options["radius"] = _radius(setting, "radius")
         if entry.strength:
             told_b = _settle_strength(entry, setting, options)
+        if entry.untuned and options.get("prior_scale") == "auto":
+            raise NotDefined("it cannot tune τ; give it a prior_scale")
         lam, tau = (_number(options.get(key)) for key in ("lam", "prior_scale"))
         is_plain = law is not None and all(
             options.get(key) == value for key, value in _equations(setting).items()

@@ -195,3 +195,19 @@ def test_the_softmax_prior_has_the_comparators_mean_square_norm():
 def test_studies_declare_each_methods_mean(scenario, method, sizes, statuses):
     study = {"sizes": sizes, "replicates": 2, "scenario": [scenario], "method": [{"name": method}]}
     assert compare.run(study, workers=0).summary()["mean_status"].tolist() == statuses
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("nested-cp", {"noise_scale": 2.0}),
+        ("nested-mixture", {"noise_scale": 2.0, "prior_scale": 1.0}),
+        ("mle-ball", {"noise_scale": 2.0, "radius": 1.0}),
+    ],
+)
+def test_on_a_table_a_method_that_cannot_tune_asks_for_each_number(name, given):
+    table, X = Setting(Gaussian(), 24, 3), np.random.default_rng(0).normal(size=(24, 3))
+    for key in given:
+        with pytest.raises(InputError, match=f"give it a {key}"):
+            build(name, table, **{other: value for other, value in given.items() if other != key})
+    assert build(name, table, **given).fit(X, X[:, 0]).predict_dist(X).variance.min() >= 4
