@@ -31,6 +31,7 @@ bench: $(VENV)/.has-bench
 
 reference: $(VENV)/.has-core
 	$(BIN)/klrisk run studies/reference.toml
+	$(BIN)/python studies/reference_figures.py results/reference docs/images
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
