@@ -32,15 +32,20 @@ def prefix_masks(prefixes: np.ndarray) -> np.ndarray:
 
 def sample_short(
     batch: Batch, posterior: np.ndarray, draws: int, level: int, settings: Settings, mixed: bool = True
-) -> tuple[Chains, int]:
-    """Draw from short chains, with an effort of at least `level`. Return them and the level that it took.
+) -> tuple[Chains, np.ndarray, int]:
+    """Draw from short chains, with an effort of at least `level`. Return them, their gaps and its level.
 
-    Chains with equal entries of `posterior` have the same law, and are compared. `mixed` says that the
-    draws go into the mixture, and do not stand for their posteriors alone.
+    Chains with equal entries of `posterior` have the same law, and are compared by `half_chain_gaps`. `mixed`
+    says that the draws go into the mixture, and do not stand for their posteriors alone.
     """
 
+    gaps = []
+
     def fault(chains: Chains, divergent: float) -> str | None:
-        return sampler_fault(chains, divergent) or mixing_fault(half_chain_gaps(chains, posterior))
+        if found := sampler_fault(chains, divergent):
+            return found
+        gaps.append(half_chain_gaps(chains, posterior))
+        return mixing_fault(gaps[-1])
 
     # Longer chains are asked to be more accurate, so their warm-up must leave less bias.
     least = max(settings.num_warmup or 0, round(2 * math.log2(draws)) - 1)
@@ -54,7 +59,7 @@ def sample_short(
     weight = (batch.rows.max() + 1 - low) / (batch.target.n + 1 - low) if mixed else 1
     efforts[-1] = replace(efforts[-1], divergent=efforts[-1].divergent / max(weight, _LEAST_WEIGHT))
     chains, extra = sample_soundly(batch, efforts, settings.target_accept, fault)
-    return chains, len(_EFFORTS) - len(efforts) + extra
+    return chains, gaps[-1], len(_EFFORTS) - len(efforts) + extra
 
 
 def sample_posterior(

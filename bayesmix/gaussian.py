@@ -102,7 +102,7 @@ class GaussianTarget(LinearTarget):
             terms = (y - loc[:, None].astype(np.float32)).reshape(len(z), -1)
             terms *= terms
             terms *= -0.5 * inverse**2
-            np.exp(np.maximum(terms, -60, out=terms), out=terms)  # lower, it turns subnormal and slow
+            np.exp(np.clip(terms, -60, 0, out=terms), out=terms)  # lower, it turns subnormal and slow
             return np.multiply(terms, inverse / math.sqrt(2 * math.pi), out=terms)
 
         return Probe(density, simulated=0.5, background=np.tile(0.5 / (high - low)[:, 0], each))

@@ -16,7 +16,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from bayesmix.batch import Batch, Chains
 from bayesmix.chains import LANES, prefix_masks, sample_short
-from bayesmix.checks import half_chain_gaps
 from bayesmix.error import stratum_errors
 from bayesmix.kernel import GROUP
 from bayesmix.potential import Data, load
@@ -210,8 +209,8 @@ def _sample_batch(
         seen, posterior = _random_subsets(prefixes, target.n, rng), np.arange(LANES)
     batch = Batch(target, data, seen, start, rng, mirrored=True)
     draws, level = max(stratum.draws for stratum in group), max(stratum.level for stratum in group)
-    chains, level = sample_short(batch, posterior, draws, level, settings)
-    gaps, sampled = half_chain_gaps(chains, posterior), []
+    chains, gaps, level = sample_short(batch, posterior, draws, level, settings)
+    sampled = []
     for k, stratum in enumerate(group):
         lanes = slice(k * GROUP, (k + 1) * GROUP)
         own = Chains(chains.z[lanes], {name: values[lanes] for name, values in chains.stats.items()})
