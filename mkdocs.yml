@@ -3,6 +3,8 @@ site_description: What each way of predicting a distribution costs, and what KL 
 theme:
   name: readthedocs
   highlightjs: false
+extra_css:
+  - style.css
 plugins:
   - search
   - mkdocstrings:

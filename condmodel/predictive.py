@@ -20,18 +20,24 @@ class Predictive(Protocol):
     """What `predict_dist` returns, and all that scoring sees."""
 
     @property
-    def mean(self) -> np.ndarray: ...
+    def mean(self) -> np.ndarray:
+        """The mean of each row's law."""
 
     @property
-    def variance(self) -> np.ndarray: ...
+    def variance(self) -> np.ndarray:
+        """The variance of each row's law."""
 
-    def log_prob(self, y: ArrayLike) -> np.ndarray: ...
+    def log_prob(self, y: ArrayLike) -> np.ndarray:
+        """The log density or log probability at y: one value, or of shape (..., rows)."""
 
-    def cdf(self, y: ArrayLike) -> np.ndarray: ...
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        """The probability of y or less."""
 
-    def icdf(self, q: ArrayLike) -> np.ndarray: ...
+    def icdf(self, q: ArrayLike) -> np.ndarray:
+        """The quantile of level q."""
 
-    def sample(self, rng: Seed = None, sample_shape: tuple[int, ...] = ()) -> np.ndarray: ...
+    def sample(self, rng: Seed = None, sample_shape: tuple[int, ...] = ()) -> np.ndarray:
+        """Draws of shape (*sample_shape, rows)."""
 
 
 def per_row(name: str, values: ArrayLike, rows: int, dtype: Any = float) -> np.ndarray:
