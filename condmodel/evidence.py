@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from condmodel.errors import FitError
-from condmodel.leastsquares import RowSpan, triangle
+from condmodel.leastsquares import RowSpan, thin_svd, triangle
 from condmodel.problem import Problem
 
 
@@ -29,7 +29,7 @@ class Spectrum:
         """From the problem's `triangle`."""
         first = problem.design.first
         upper = upper[first:, first:]
-        left, singular, _ = np.linalg.svd(upper[:-1, :-1])
+        left, singular, _ = thin_svd(upper[:-1, :-1])
         rest = upper[-1, -1] ** 2 + least_noise(problem) ** 2
         return cls(singular**2, (upper[:-1, -1] @ left) ** 2, rest, max(1, len(problem.y) - first))
 
@@ -40,12 +40,14 @@ class Spectrum:
     def complexity(self, ridge: np.ndarray) -> np.ndarray:
         return np.log1p(self.values / ridge[:, None]).sum(axis=1) / 2
 
-    def ridge(self) -> float:
-        """exp of the posterior mean of log a, σ being integrated out, under a Beta(½, ½) prior on R²."""
+    def ridge(self, sigma: float | None) -> float:
+        """exp of the posterior mean of log a under a Beta(½, ½) prior on R². None integrates σ out."""
         signal = self.values.sum() / self.rows or 1.0
         log_ratio = np.arange(-28, 12, 0.25)
         ridge = signal * np.exp(log_ratio)
-        loss = self.rows / 2 * np.log(self.residual(ridge)) + self.complexity(ridge)
+        residual = self.residual(ridge)
+        misfit = self.rows * np.log(residual) if sigma is None else residual / sigma**2
+        loss = misfit / 2 + self.complexity(ridge)
         return signal * math.exp(weighted_mean(log_ratio, loss + np.log(np.cosh(log_ratio / 2))))
 
     def noise_at_ridge(self, ridge: float) -> float:

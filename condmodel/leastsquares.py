@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
+from scipy.linalg import qr, solve_triangular, svd
 from scipy.linalg.lapack import dtpqrt
 
 from condmodel.blocks import row_blocks
@@ -32,6 +32,14 @@ def extend_triangle(
         if len(stack):
             upper = dtpqrt(0, min(d + 1, max(8, d // 8)), upper, stack, overwrite_b=True)[0]
     return upper
+
+
+def thin_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """U, s and V'. LAPACK's fast driver can fail to converge on nearly dependent columns."""
+    try:
+        return np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:
+        return svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
 @dataclass(frozen=True)

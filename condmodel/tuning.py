@@ -112,7 +112,7 @@ def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) 
     """The ridge σ²/τ² comes from the marginal likelihood, and σ from the criterion."""
     upper, n = triangle(problem.Z, problem.y), len(problem.y)
     spectrum = Spectrum.of(problem, upper)
-    ridge = spectrum.ridge()
+    ridge = spectrum.ridge(sigma)
     noise = spectrum.noise_at_ridge(ridge)
     spread = max(float(np.std(problem.y)), noise)
     unit = _at_precision(problem, ridge, _INTERCEPT_SCALE * spread / (sigma or noise))

@@ -138,3 +138,17 @@ def test_the_compressed_sample_of_a_tuned_regression_has_the_samples_products(fi
     few, full = np.column_stack(problem.compressed()), np.column_stack([problem.Z, problem.y])
     assert len(few) < len(full)
     np.testing.assert_allclose(few.T @ few, full.T @ full, atol=1e-9)
+
+
+@pytest.mark.parametrize("noise", [0, 0.01, 1])
+def test_a_known_noise_scale_sets_the_prior_by_the_size_of_the_signal(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 3))
+    y = X @ [1, -2, 0.5] + noise * rng.normal(size=30)
+    problem = settle_prior(pose(X, y, Gaussian(), False, False, True), "auto", noise_scale=1.0)
+
+    def loss(log_tau):
+        return -multivariate_normal(cov=np.exp(2 * log_tau) * X @ X.T + np.eye(30)).logpdf(y)
+
+    # Given three coefficients, the posterior of log τ has a standard deviation of 1/√6.
+    assert np.log(problem.prior_scale) == pytest.approx(minimize_scalar(loss, bounds=(-5, 5)).x, abs=6**-0.5)
