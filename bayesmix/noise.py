@@ -16,6 +16,7 @@ from bayesmix.linear import LinearTarget
 from bayesmix.potential import Data
 from bayesmix.target import Frames
 from condmodel.families import Array
+from condmodel.leastsquares import thin_svd
 from condmodel.problem import Problem
 
 # σ stays above this share of its prior median. An exact fit would drive it down to rounding error.
@@ -70,21 +71,23 @@ class NoiseTarget(GaussianTarget):
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
         chains, d, width = len(seen), self.columns, self.width - 1
         summary = self.summary(data, seen)
-        R, b = summary.R[:, :d, :d], summary.b[:, :d]
+        left, singular, right = map(np.array, zip(*map(thin_svd, summary.R[:, :d, :d]), strict=True))
+        singular *= singular > 1e-14 * singular[:, :1]
+        along = np.einsum("cij,ci->cj", left, summary.b[:, :d])
         vectors, (values, moments, live) = np.zeros((chains, width, width)), np.zeros((3, chains, width))
-        values[:, :d], vectors[:, :d, :d] = np.linalg.eigh(R.mT @ R)
-        values *= values > 1e-14 * values.max(axis=1, keepdims=True)
-        moments[:, :d] = np.einsum("cij,ci->cj", R @ vectors[:, :d, :d], b) * (values[:, :d] > 0)
+        vectors[:, :d, :d], values[:, :d], moments[:, :d] = right.mT, singular**2, singular * along
         live[:, :d] = 1
         centre, factor = np.zeros((chains, self.dim)), np.tile(np.eye(self.dim), (chains, 1, 1))
-        squares = np.sum(b**2, axis=1) + summary.rest
-        centre[:, 0], factor[:, 0, 0] = self._marginal(summary.count, squares, values[:, :d], moments[:, :d])
+        centre[:, 0], factor[:, 0, 0] = self._marginal(summary.count, summary.rest, singular**2, along**2)
         return Frames(centre, factor, (summary, vectors, values, moments, live))
 
     def _marginal(
-        self, rows: np.ndarray, squares: np.ndarray, values: np.ndarray, moments: np.ndarray
+        self, rows: np.ndarray, rest: np.ndarray, values: np.ndarray, along: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Roughly the posterior mean and deviation of s, from grids that close in on it."""
+        """Roughly the posterior mean and deviation of s, from grids that close in on it.
+
+        `values` are the squared singular values of each chain's Z, and `along` its y's squares along them.
+        """
         precision, _, deviation = self.constants
         mean, spread = np.full(len(rows), -4.0), np.full(len(rows), 4.0)
         grid = np.linspace(-4, 4, 17)
@@ -92,9 +95,7 @@ class NoiseTarget(GaussianTarget):
             s = mean[:, None] + spread[:, None] * grid
             variance = self.noise(s[..., None]) ** 2
             ridge = values[:, None] + (precision * variance)[..., None]
-            misfit = (
-                np.maximum(squares[:, None] - np.sum(moments[:, None] ** 2 / ridge, axis=2), 0) / variance
-            )
+            misfit = rest[:, None] / variance + precision * np.sum(along[:, None] / ridge, axis=2)
             volume = (rows[:, None] - values.shape[1]) * np.log(variance) + np.log(ridge).sum(axis=2)
             energy = (misfit + volume + (s / deviation) ** 2) / 2
             mass = np.exp(energy.min(axis=1, keepdims=True) - energy)

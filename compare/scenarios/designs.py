@@ -12,6 +12,7 @@ from scipy import special
 
 from compare.scenarios import quadrature
 from compare.scenarios.parameters import check_fields
+from condmodel.leastsquares import thin_svd
 
 
 class Rule(NamedTuple):
@@ -125,9 +126,7 @@ class Elliptical(Design):
             values, vectors = np.linalg.eigh(self.second_moment)
             shrinkers = [values / (values + mu) for mu in np.geomspace(values[0], 4 * values[-1], 5)]
             spanning = np.hstack([directions, *((vectors * s) @ (vectors.T @ directions) for s in shrinkers)])
-        axes, sizes, _ = np.linalg.svd(
-            spanning if mixing is None else mixing.T @ spanning, full_matrices=False
-        )
+        axes, sizes, _ = thin_svd(spanning if mixing is None else mixing.T @ spanning)
         axes = axes[:, sizes > 1e-12 * sizes[0]]
         whitened = directions if mixing is None else mixing.T @ directions
         features, weights = self._coordinates(axes.shape[1])

@@ -11,16 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import orth
 from scipy.special import comb
 
 from compare.selection.penalties import choose, cp_penalty, finite, slope_penalty
 from condmodel import limits
 from condmodel.errors import InputError, check_count, positive
+from condmodel.leastsquares import thin_svd
 
 # The bases of a collection are held in memory.
 MAX_BASIS_CELLS = 200_000_000
 MAX_MODELS = 100_000
+
+
+def _basis(matrix: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of the columns' span, up to rounding."""
+    left, sizes, _ = thin_svd(matrix)
+    return left[:, sizes > sizes.max(initial=0) * max(matrix.shape) * np.finfo(float).eps]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +42,7 @@ class Span:
         if matrix.ndim != 2:
             raise InputError(f"columns must have shape (n, p), not {matrix.shape}.")
         peak = np.abs(matrix).max(axis=0)
-        return cls(orth(matrix / np.where(peak > 0, peak, 1)))
+        return cls(_basis(matrix / np.where(peak > 0, peak, 1)))
 
     @property
     def n(self) -> int:
@@ -183,7 +189,7 @@ def fourier(n: int, largest: int | None = None) -> Collection:
     angles = np.outer(np.arange(1, n + 1), orders) * np.pi / n
     # The columns are not rescaled: sin(πi) is rounding error, and must stay negligible.
     return Collection(
-        (Span(orth(np.c_[np.cos(angles[:, :D]), np.sin(angles[:, :D])])) for D in orders), orders
+        (Span(_basis(np.c_[np.cos(angles[:, :D]), np.sin(angles[:, :D])])) for D in orders), orders
     )
 
 

@@ -12,6 +12,7 @@ from compare.scenarios.designs import Design, Normal
 from compare.scenarios.finite import Rows
 from compare.theory.sampling import Estimate, Seed, as_design, over_samples, spectrum
 from condmodel.errors import InputError, check_count, positive
+from condmodel.leastsquares import thin_svd
 
 
 def leverage(X: ArrayLike, queries: ArrayLike | None = None) -> np.ndarray:
@@ -22,7 +23,7 @@ def leverage(X: ArrayLike, queries: ArrayLike | None = None) -> np.ndarray:
     rows = Rows(X).X
     units = np.abs(rows).max(axis=0)
     units[units == 0] = 1
-    left, sizes, right = np.linalg.svd(rows / units, full_matrices=False)
+    left, sizes, right = thin_svd(rows / units)
     kept = sizes > max(rows.shape) * np.finfo(float).eps * sizes[0]
     if queries is None:
         return np.minimum((left[:, kept] ** 2).sum(axis=1), 1)

@@ -173,3 +173,14 @@ def test_parts_average_to_the_mixture():
     np.testing.assert_allclose(
         np.log(densities.mean(axis=0)), fitted.predict_dist(X).log_prob(0.3), rtol=1e-10
     )
+
+
+def test_the_noise_is_sampled_beside_a_column_in_far_larger_units():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 3))
+    y = X @ [1, -2, 0.5] + 0.01 * rng.standard_normal(300)
+    fit = ProgressiveMixtureRegressor(2.0, start=1.0, random_state=0, **PLAIN).fit(X * [1e8, 1, 1], y)
+    theta, rss = np.linalg.lstsq(X, y)[:2]
+    sigma = np.sqrt(rss[0] / 297)
+    assert fit.noise_scale_ == pytest.approx(sigma, rel=2 / np.sqrt(2 * 297))
+    np.testing.assert_allclose(fit.predict(X * [1e8, 1, 1]), X @ theta, atol=sigma * np.sqrt(3 / 300))

@@ -91,3 +91,12 @@ def test_the_slope_heuristics_needs_no_noise_scale():
 def test_bad_input_is_refused(call):
     with pytest.raises(InputError):
         call()
+
+
+def test_a_span_survives_a_failure_of_the_fast_svd(monkeypatch):
+    def fail(*arguments, **keywords):
+        raise np.linalg.LinAlgError("SVD did not converge")
+
+    expected = fourier(12).dimensions
+    monkeypatch.setattr(np.linalg, "svd", fail)
+    assert fourier(12).dimensions.tolist() == expected.tolist()
