@@ -37,15 +37,15 @@ def quoted(names: Iterable[object], most: int = 8) -> str:
 
 def distinct(names: Sequence[str]) -> list[str]:
     """Give unnamed columns their position, and repeated names a count."""
-    seen: Counter[str] = Counter()
-    taken = set(names)
+    uses: Counter[str] = Counter()
+    unclaimed, taken = set(names) - {""}, set(names)
     result = []
     for position, name in enumerate(names, 1):
         stem = label = name or f"column {position}"
-        seen[stem] += 1
-        while (seen[stem] > 1 and label == stem) or (label != name and label in taken):
-            label = f"{stem} ({max(seen[stem], 2)})"
-            seen[stem] += label in taken
+        while name not in unclaimed and label in taken:
+            uses[stem] += 1
+            label = f"{stem} ({uses[stem] + 1})"
+        unclaimed.discard(name)
         taken.add(label)
         result.append(label)
     return result

@@ -38,7 +38,9 @@ def test_run_prints_a_table_and_says_where_the_results_are(folder, capsys):
     assert (folder / "report.html").exists()
 
     assert main(["summary", str(folder), "--format", "csv"]) == 0
-    table = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    table = pd.read_csv(
+        io.StringIO(capsys.readouterr().out), converters={"excess_risk": lambda v: float(v or "nan")}
+    )
     assert table["excess_risk"].equals(compare.load(folder).summary()["excess_risk"])
     assert main(["summary", str(folder), "--paired"]) == 0
     assert "difference_se" in capsys.readouterr().out

@@ -58,7 +58,7 @@ def test_durations_ticks_and_lists():
 def test_csv_keeps_every_digit_and_runs_no_formula():
     labels = ["=1+1", "+cmd", "-a", "@a", "\t=1", "-1", "a\r=1", "a,b"]
     frame = pd.DataFrame({"=head": pd.Categorical(labels), "risk": -np.arange(8) / 7})
-    read = pd.read_csv(io.StringIO(tables.render(frame, "csv")))
+    read = pd.read_csv(io.StringIO(tables.render(frame, "csv")), converters={"risk": float})
     assert read["'=head"].tolist() == ["'=1+1", "'+cmd", "'-a", "'@a", "'\t=1", "-1", "a\n=1", "a,b"]
     assert read["risk"].tolist() == frame["risk"].tolist()
 

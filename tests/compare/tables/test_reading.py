@@ -6,7 +6,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from compare.tables import limits, load, read_table
@@ -217,6 +217,7 @@ def test_numbers_are_read_to_the_last_digit(tmp_path_factory, values, marks):
 
 
 @given(st.lists(st.sampled_from(["", "a", "a (2)", "a (3)", "column 1", "b"]), max_size=8))
+@example(["", "column 1"])
 def test_names_are_made_distinct_and_first_ones_kept(names):
     result = distinct(names)
     assert len(set(result)) == len(names)
