@@ -42,6 +42,11 @@ def thin_svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return svd(matrix, full_matrices=False, lapack_driver="gesvd")
 
 
+def above_rounding(sizes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Which singular values of a matrix of this shape count towards its numerical rank."""
+    return sizes > max(shape) * _EPSILON * sizes.max(initial=0)
+
+
 @dataclass(frozen=True)
 class RowSpan:
     """The span of a design's rows: those z with z[dependent] = z[kept] @ relation."""

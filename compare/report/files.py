@@ -39,9 +39,8 @@ class Files:
 
     def _stem(self, subfolder: str, name: str) -> str:
         plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-        base = f"{subfolder}/" + re.sub("[^a-z0-9_]+", "-", plain.replace(".", "_").replace("=-", "=minus"))[
-            :80
-        ].strip("-")
+        numbers_kept = plain.replace(".", "_").replace("=-", "=minus")
+        base = f"{subfolder}/" + re.sub("[^a-z0-9_]+", "-", numbers_kept)[:80].strip("-")
         stem, copy = base, 1
         while stem in self._taken:
             copy += 1

@@ -16,7 +16,7 @@ from scipy.special import comb
 from compare.selection.penalties import choose, cp_penalty, finite, slope_penalty
 from condmodel import limits
 from condmodel.errors import InputError, check_count, positive
-from condmodel.leastsquares import thin_svd
+from condmodel.leastsquares import above_rounding, thin_svd
 
 # The bases of a collection are held in memory.
 MAX_BASIS_CELLS = 200_000_000
@@ -26,7 +26,7 @@ MAX_MODELS = 100_000
 def _basis(matrix: np.ndarray) -> np.ndarray:
     """An orthonormal basis of the columns' span, up to rounding."""
     left, sizes, _ = thin_svd(matrix)
-    return left[:, sizes > sizes.max(initial=0) * max(matrix.shape) * np.finfo(float).eps]
+    return left[:, above_rounding(sizes, matrix.shape)]
 
 
 @dataclass(frozen=True, eq=False)

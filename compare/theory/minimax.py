@@ -12,7 +12,7 @@ from compare.scenarios.designs import Design, Normal
 from compare.scenarios.finite import Rows
 from compare.theory.sampling import Estimate, Seed, as_design, over_samples, spectrum
 from condmodel.errors import InputError, check_count, positive
-from condmodel.leastsquares import thin_svd
+from condmodel.leastsquares import above_rounding, thin_svd
 
 
 def leverage(X: ArrayLike, queries: ArrayLike | None = None) -> np.ndarray:
@@ -24,7 +24,7 @@ def leverage(X: ArrayLike, queries: ArrayLike | None = None) -> np.ndarray:
     units = np.abs(rows).max(axis=0)
     units[units == 0] = 1
     left, sizes, right = thin_svd(rows / units)
-    kept = sizes > max(rows.shape) * np.finfo(float).eps * sizes[0]
+    kept = above_rounding(sizes, rows.shape)
     if queries is None:
         return np.minimum((left[:, kept] ** 2).sum(axis=1), 1)
     points = np.atleast_2d(np.asarray(queries, dtype=float))
