@@ -153,12 +153,12 @@ def _prediction(gaussian: bool) -> Iterator[Row]:
     eta = queries[:200] @ theta.T
     at = answers[:200, None]
     density = np.exp(-((at - eta) ** 2) / 2) / np.sqrt(2 * np.pi) if gaussian else expit((2 * at - 1) * eta)
-    gap = np.abs(
-        np.log(density @ draws.weights) - mixture.predict_dist(queries[:200]).log_prob(answers[:200])
-    )
+    # Only a call of the timed size takes the Gaussian model's float32 exponentials.
+    gap = np.abs(np.log(density @ draws.weights) - mixture.predict_dist(queries).log_prob(answers)[:200])
+    accurate = gap.max() < (1e-5 if gaussian else 1e-10)
     work = f"{'Gaussian' if gaussian else 'Logistic'} mixture prediction"
-    peer_name, note = "NumPyro `log_likelihood`, 4,000 draws", f"{len(theta):,} weighted draws"
-    yield Row(f"{work}, 100,000 queries", ours, peer_name, theirs, 2, accurate=gap.max() < 1e-5, note=note)
+    peer_name, note = "NumPyro `log_likelihood`, 4,000 draws", f"{len(theta):,} draws; error {gap.max():.0e}"
+    yield Row(f"{work}, 100,000 queries", ours, peer_name, theirs, 2, accurate=accurate, note=note)
     one = best_times(lambda: mixture.predict_dist(queries[:1]).log_prob(answers[:1]), repeats=100)[0]
     yield Row(f"{work}, one query", one)
 
