@@ -1,6 +1,6 @@
 """The progressive Bayesian mixture, Mourtada's (25), sampled with NUTS."""
 
 from bayesmix.estimators import ProgressiveMixtureClassifier, ProgressiveMixtureRegressor
-from bayesmix.usermodel import ProgressiveMixture
+from bayesmix.usermodel.estimator import ProgressiveMixture
 
 __all__ = ["ProgressiveMixture", "ProgressiveMixtureClassifier", "ProgressiveMixtureRegressor"]

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesmix.gaussian import GaussianTarget
-from bayesmix.linear import ClassTarget
-from bayesmix.noise import NoiseTarget
-from bayesmix.normals import SampledNormals
-from bayesmix.posterior_linear import LinearPosteriors
-from bayesmix.predict import class_log_probs
-from bayesmix.sampling import sample_mixture
-from bayesmix.settings import MAX_DRAWS, Settings
+from bayesmix.posteriors.linear import LinearPosteriors
+from bayesmix.sampler.sampling import sample_mixture
+from bayesmix.sampler.settings import MAX_DRAWS, Settings
+from bayesmix.targets.gaussian import GaussianTarget
+from bayesmix.targets.linear import ClassTarget
+from bayesmix.targets.noise import NoiseTarget
+from bayesmix.targets.normals import SampledNormals
+from bayesmix.targets.predict import class_log_probs
 from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
 from condmodel.predictive import Categorical
-from condmodel.tuning import settle_prior
+from condmodel.tuning.auto import settle_prior
 
 
 class _LinearMixture(LinearPosteriors, ConditionalEstimator):

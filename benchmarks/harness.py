@@ -15,9 +15,10 @@ import pandas as pd
 
 import compare
 from benchmarks.measure import Row, run_command
-from compare import scenarios, seeds
-from compare.methods import BuiltIn
-from compare.simulation import Simulation
+from compare import scenarios
+from compare.execution import seeds
+from compare.methods.builtin import BuiltIn
+from compare.study.simulation import Simulation
 
 KLRISK = [sys.executable, "-m", "compare"]
 METHODS = ["mle", "ridge"]

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
-from condmodel import newton
 from condmodel.families import Logistic
+from condmodel.fitting import newton
 from condmodel.jaxenv import float64
 
 Peer = Callable[[np.ndarray], np.ndarray]

@@ -11,7 +11,7 @@ import psutil
 import compare
 from benchmarks.harness import KLRISK, cheap_study, write_toml
 from benchmarks.measure import Row, run_command
-from compare.methods import build
+from compare.methods.builtin import build
 from compare.protocol import Setting
 
 CORES = 2

@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from scipy.special import rel_entr
 
 from bayesmix import ProgressiveMixture, ProgressiveMixtureClassifier
-from bayesmix.checks import rhat_and_ess
+from bayesmix.sampler.checks import rhat_and_ess
 from benchmarks.measure import Row, best_times
 from condmodel.families import Array
 from condmodel.jaxenv import compilations

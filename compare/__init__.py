@@ -4,11 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from compare.results import Results, load
-    from compare.runner import run
+    from compare.execution.runner import run
+    from compare.results.frames import Results, load
 
 __all__ = ["Results", "load", "run"]
-_HOMES = {"Results": "compare.results", "load": "compare.results", "run": "compare.runner"}
+_HOMES = {
+    "Results": "compare.results.frames",
+    "load": "compare.results.frames",
+    "run": "compare.execution.runner",
+}
 
 
 def __getattr__(name: str) -> Any:

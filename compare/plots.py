@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 from numpy.typing import ArrayLike
 
-from bayesmix.path import LEVELS
+from bayesmix.posteriors.path import LEVELS
 from compare.bounds import mixture_regret_bound
 from compare.report import style
 from condmodel.errors import InputError

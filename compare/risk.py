@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compare.parts import jackknife_loss, log_mean
 from compare.scenarios.law import Law
 from compare.scenarios.responses import ClassTruth, RealTruth
 from condmodel.errors import FitError, InputError
+from condmodel.montecarlo import jackknife_loss, log_mean
 from condmodel.predictive import Categorical, Normal, Predictive
 
 TAIL_DEPTH = 4.0  # nats below its peak at which a predictive's tails begin

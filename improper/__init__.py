@@ -10,7 +10,7 @@ __all__ = ["SMP", "SMPClassifier", "SMPRegressor", "VirtualFits"]
 def __getattr__(name: str) -> Any:
     """Import `SMP` on first use, because it loads JAX."""
     if name == "SMP":
-        from improper.usermodel import SMP
+        from improper.usermodel.estimator import SMP
 
         return SMP
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

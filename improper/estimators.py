@@ -12,8 +12,8 @@ from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.families import Softmax, log_softmax
 from condmodel.predictive import Categorical, Normal, per_row
 from improper import tuning
-from improper.base import Base
-from improper.classes import Refitter
+from improper.classes.refits import Refitter
+from improper.classes.whitened import Base
 from improper.coordinates import in_user_units
 from improper.gaussian import GaussianFit
 

@@ -14,7 +14,7 @@ from scipy.linalg import solve_triangular
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.design import Design
 from condmodel.errors import InputError
-from condmodel.leastsquares import RowSpan, triangle
+from condmodel.fitting.leastsquares import RowSpan, triangle
 from condmodel.problem import Problem
 from improper.bound import Number
 from improper.coordinates import MAX_SQUARE, check_range, projection

@@ -5,14 +5,14 @@ Leaving a row out and adding it back with its true label gives the base fit, so 
 
 import numpy as np
 
-from condmodel import newton
 from condmodel.blocks import row_blocks
 from condmodel.families import Family, log_softmax
-from condmodel.leaveout import LeftOut, leave_out
-from condmodel.newton import NewtonFit
+from condmodel.fitting import newton
+from condmodel.fitting.leaveout import LeftOut, leave_out
+from condmodel.fitting.newton import NewtonFit
 from condmodel.problem import Problem
-from condmodel.tuning import Criterion, settle_lam
-from improper import margins
+from condmodel.tuning.auto import Criterion, settle_lam
+from improper.classes import margins
 
 _FACTORS = np.geomspace(0.5, 6, 41)
 _USUAL_FACTOR, _FACTOR_SPREAD = 1.3, 0.5  # a log-normal prior on the calibration factor

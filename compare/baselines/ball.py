@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dtrtrs
 
 from compare.baselines.plugin import Estimate, PluginClassifier, PluginRegressor
-from condmodel import newton
 from condmodel.errors import FitError, positive
+from condmodel.fitting import newton
 from condmodel.problem import Problem
-from condmodel.tuning import settle_lam
+from condmodel.tuning.auto import settle_lam
 
 _MAX_STEPS = 200
 

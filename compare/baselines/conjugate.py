@@ -12,7 +12,7 @@ from condmodel.estimator import ConditionalRegressor
 from condmodel.normal_mixture import NormalMixture
 from condmodel.prefixes import first_prefix, generator, row_order
 from condmodel.problem import Problem
-from condmodel.tuning import settle_prior
+from condmodel.tuning.auto import settle_prior
 
 _ORDERS_AVERAGED = 16
 

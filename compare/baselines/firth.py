@@ -9,10 +9,10 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from compare.baselines.binary import BinaryOnly
 from compare.baselines.plugin import PluginClassifier, on_independent_columns
-from condmodel import newton
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
 from condmodel.families import sigmoid
+from condmodel.fitting import newton
 from condmodel.problem import Problem
 
 _MAX_STEPS = 500

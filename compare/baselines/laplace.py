@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from scipy.special import log_ndtr, logsumexp, ndtri, roots_hermitenorm
 from scipy.stats import qmc
 
-from condmodel import newton
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
 from condmodel.families import Softmax, log_softmax, sigmoid, softplus
+from condmodel.fitting import newton
 from condmodel.predictive import Categorical, Normal
 from condmodel.problem import Problem
-from condmodel.tuning import settle_prior
+from condmodel.tuning.auto import settle_prior
 
 _NARROW = 1.5  # the largest standard deviation that 24 Gauss-Hermite nodes integrate to 1e-6
 _SOFTMAX_NODES = 1024

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from condmodel import newton
 from condmodel.errors import FitError
 from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
 from condmodel.families import Gaussian, class_family
-from condmodel.leastsquares import RowSpan, triangle
+from condmodel.fitting import newton
+from condmodel.fitting.leastsquares import RowSpan, triangle
 from condmodel.predictive import Categorical, Normal
 from condmodel.problem import Problem
-from condmodel.tuning import settle_lam
+from condmodel.tuning.auto import settle_lam
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from compare.catalog import CATALOG as METHODS
-    from compare.catalog import PREPROCESSING
+    from compare.keys import choice
+    from compare.methods.catalog import CATALOG as METHODS
+    from compare.methods.catalog import PREPROCESSING
     from compare.scenarios.catalog import CATALOG as SCENARIOS
-    from compare.values import choice
 
     if args.name is None:
         width = max(map(len, [*SCENARIOS, *METHODS]))

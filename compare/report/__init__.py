@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from condmodel.errors import InputError
 
 if TYPE_CHECKING:
-    from compare.results import Results
+    from compare.results.frames import Results
 
 __all__ = ["write"]
 

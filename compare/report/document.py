@@ -15,7 +15,7 @@ from compare.report.page import Block, Bullets, Code, Fold, Section
 from compare.report.sections import Sections
 
 if TYPE_CHECKING:
-    from compare.results import Results
+    from compare.results.frames import Results
 
 _REPEAT = {
     "simulation": "Save this as study.toml and call klrisk run study.toml. A method or scenario that was "

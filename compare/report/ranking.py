@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from compare.summary import HAS_MEAN, RISK_COLUMN
+from compare.results.summary import HAS_MEAN, RISK_COLUMN
 
 if TYPE_CHECKING:
-    from compare.results import Results
+    from compare.results.frames import Results
 
 LEVEL = 0.05
 ROUNDING = 1e-9  # In nats. Two ways of computing one estimator can differ by this much in every replicate.

@@ -15,7 +15,7 @@ from compare.report.page import Block, Bullets, Fold, Section, Table
 from compare.report.ranking import SETTING, comparisons, standings
 
 if TYPE_CHECKING:
-    from compare.results import Results
+    from compare.results.frames import Results
 
 _MOST_OPEN = 6  # With more parts than this in a section, all but the first start folded.
 _BARS = "Bars are ± 2 standard errors."

@@ -17,7 +17,7 @@ from compare.report.ranking import standings
 from condmodel.errors import InputError
 
 if TYPE_CHECKING:
-    from compare.results import Results
+    from compare.results.frames import Results
 
 FORMATS = ("table", "csv", "markdown", "latex")
 _SUFFIXES = {"csv": "csv", "markdown": "md", "latex": "tex"}

@@ -12,7 +12,7 @@ from scipy import special
 
 from compare.scenarios import quadrature
 from compare.scenarios.parameters import check_fields
-from condmodel.leastsquares import thin_svd
+from condmodel.fitting.leastsquares import thin_svd
 
 
 class Rule(NamedTuple):

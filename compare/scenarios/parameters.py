@@ -5,8 +5,8 @@ from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
+from compare.keys import suggestion
 from compare.scenarios.catalog import CATALOG, DESIGNS, LINKS
-from compare.values import suggestion
 from condmodel.errors import InputError
 
 MAX_DIMENSION = 5_000

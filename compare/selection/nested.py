@@ -15,7 +15,7 @@ from compare.selection.reduction import EPS, project_out
 from condmodel import limits
 from condmodel.errors import FitError, InputError, positive
 from condmodel.estimator import ConditionalRegressor
-from condmodel.leastsquares import triangle
+from condmodel.fitting.leastsquares import triangle
 from condmodel.normal_mixture import NormalMixture
 from condmodel.predictive import Normal, Seed
 from condmodel.prefixes import generator, row_order

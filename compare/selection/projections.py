@@ -16,7 +16,7 @@ from scipy.special import comb
 from compare.selection.penalties import choose, cp_penalty, finite, slope_penalty
 from condmodel import limits
 from condmodel.errors import InputError, check_count, positive
-from condmodel.leastsquares import above_rounding, thin_svd
+from condmodel.fitting.leastsquares import above_rounding, thin_svd
 
 # The bases of a collection are held in memory.
 MAX_BASIS_CELLS = 200_000_000

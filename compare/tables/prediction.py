@@ -37,7 +37,7 @@ def predict(
     Columns are matched by name and read as the table's were. `options` replace those it was loaded with.
     """
     # These load scikit-learn, which reading a table does not need.
-    from compare.methods import build
+    from compare.methods.builtin import build
     from compare.tables.encoding import Encoder
     from compare.tables.splits import TableSource
 

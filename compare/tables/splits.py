@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from compare import seeds
-from compare.parts import jackknife_loss, log_mean
+from compare.execution import seeds
 from compare.protocol import HeldOut, Score, Setting
 from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
 from compare.tables.table import Table
 from condmodel import limits
 from condmodel.errors import InputError
 from condmodel.families import Gaussian, class_family
+from condmodel.montecarlo import jackknife_loss, log_mean
 
 MOST_HELD_OUT = 2_000  # drawn afresh for each split, so that a long table costs no more than a short one
 

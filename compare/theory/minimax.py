@@ -12,7 +12,7 @@ from compare.scenarios.designs import Design, Normal
 from compare.scenarios.finite import Rows
 from compare.theory.sampling import Estimate, Seed, as_design, over_samples, spectrum
 from condmodel.errors import InputError, check_count, positive
-from condmodel.leastsquares import above_rounding, thin_svd
+from condmodel.fitting.leastsquares import above_rounding, thin_svd
 
 
 def leverage(X: ArrayLike, queries: ArrayLike | None = None) -> np.ndarray:

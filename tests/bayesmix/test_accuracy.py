@@ -151,7 +151,7 @@ def test_short_chains_are_unbiased(tau, size):
 
 
 def test_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr("bayesmix.sampling._CELLS_FOR_THREADS", 0)
+    monkeypatch.setattr("bayesmix.sampler.sampling._CELLS_FOR_THREADS", 0)
     X, y = exact.logistic_sample(250, 2)
     fits = []
     for threads in (1, 2):

@@ -11,24 +11,24 @@ from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
 from bayesmix import ProgressiveMixtureRegressor
-from bayesmix.batch import Chains
-from bayesmix.chains import sample_path, sample_posterior
-from bayesmix.checks import half_chain_gaps, mixing_fault, rhat_and_ess, sampler_fault
-from bayesmix.gaussian import GaussianTarget
-from bayesmix.laplace import laplace
-from bayesmix.normals import SampledNormals
-from bayesmix.potential import load
-from bayesmix.sampling import sample_mixture
-from bayesmix.settings import Settings
-from bayesmix.splitmix import SPLITMIX
-from bayesmix.strata import PER_BATCH, Stratum, batches, first_strata, refine
-from bayesmix.target import Probe, Target
+from bayesmix.sampler.batch import Chains
+from bayesmix.sampler.chains import sample_path, sample_posterior
+from bayesmix.sampler.checks import half_chain_gaps, mixing_fault, rhat_and_ess, sampler_fault
+from bayesmix.sampler.laplace import laplace
+from bayesmix.sampler.potential import load
+from bayesmix.sampler.sampling import sample_mixture
+from bayesmix.sampler.settings import Settings
+from bayesmix.sampler.splitmix import SPLITMIX
+from bayesmix.sampler.strata import PER_BATCH, Stratum, batches, first_strata, refine
+from bayesmix.sampler.target import Probe, Target
+from bayesmix.targets.gaussian import GaussianTarget
+from bayesmix.targets.normals import SampledNormals
 from condmodel.errors import FitError
 from condmodel.families import Gaussian
 from condmodel.jaxenv import compilations, float64
 from condmodel.normal_mixture import NormalMixture
 from condmodel.problem import pose
-from condmodel.tuning import settle_prior
+from condmodel.tuning.auto import settle_prior
 from tests.bayesmix.exact import PLAIN, gaussian_sample
 
 

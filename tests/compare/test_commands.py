@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import compare
-from compare.catalog import CATALOG
 from compare.cli import main
+from compare.methods.catalog import CATALOG
 from compare.scenarios.catalog import CATALOG as SCENARIOS
-from compare.study import read
+from compare.study.definition import read
 from tests.compare.own import PATH, Shrunk, study
 
 STUDY = """

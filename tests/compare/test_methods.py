@@ -10,11 +10,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 import compare
 from compare import scenarios
-from compare.catalog import CATALOG
-from compare.custom import ProbabilityAdapter
-from compare.methods import BuiltIn, build
+from compare.methods.builtin import BuiltIn, build
+from compare.methods.catalog import CATALOG
+from compare.methods.custom import ProbabilityAdapter
 from compare.protocol import Setting
-from compare.simulation import Simulation
+from compare.study.simulation import Simulation
 from condmodel.errors import InputError
 from condmodel.families import Gaussian, Logistic
 from tests.compare.own import PATH, Shrunk, risks, study

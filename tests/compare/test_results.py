@@ -14,7 +14,7 @@ from scipy.special import digamma
 
 import compare
 from compare import tables
-from compare.summary import PAIRED_COLUMNS, SUMMARY_COLUMNS, quantiles
+from compare.results.summary import PAIRED_COLUMNS, SUMMARY_COLUMNS, quantiles
 from compare.tables.splits import TableSource
 from compare.tables.variance import two_way_se
 from tests.compare.own import Picky, Shrunk, study

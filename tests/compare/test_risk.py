@@ -6,9 +6,9 @@ from scipy import integrate, special, stats
 
 from bayesmix import ProgressiveMixtureRegressor
 from compare.baselines import BallClassifier, ExactMixtureRegressor, MLERegressor, RidgeClassifier
-from compare.exact import exact_predictive
 from compare.risk import Evaluation
 from compare.scenarios import build
+from compare.study.conjugate import exact_predictive
 from condmodel.errors import FitError
 from condmodel.predictive import Categorical, Normal
 from improper import SMPClassifier, SMPRegressor

@@ -13,10 +13,12 @@ import pytest
 from scipy import stats
 
 import compare
-from compare import fingerprint, scenarios, store, timing
-from compare.plan import plan
-from compare.study import read
-from compare.trial import Trial
+from compare import scenarios
+from compare.execution import fingerprint, timing
+from compare.execution.trial import Trial
+from compare.results import store
+from compare.study.definition import read
+from compare.study.plan import plan
 from condmodel.errors import InputError
 from tests.compare.own import Broken, Logged, Picky, Shrunk, Vandal, logged, risks, study
 
@@ -85,10 +87,10 @@ def checkout(tmp_path, monkeypatch):
     ("file", "kept"),
     [
         ("compare/report/page.py", ["mle", "smp"]),
-        ("compare/summary.py", ["mle", "smp"]),
-        ("bayesmix/chains.py", ["mle", "smp"]),
+        ("compare/results/summary.py", ["mle", "smp"]),
+        ("bayesmix/sampler/chains.py", ["mle", "smp"]),
         ("improper/gaussian.py", ["mle"]),
-        ("condmodel/newton.py", []),
+        ("condmodel/fitting/newton.py", []),
         ("compare/scenarios/law.py", []),
     ],
 )

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compare import scenarios, seeds
-from compare.plan import plan
-from compare.study import QUICK, read
-from compare.values import unquoted
+from compare import scenarios
+from compare.execution import seeds
+from compare.keys import unquoted
+from compare.study.definition import QUICK, read
+from compare.study.plan import plan
 from condmodel.errors import InputError
 from tests.compare.own import PATH, law, study
 

@@ -15,7 +15,7 @@ import pytest
 from distributed import LocalCluster
 
 import compare
-from compare import runner, workers
+from compare.execution import runner, workers
 from condmodel.errors import InputError
 from tests.compare.own import PATH, Fatal, Logged, Shrunk, inspect_worker, logged, risks, study
 
@@ -158,7 +158,7 @@ def test_a_dask_cluster_gives_the_same_risks_and_must_run_the_same_code(tmp_path
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
-    monkeypatch.setattr("compare.workers.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("compare.execution.workers.CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="No Dask scheduler answers"):

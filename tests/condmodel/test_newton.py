@@ -6,9 +6,9 @@ from scipy.optimize import linprog, minimize
 from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
-from condmodel import newton
 from condmodel.errors import FitError
 from condmodel.families import Logistic, Softmax
+from condmodel.fitting import newton
 
 
 def test_softmax_fit_is_the_symmetric_parametrisation_with_twice_the_penalty():

@@ -5,12 +5,12 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.stats import multivariate_normal
 
-from condmodel import newton
 from condmodel.errors import InputError
 from condmodel.families import Gaussian, Logistic, Softmax
-from condmodel.leaveout import leave_out
+from condmodel.fitting import newton
+from condmodel.fitting.leaveout import leave_out
 from condmodel.problem import pose
-from condmodel.tuning import settle_lam, settle_prior
+from condmodel.tuning.auto import settle_lam, settle_prior
 
 
 def sample(family, n, d, seed=0):

@@ -17,9 +17,9 @@ from scipy import stats
 
 from condmodel.errors import FitError, InputError
 from condmodel.jaxenv import compilations, float64
-from condmodel.usermodel import adapt
-from condmodel.usermodel_predictive import ModelMixture
-from condmodel.usermodel_tiles import paired
+from condmodel.usermodel.model import adapt
+from condmodel.usermodel.predictive import ModelMixture
+from condmodel.usermodel.tiles import paired
 from tests.usermodels import LABELS, QUERIES, RESPONSES, X, coefficients, counts, gaussian, logistic, poisson
 
 

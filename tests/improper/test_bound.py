@@ -7,9 +7,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from condmodel import newton
-from improper import SMPClassifier, gradients, margins, moments, safeguard
-from improper.classes import Refitter
+from condmodel.fitting import newton
+from improper import SMPClassifier
+from improper.classes import gradients, margins, moments, safeguard
+from improper.classes.refits import Refitter
 from tests.improper import literal
 from tests.improper.samples import PLAIN, labelled
 

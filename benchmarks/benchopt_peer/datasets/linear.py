@@ -2,7 +2,7 @@ from benchopt import BaseDataset
 
 from benchmarks.harness import N, replicate
 from compare import scenarios
-from compare.simulation import Simulation
+from compare.study.simulation import Simulation
 
 SOURCE = Simulation(scenarios.build("linear"))
 

@@ -1,7 +1,7 @@
 from benchopt import BaseSolver
 
 from benchmarks.harness import METHODS
-from compare.methods import build
+from compare.methods.builtin import build
 
 
 class Solver(BaseSolver):

@@ -20,7 +20,7 @@ from compare.report.ranking import measured
 from condmodel.errors import InputError
 
 if TYPE_CHECKING:
-    from compare.results import Results
+    from compare.results.frames import Results
 
 __all__ = ["calibration", "cost", "method_sweep", "risk", "scenario_sweep", "spread"]
 

@@ -10,7 +10,7 @@ from compare.report import style, views
 from compare.report.figures.canvas import Row, fit_axis, grid, text_width, wrapped
 from compare.report.figures.curves import axis_label, line, panel_title, pools
 from compare.report.style import Look
-from compare.summary import quantiles
+from compare.results.summary import quantiles
 
 LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 _COLUMNS = {"excess risk": "excess_risk", "held-out log loss": "log_loss", "KL to the truth": "kl_to_truth"}

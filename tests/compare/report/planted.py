@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compare.summary import PAIRED_COLUMNS, SUMMARY_COLUMNS, mean_and_error, quantiles
+from compare.results.summary import PAIRED_COLUMNS, SUMMARY_COLUMNS, mean_and_error, quantiles
 
 NASTY = ["<script>alert(1)</script>", "=1+1", "a_b & 5%", "$x$", r"_$\frac{$ [a|b] #~^"]
 

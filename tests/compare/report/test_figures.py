@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.text import Text
 
-from compare.catalog import CATALOG
+from compare.methods.catalog import CATALOG
 from compare.report import figures, style
 from compare.report.figures.canvas import fit_axis
 from compare.report.ranking import measured

@@ -1,0 +1,1 @@
+"""The posteriors of a fitted mixture, for ArviZ and xarray."""

@@ -1,0 +1,67 @@
+"""The posteriors of the built-in models, in the user's units and names."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesmix.posteriors.posterior import MAX_VALUES, Posteriors, Variables
+from condmodel import limits
+from condmodel.blocks import row_blocks
+from condmodel.families import Gaussian, Softmax
+
+
+class LinearPosteriors(Posteriors):
+    """The variables are `coef`, `intercept` if there is one, and `sigma` if it is sampled.
+
+    With more than two classes they have an axis `label`, along which they sum to zero.
+    """
+
+    target_: Any
+    classes_: np.ndarray
+    n_features_in_: int
+
+    def _variables(self, z: np.ndarray, rng: np.random.Generator) -> tuple[Variables, dict[str, Any]]:
+        problem, design = self.target_.problem, self.target_.problem.design
+        size = z[..., 0].size * self.n_features_in_ * problem.family.outputs
+        limits.check("values of coef (draws × columns)", size, MAX_VALUES)
+        slopes, intercept = design.coefficients(self.target_.theta(z))
+        if design.basis is not None:
+            # The fit works in the span of the training rows. Outside it, every posterior is the prior.
+            outside = rng.normal(scale=problem.prior_scale, size=slopes.shape)
+            outside -= design.basis @ (design.basis.T @ outside)
+            outside *= design.weight[:, None]
+            slopes, intercept = slopes + outside, intercept - design.centre @ outside
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        coords: dict[str, Any] = {"feature": np.asarray(names, str)}
+        variables: Variables
+        if isinstance(problem.family, Softmax):
+            coords["label"] = self.classes_
+            slopes, intercept = slopes @ problem.family.contrasts, intercept @ problem.family.contrasts
+            variables = {"coef": (("feature", "label"), slopes), "intercept": (("label",), intercept)}
+        else:
+            variables = {
+                "coef": (("feature",), slopes[..., 0]),
+                "intercept": ((), intercept[..., 0] + problem.offset),
+            }
+        if not design.intercept:
+            del variables["intercept"]
+        if self.target_.samples_noise:
+            variables["sigma"] = ((), self.target_.noise(z))
+        return variables, coords
+
+    def _log_lik(self, z: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        problem, theta = self.target_.problem, self.target_.theta(z)
+        family = problem.family
+        if isinstance(family, Gaussian):
+            family = Gaussian(self.target_.noise(z)[:, None])
+        table = np.empty((len(z), len(rows)))
+        for block in row_blocks(len(rows), len(z) * family.outputs):
+            eta = np.tensordot(theta, problem.Z[rows[block]], (1, 1)).swapaxes(1, 2)
+            table[:, block] = family.log_prob(eta, problem.y[rows[block]])
+        return table
+
+    def _observed(self) -> tuple[str, np.ndarray]:
+        problem = self.target_.problem
+        return "y", problem.y + problem.offset if isinstance(problem.family, Gaussian) else self.classes_[
+            problem.y
+        ]

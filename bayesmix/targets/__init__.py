@@ -1,0 +1,1 @@
+"""The built-in models as the sampler sees them, and the predictives of their draws."""

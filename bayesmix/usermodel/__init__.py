@@ -1,0 +1,1 @@
+"""The progressive mixture of a user's NumPyro model."""

@@ -1,0 +1,182 @@
+"""From a method's name and parameters, and what it is told of the problem, to an unfitted estimator."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any, Protocol
+
+from compare.keys import check_keys, suggestion
+from compare.methods.catalog import CATALOG, CHECKS, LAM_KEYS, PREPROCESSING, TAU_KEYS, Entry
+from compare.protocol import Setting
+from condmodel.errors import InputError
+
+
+class NotDefined(InputError):
+    """The method has no meaning in this setting. A study skips it there, with a note."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A method in one setting: `make(seed)` is a new estimator, and the rest is known before any fit.
+
+    `kind` names its theory in `compare.bounds`. That theory's bound applies only if it is `guaranteed`.
+    """
+
+    make: Callable[[int], Any]
+    kind: str = "other"
+    guaranteed: bool = False
+    lam: float | None = None
+    tau: float | None = None
+    told_b: bool = False
+    learns_noise: bool = False
+    fit_intercept: bool = False
+
+
+class Method(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def identity(self) -> Any:
+        """Its settings and its code. Stored trials are reused only while this is unchanged."""
+
+    @property
+    def packages(self) -> set[str]:
+        """The packages of this project whose code it may run."""
+
+    def prepare(self, setting: Setting) -> Prepared: ...
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """A method of the catalogue. Its parameters are checked here, before any estimator is imported."""
+
+    name: str
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.name not in CATALOG:
+            raise InputError(f"There is no method {self.name!r}. {suggestion(self.name, CATALOG)}")
+        given = self.parameters
+        check_keys(given, self.entry.keys + PREPROCESSING)
+        for key, value in given.items():
+            CHECKS[key](key, value)
+        if given.keys() & LAM_KEYS and given.keys() & TAU_KEYS:
+            raise InputError("Set λ or τ, not both: each fixes the other, by τ² = 1/(2(n+1)λ).")
+        if self.entry.strength == "prior_scale" and given.get("lam") == 0:
+            raise InputError("lam = 0 is a flat prior, which this method cannot have. Give a positive lam.")
+
+    @property
+    def entry(self) -> Entry:
+        return CATALOG[self.name]
+
+    @property
+    def identity(self) -> Any:
+        return [self.name, self.parameters]
+
+    @property
+    def packages(self) -> set[str]:
+        return {path.partition(":")[0] for path in self.entry.estimators.values()}
+
+    def prepare(self, setting: Setting) -> Prepared:
+        entry, law, gaussian = self.entry, setting.law, setting.classes is None
+        if setting.model not in entry.estimators:
+            raise NotDefined(f"it is not defined for the {setting.model} model")
+        options = _defaults(entry, setting) | entry.defaults | dict(self.parameters)
+        options.pop("tol" if gaussian else "noise_scale", None)
+        if entry.untuned and options.get("noise_scale") == "auto":
+            raise NotDefined("it cannot estimate σ; give it a noise_scale")
+        told_b = "radius" in entry.keys and "radius" not in self.parameters
+        if told_b:
+            options["radius"] = _radius(setting, "radius")
+        if entry.strength:
+            told_b = _settle_strength(entry, setting, options)
+        if entry.untuned and options.get("prior_scale") == "auto":
+            raise NotDefined("it cannot tune τ; give it a prior_scale")
+        lam, tau = (_number(options.get(key)) for key in ("lam", "prior_scale"))
+        is_plain = law is not None and all(
+            options.get(key) == value for key, value in _equations(setting).items()
+        )
+        is_changed = options.get("start") or self.parameters.keys() & {"radius", "x_bound"}
+        return Prepared(
+            make=partial(_make, entry.estimators[setting.model], options, entry.random),
+            kind="other" if entry.kind == "mixture" and (is_changed or tau is None) else entry.kind,
+            guaranteed=is_plain and not is_changed,
+            lam=lam,
+            tau=tau,
+            told_b=told_b,
+            learns_noise=gaussian and options["noise_scale"] == "auto",
+            fit_intercept=options["fit_intercept"],
+        )
+
+
+def _make(path: str, options: dict[str, Any], random: bool, seed: int) -> Any:
+    return resolve_name(path)(**options, **({"random_state": seed} if random else {}))
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None or isinstance(value, str) else float(value)
+
+
+def _equations(setting: Setting) -> dict[str, Any]:
+    """The options under which an estimator is exactly its equation."""
+    noise = {"noise_scale": setting.family.scale} if setting.classes is None else {}
+    return {"fit_intercept": False, "standardize": False} | noise
+
+
+def _defaults(entry: Entry, setting: Setting) -> dict[str, Any]:
+    options: dict[str, Any] = {} if setting.classes is None else {"classes": setting.classes}
+    if entry.tuned or setting.law is None:
+        return options | {"fit_intercept": True, "standardize": True, "noise_scale": "auto"}
+    if "order" in entry.keys:
+        # Simulated rows come in random order already. Keeping it gives every mixture the same prefixes.
+        options["order"] = "given"
+    if entry.kind == "aioli":
+        options["x_bound"] = setting.law.R
+    return options | _equations(setting)
+
+
+def _radius(setting: Setting, remedy: str) -> float:
+    if setting.law is None or not 0 < setting.law.B < math.inf:
+        raise NotDefined(f"it needs a positive, finite B, and there is none here; give it a {remedy}")
+    return setting.law.B
+
+
+def _settle_strength(entry: Entry, setting: Setting, options: dict[str, Any]) -> bool:
+    """Replace what a study said of λ or τ by the estimator's one keyword. Return whether that used B."""
+    given = {key: options.pop(key) for key in LAM_KEYS + TAU_KEYS if key in options}
+    own = str(entry.strength)
+    key = "lam" if given.keys() & LAM_KEYS else "prior_scale" if given else own
+    value, factor = given.get(key, "theory"), given.get(f"{key}_factor", 1.0)
+    told_b = False
+    if not given and entry.kind == "smp" and setting.classes is None:
+        value = 0.0
+    elif not given and setting.law is None:
+        value = "theory" if own == "lam" else "auto"
+    elif value == "theory" and key == "prior_scale":
+        value, told_b = _radius(setting, "prior_scale") / math.sqrt(setting.d * setting.family.outputs), True
+    elif value == "theory" and (setting.law is not None or "x_bound" in options):
+        value = (options.get("x_bound") or setting.law.R) ** 2 / (setting.n + 1)
+    if isinstance(value, str):
+        if factor != 1 or (value == "theory" and key != own):
+            raise NotDefined(f"{key} = {value!r} is not known before the fit; give a number")
+        options[own] = value
+    elif key == own:
+        options[own] = value * factor
+    elif own == "lam":
+        options[own] = 1 / (2 * (setting.n + 1) * (value * factor) ** 2)
+    else:
+        options[own] = 1 / math.sqrt(2 * (setting.n + 1) * value * factor)
+    return told_b
+
+
+def build(name: str, setting: Setting, random_state: int = 0, **parameters: Any) -> Any:
+    """The unfitted estimator of a built-in method."""
+    try:
+        return BuiltIn(name, parameters).prepare(setting).make(random_state)
+    except NotDefined as error:
+        raise InputError(f"The method {name!r} cannot be used: {error}.") from None

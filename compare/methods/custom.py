@@ -1,0 +1,150 @@
+"""A user's own method: an estimator, its class, a function that makes one, or a NumPyro model."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from compare.keys import check_call, check_keys
+from compare.methods.builtin import NotDefined, Prepared
+from compare.methods.catalog import CATALOG
+from compare.protocol import Setting
+from condmodel.errors import InputError
+from condmodel.predictive import Categorical, Normal
+
+
+@dataclass
+class ProbabilityAdapter:
+    """Gives `predict_dist` to a classifier. A class that its sample lacked has probability zero."""
+
+    estimator: Any
+    classes: np.ndarray
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        self.estimator.fit(X, y)
+
+    def predict_dist(self, X: np.ndarray) -> Categorical:
+        probs = np.zeros((len(X), len(self.classes)))
+        seen = np.searchsorted(self.classes, getattr(self.estimator, "classes_", self.classes))
+        probs[:, seen] = self.estimator.predict_proba(X)
+        totals = probs.sum(axis=1, keepdims=True)
+        if not np.allclose(totals, 1, atol=1e-4, rtol=0):
+            raise InputError("predict_proba returned rows that do not sum to 1.")
+        with np.errstate(divide="ignore"):
+            return Categorical(np.log(probs / totals), self.classes)
+
+
+@dataclass
+class NormalAdapter:
+    """Gives `predict_dist` to a regressor that has `predict(X, return_std=True)`."""
+
+    estimator: Any
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        self.estimator.fit(X, y)
+
+    def predict_dist(self, X: np.ndarray) -> Normal:
+        return Normal(*self.estimator.predict(X, return_std=True))
+
+
+@dataclass(frozen=True)
+class Custom:
+    """`maker` is an estimator, an estimator's class, or `function(setting, **parameters) -> estimator`."""
+
+    name: str
+    maker: Any
+    parameters: Mapping[str, Any]
+    learns_noise: bool | None = None
+
+    def __post_init__(self) -> None:
+        if _is_instance(self.maker):
+            check_keys(self.parameters, _parameters(self.maker))
+        elif callable(self.maker):
+            check_call(self.maker, self.parameters, first=None if inspect.isclass(self.maker) else "setting")
+        else:
+            raise InputError("A method is an estimator, its class, or a function that returns an estimator.")
+
+    @property
+    def identity(self) -> Any:
+        return [self.maker, self.parameters]
+
+    @property
+    def packages(self) -> set[str]:
+        return {"compare.baselines", "compare.selection", "improper", "bayesmix"}
+
+    def prepare(self, setting: Setting) -> Prepared:
+        try:
+            estimator = self._make(setting, 0)
+        except (TypeError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise InputError(f"The method {self.name!r} could not be made: {error}") from error
+        learns = isinstance(estimator, NormalAdapter) or getattr(estimator, "noise_scale", None) == "auto"
+        if self.learns_noise is not None:
+            learns = self.learns_noise
+        return Prepared(partial(self._make, setting), learns_noise=learns and setting.classes is None)
+
+    def _make(self, setting: Setting, seed: int) -> Any:
+        if _is_instance(self.maker):
+            estimator = clone(self.maker, safe=False)
+            if self.parameters:
+                estimator.set_params(**self.parameters)
+        elif inspect.isclass(self.maker):
+            estimator = self.maker(**self.parameters)
+        else:
+            estimator = self.maker(setting, **self.parameters)
+        if estimator is None:
+            raise NotDefined("its function returned None")
+        told = {"random_state": seed, "classes": setting.classes}
+        unset = [key for key, value in _parameters(estimator).items() if value is None]
+        if fill := {key: told[last] for key in unset if (last := key.rpartition("__")[2]) in told}:
+            estimator.set_params(**fill)
+        return _adapted(estimator, setting)
+
+
+def user_model(name: str, parameters: Mapping[str, Any], learns_noise: bool | None) -> Custom:
+    """The built-in method `name` on the NumPyro model in `parameters["model"]`."""
+    entry = CATALOG[name]
+    if entry.user_model is None:
+        able = ", ".join(key for key, other in CATALOG.items() if other.user_model)
+        raise InputError(f"This method cannot take a NumPyro model. These can: {able}.")
+    if not callable(parameters["model"]):
+        raise InputError("model must be a NumPyro model(X, y=None), or the import path of one.")
+    return Custom(name, resolve_name(entry.user_model), entry.defaults | dict(parameters), learns_noise)
+
+
+def _is_instance(maker: Any) -> bool:
+    return hasattr(maker, "fit") and not inspect.isclass(maker)
+
+
+def _parameters(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params() if hasattr(estimator, "get_params") else {}
+
+
+def _adapted(estimator: Any, setting: Setting) -> Any:
+    if not hasattr(estimator, "fit"):
+        raise InputError(f"A method must give an estimator with fit(X, y), not {estimator!r}.")
+    tags = estimator.__sklearn_tags__() if hasattr(estimator, "__sklearn_tags__") else None
+    gaussian = setting.classes is None
+    if getattr(tags, "estimator_type", None) == ("classifier" if gaussian else "regressor"):
+        raise NotDefined(f"it is not defined for the {setting.model} model")
+    if hasattr(estimator, "predict_dist"):
+        return estimator
+    if hasattr(estimator, "predict_proba"):
+        if gaussian:
+            raise NotDefined("it is not defined for the gaussian model")
+        return ProbabilityAdapter(estimator, np.asarray(setting.classes))
+    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+    if gaussian and hasattr(last, "predict") and "return_std" in inspect.signature(last.predict).parameters:
+        return NormalAdapter(estimator)
+    raise InputError(
+        f"{type(estimator).__name__} predicts no distribution. It needs predict_dist(X), "
+        "predict_proba(X) or predict(X, return_std=True)."
+    )

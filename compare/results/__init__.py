@@ -1,0 +1,1 @@
+"""Stored trials, and their summaries as pandas frames."""

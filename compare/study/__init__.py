@@ -1,0 +1,1 @@
+"""What a study asks for: its file, its checked definition, and the cells that it expands to."""

@@ -1,0 +1,1 @@
+"""Learning the "auto" settings from the training rows."""

@@ -1,0 +1,1 @@
+"""A user's NumPyro model, as both estimators see it."""

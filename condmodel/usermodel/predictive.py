@@ -1,0 +1,151 @@
+"""The mixture of a user's model over weighted draws, computed on demand and in blocks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize.elementwise import bracket_root, find_root
+
+from condmodel import limits
+from condmodel.errors import FitError
+from condmodel.predictive import Categorical, Predictive, Seed, levels, per_row
+from condmodel.usermodel.model import UserModel
+from condmodel.usermodel.tiles import TILE_ROWS, crossed, paired
+
+MAX_SUMMED_VALUES = 100_000
+_SCANNED_VALUES = 64
+
+
+def mixture(
+    model: UserModel, X: np.ndarray, z: np.ndarray, weights: np.ndarray, classes: np.ndarray | None
+) -> Predictive:
+    """Σₘ weights[m] f(y | x, z[m]) for each row of X; a table of probabilities if there are `classes`."""
+    law = ModelMixture(model, X.copy(), z, weights)
+    if classes is None or model.values is None:
+        return law
+    values = np.broadcast_to(model.values[:, None], (len(classes), len(X)))
+    return Categorical(law.log_prob(values).T, classes)
+
+
+@dataclass(frozen=True)
+class ModelMixture:
+    """Σₘ weights[m] f(y | x, z[m]), for each row x of `X`."""
+
+    model: UserModel
+    X: np.ndarray
+    z: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._average("mean", np.arange(len(self.X)), np.zeros(len(self.X)))
+
+    @property
+    def variance(self) -> np.ndarray:
+        def spread(X: np.ndarray) -> np.ndarray:
+            means, variances = (
+                crossed(self.model, name, self.z, X, X[:, 0]) for name in ("mean", "variance")
+            )
+            return self.weights @ (variances + (means - self.weights @ means) ** 2)
+
+        return np.concatenate([spread(self.X[block]) for block in _blocks(len(self.X))])
+
+    def log_prob(self, y: ArrayLike) -> np.ndarray:
+        values = per_row("y", y, len(self.X))
+        return self._average("log_prob", self._rows(values), values.ravel()).reshape(values.shape)
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        values = per_row("y", y, len(self.X))
+        return self._cdf(values.ravel(), self._rows(values)).reshape(values.shape)
+
+    def icdf(self, q: ArrayLike) -> np.ndarray:
+        wanted = levels(q, len(self.X))
+        level, rows = wanted.ravel(), self._rows(wanted)
+        lower, upper = self._end("lower", rows), self._end("upper", rows)
+        result = np.where(level == 0, lower, upper)
+        inner = (level > 0) & (level < 1)
+        if inner.any():
+            search = self._search_integers if self.model.discrete else self._search_reals
+            result[inner] = search(level[inner], rows[inner], lower[inner])
+        return result.reshape(wanted.shape)
+
+    def sample(self, rng: Seed = None, sample_shape: tuple[int, ...] = ()) -> np.ndarray:
+        rng = np.random.default_rng(rng)
+        result = np.empty((*sample_shape, len(self.X)))
+        rows = self._rows(result)
+        for block in _blocks(len(rows), 2**14):
+            X = self.X[rows[block]]
+            z = self.z[rng.choice(len(self.z), size=len(X), p=self.weights)]
+            result.reshape(-1)[block] = paired(
+                self.model, "sample", z, X, rng.integers(2**53, size=len(X)) * 1.0
+            )
+        return result
+
+    def _rows(self, values: np.ndarray) -> np.ndarray:
+        """The row of X to which each entry of `values` belongs."""
+        return np.broadcast_to(np.arange(len(self.X)), values.shape).ravel()
+
+    def _end(self, name: str, rows: np.ndarray) -> np.ndarray:
+        return paired(self.model, name, self.z[0], self.X, self.X[:, 0])[rows]
+
+    def _average(self, name: str, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Average a function of one row over the draws; log densities are averaged as densities."""
+        result = np.empty(len(y))
+        for block in _blocks(len(y)):
+            table = crossed(self.model, name, self.z, self.X[rows[block]], y[block])
+            if name != "log_prob":
+                result[block] = self.weights @ table
+            elif np.isnan(table).any():
+                raise FitError(
+                    f"At query {rows[block][np.isnan(table).any(axis=0).argmax()]}, some draws give "
+                    f"{self.model.program.site!r} invalid arguments, such as a negative rate or scale. "
+                    "Use a link, such as exp, that is valid for every x."
+                )
+            else:
+                top = np.maximum(table.max(axis=0), -1e300)
+                table -= top
+                with np.errstate(divide="ignore"):
+                    result[block] = top + np.log(self.weights @ np.exp(table, out=table))
+        return result
+
+    def _cdf(self, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if "cdf" in self.model.row or not self.model.discrete:
+            return self._average("cdf", rows, y)
+        lower, finite = self._end("lower", rows), y < np.inf
+        counts = np.where(finite, np.maximum(np.floor(y) - lower + 1, 0), 0)
+        limits.check("values summed for one cdf", int(min(counts.max(), 1e18)), MAX_SUMMED_VALUES)
+        total = np.where(finite, 0.0, 1.0)
+        for k in np.flatnonzero(counts):
+            values = lower[k] + np.arange(counts[k])
+            total[k] = np.exp(self._average("log_prob", np.full(len(values), rows[k]), values)).sum()
+        return np.minimum(total, 1)
+
+    def _search_integers(self, level: np.ndarray, rows: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        """The least integer whose cdf reaches the level.
+
+        Small counts are found by adding up probabilities. For others a range is doubled, and then halved.
+        """
+        low, high, total = lower - 1, np.full(len(level), np.inf), np.zeros(len(level))
+        while len(todo := np.flatnonzero(np.isinf(high) & (low < lower + _SCANNED_VALUES))):
+            total[todo] += np.exp(self._average("log_prob", rows[todo], low[todo] + 1))
+            reached = total[todo] >= level[todo] * (1 - 1e-12)
+            high[todo[reached]] = low[todo[reached]] + 1
+            low[todo[~reached]] += 1
+        while len(todo := np.flatnonzero((high - low > 1) & (low < 2**53))):
+            doubled = 2 * low[todo] - lower[todo] + 4
+            trial = np.where(np.isinf(high[todo]), doubled, np.floor((low[todo] + high[todo]) / 2))
+            reached = self._cdf(trial, rows[todo]) >= level[todo] * (1 - 1e-12)
+            high[todo[reached]], low[todo[~reached]] = trial[reached], trial[~reached]
+        return high
+
+    def _search_reals(self, level: np.ndarray, rows: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        def gap(y: np.ndarray, index: np.ndarray) -> np.ndarray:
+            return self._cdf(y, rows[index]) - level[index]
+
+        index, start = np.arange(len(level)), np.where(np.isfinite(lower), lower, 0)
+        bracket = bracket_root(gap, start, start + 1, factor=8, args=(index,)).bracket
+        return find_root(gap, bracket, args=(index,), tolerances={"fatol": 1e-13}).x
+
+
+def _blocks(count: int, size: int = TILE_ROWS) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, count, size)]

@@ -1,0 +1,1 @@
+"""SMP for classes: the virtual fits of Mourtada's (33), each to a proved tolerance."""

@@ -1,0 +1,151 @@
+"""SMP, Mourtada's (27) and (34), for a user's NumPyro model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from condmodel.blocks import row_blocks
+from condmodel.errors import InputError, positive
+from condmodel.predictive import Categorical, Predictive, Seed, class_codes, levels, per_row
+from condmodel.usermodel.estimator import UserModelEstimator
+from improper.usermodel.fit import Refitter
+from improper.usermodel.grid import Grid
+from improper.usermodel.objective import Objective
+from improper.usermodel.support import is_possible, log_numerators, read_support, tabulate
+
+
+class SMP(UserModelEstimator):
+    """f̃(y | x) ∝ f(y | x, θ) π(θ)^(1/(n+1)), where θ is the posterior mode given the sample and (x, y).
+
+    That is (34) with the penalty −log π(θ)/(n+1), π being the prior's density in the model's declared
+    coordinates. Flat priors give (27).
+
+    Args:
+        model: A NumPyro function `model(X, y=None)` whose likelihood factors over rows.
+        site: The name of the response's sample site.
+        support: For a count, all the values that it can take; for a continuous response, a grid. One with a
+            few fixed values, such as Bernoulli's or Categorical's, needs none.
+        classes: The labels that stand, once sorted, for the values 0, 1, … of the response.
+        tol: The error allowed in each log density. It is an error if `support` cannot meet it.
+
+    Attributes:
+        params_: The posterior mode given the sample alone, for each site.
+        support_: The values of y at which virtual fits are made.
+    """
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        site: str = "y",
+        support: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+        tol: float = 1e-5,
+    ) -> None:
+        self.model, self.site, self.support, self.classes, self.tol = model, site, support, classes, tol
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "SMP":
+        """Find the base fit, from which every virtual fit starts."""
+        tol = positive("tol", self.tol)
+        rows, response = self._adapt(X, y)
+        self.support_ = read_support(self.model_, self.support, self.classes_)
+        self._refitter = Refitter.of(Objective.of(self.model_, rows, response), tol)
+        self.params_ = self.model_.constrain(self._refitter.minima[0].z)
+        return self
+
+    def predict_dist(self, X: ArrayLike) -> Predictive:
+        """SMP's law of y, for each row of X."""
+        law = self._law(X)
+        return (
+            law if self.classes_ is None else Categorical(law.table - law.log_total[:, None], self.classes_)
+        )
+
+    def leverage(self, X: ArrayLike) -> np.ndarray:
+        """The logarithm of the normaliser at each row of X, whose mean is the bound (28)."""
+        return self._law(X).log_total
+
+    def virtual_fits(self, X: ArrayLike, y: ArrayLike | None = None) -> dict[str, np.ndarray]:
+        """θ^(x,y) for each site.
+
+        Without y, its leading axes are the rows of X and the values of `support_`. Otherwise they are those
+        of y, which is a scalar or has shape (..., rows).
+        """
+        queries = self._queries(X)
+        if y is None:
+            rows, values = np.broadcast_arrays(np.arange(len(queries))[:, None], self.support_)
+        else:
+            given = per_row("y", y, len(queries), dtype=float if self.classes is None else None)
+            codes = given if self.classes is None else class_codes(self.classes_, given)
+            rows, values = np.broadcast_arrays(np.arange(len(queries)), codes.astype(float))
+        points = queries[rows.ravel()], values.ravel()
+        if not is_possible(self._refitter, *points).all():
+            raise InputError(f"y holds a value that the site {self.site!r} cannot take.")
+        return self.model_.constrain(self._refitter.refit(*points).z.reshape(*values.shape, -1))
+
+    def _law(self, X: ArrayLike) -> "Tabulated":
+        rows = self._queries(X).copy()
+        table, log_total = np.empty((len(rows), len(self.support_))), np.empty(len(rows))
+        for block in row_blocks(len(rows), len(self.support_) * max(8, rows.shape[1])):
+            table[block], log_total[block] = tabulate(self._refitter, rows[block], self.support_)
+        return Tabulated(self._refitter, rows, self.support_, table, log_total)
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """SMP's law for each row of `X`, from its log numerators `table` at `values`.
+
+    For counts, `values` are all that y can be. On a grid, `log_prob` makes a virtual fit at y itself, so it
+    is right between and beyond `values`; moments and quantiles are those of the law within their range.
+    """
+
+    refitter: Refitter
+    X: np.ndarray
+    values: np.ndarray
+    table: np.ndarray
+    log_total: np.ndarray
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._map(lambda law, _: law.mean, self.log_total)
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self._map(lambda law, _: law.variance, self.log_total)
+
+    def log_prob(self, y: ArrayLike) -> np.ndarray:
+        wanted = per_row("y", y, len(self.X))
+        rows, flat = np.broadcast_to(np.arange(len(self.X)), wanted.shape).ravel(), wanted.ravel()
+        column = np.searchsorted(self.values[:-1], flat)
+        result = self.table[rows, column]
+        missing = np.flatnonzero(self.values[column] != flat)
+        if self.refitter.objective.model.discrete:
+            result[missing], missing = -np.inf, missing[:0]
+        for block in row_blocks(len(missing), self.X.shape[1]) if len(missing) else []:
+            index = missing[block]
+            result[index] = log_numerators(self.refitter, self.X[rows[index]], flat[index])
+        return result.reshape(wanted.shape) - self.log_total
+
+    def cdf(self, y: ArrayLike) -> np.ndarray:
+        return self._map(lambda law, at: law.cdf(at), per_row("y", y, len(self.X)))
+
+    def icdf(self, q: ArrayLike) -> np.ndarray:
+        return self._map(lambda law, at: law.icdf(at), levels(q, len(self.X)))
+
+    def sample(self, rng: Seed = None, sample_shape: tuple[int, ...] = ()) -> np.ndarray:
+        return self.icdf(np.random.default_rng(rng).random((*sample_shape, len(self.X))))
+
+    def _map(
+        self, function: Callable[[Categorical | Grid, np.ndarray], np.ndarray], at: np.ndarray
+    ) -> np.ndarray:
+        """Call function(law, arguments) on blocks of rows and of the leading axes of `at`."""
+        flat = at.reshape(-1, len(self.X))
+        result = np.empty(flat.shape)
+        for rows in row_blocks(len(self.X), 8 * len(self.values)):
+            table = self.table[rows] - self.log_total[rows, None]
+            discrete = self.refitter.objective.model.discrete
+            law = Categorical(table, self.values) if discrete else Grid(self.values, table)
+            for lead in row_blocks(len(flat), table.size if discrete else 8 * len(table)):
+                result[lead, rows] = function(law, flat[lead, rows])
+        return result.reshape(at.shape)

@@ -1,0 +1,250 @@
+"""Minimise SMP's objective for a user's model: one base fit, then many virtual fits at once.
+
+A virtual fit starts at the base fit, in coordinates whitened by its Hessian, and takes BFGS steps, which
+need gradients alone. Those that do not settle quickly go to a safeguarded Newton method. The objective
+need not be convex, so the base fit is tried from several points, and virtual fits start from each minimum.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from condmodel.blocks import row_blocks
+from condmodel.errors import FitError
+from improper.usermodel.objective import Objective, Virtual
+from improper.usermodel.rival import rival_starts
+
+_START_SCALES = np.array([1e-8, 1e-3, 0.1, 0.5, 1, 1, 2, 2])
+_NEWTON_STEPS = 200
+_BFGS_STEPS = 25
+_ROUNDING = 1e-13
+_REMEDY = (
+    "Under a flat or very wide prior, separated classes, collinear columns or an exact fit do this, and so "
+    "does a scale that can shrink to 0. Use proper priors, with densities that are twice differentiable."
+)
+
+
+class Fits(NamedTuple):
+    """Minimisers, one for each virtual point."""
+
+    z: np.ndarray
+    objective: np.ndarray
+    log_weight: np.ndarray
+    converged: np.ndarray
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """A local minimum of the base objective, and R with R'HR = I (None on the parameters' boundary)."""
+
+    z: np.ndarray
+    root: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Refitter:
+    """The base fit of one sample. `minima` has the lowest first."""
+
+    objective: Objective
+    minima: tuple[Minimum, ...]
+    tol: float
+
+    @classmethod
+    def of(cls, objective: Objective, tol: float) -> "Refitter":
+        count, dim = len(_START_SCALES), objective.model.dim
+        nothing = Virtual(objective.X[[0] * count], objective.y[[0] * count], np.zeros(count))
+        starts = np.random.default_rng(0).normal(size=(count, dim)) * _START_SCALES[:, None]
+        fits, on_boundary = _newton(objective, starts, nothing)
+        best = fits.objective[fits.converged].min(initial=np.inf)
+        if not fits.converged.any() or (fits.objective < best - 1e-6 * (1 + abs(best))).any():
+            raise FitError(f"The penalised likelihood has no single finite maximum. {_REMEDY}")
+        hessians = objective.hessian(fits.z, nothing)
+        minima: list[Minimum] = []
+        for k in np.argsort(fits.objective):
+            gaps = [fits.z[k] - minimum.z for minimum in minima]
+            if fits.converged[k] and all(gap @ hessians[k] @ gap > 1e-4 for gap in gaps):
+                minima.append(Minimum(fits.z[k], None if on_boundary[k] else _root(hessians[k, None])[0][0]))
+        return cls(objective, tuple(minima), tol)
+
+    def refit(self, X: np.ndarray, y: np.ndarray) -> Fits:
+        """θ^(x,y) for each row of X with its y."""
+        blocks = row_blocks(len(y), self.objective.model.dim**2, cells=2**19)
+        parts = [self._refit_block(Virtual(X[block], y[block], np.ones(len(y[block])))) for block in blocks]
+        fits = Fits(*map(np.concatenate, zip(*parts, strict=True)))
+        if not fits.converged.all():
+            k = np.argmin(fits.converged)
+            raise FitError(
+                f"With the virtual point x = {np.array2string(X[k], threshold=8)}, y = {y[k]:g}, "
+                f"the penalised likelihood has no single finite maximum. {_REMEDY}"
+            )
+        return fits
+
+    def _refit_block(self, virtual: Virtual) -> Fits:
+        best, *others = (self._from(minimum, virtual) for minimum in self.minima)
+        for fits in others:
+            _keep_lower(best, np.arange(len(virtual.y)), fits)
+        index, starts = rival_starts(self.objective, self.minima[0].z, best.z, best.objective, virtual)
+        if len(index):
+            _keep_lower(best, index, _newton(self.objective, starts, virtual.take(index))[0])
+        return best
+
+    def _from(self, minimum: Minimum, virtual: Virtual) -> Fits:
+        starts = np.tile(minimum.z, (len(virtual.y), 1))
+        if minimum.root is None:
+            return _newton(self.objective, starts, virtual)[0]
+        fits = _bfgs(self.objective, starts, minimum.root, virtual, self.tol)
+        # Where BFGS got to is usually the better start, but it can have leapt onto a plateau.
+        for origins in (fits.z, starts):
+            rest = np.flatnonzero(~fits.converged)
+            if len(rest):
+                _assign(fits, rest, _newton(self.objective, origins[rest], virtual.take(rest))[0])
+        return fits
+
+
+def _assign(fits: Fits, where: np.ndarray, other: Fits) -> None:
+    for field, values in zip(fits, other, strict=True):
+        field[where] = values
+
+
+def _keep_lower(best: Fits, index: np.ndarray, rivals: Fits) -> None:
+    value = best.objective[index]
+    lower = rivals.objective < value - 1e-9 * (1 + abs(value))
+    _assign(best, index[lower], Fits(*(field[lower] for field in rivals)))
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ki,ki->k", a, b)
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("kij,kj->ki", matrices, vectors)
+
+
+def _is_lower(new: np.ndarray, old: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """Armijo's condition, with room for rounding. NaN is not lower."""
+    return new <= old + 1e-4 * slope + _ROUNDING * np.maximum(1, np.abs(old))
+
+
+@np.errstate(all="ignore")
+def _bfgs(objective: Objective, starts: np.ndarray, root: np.ndarray, virtual: Virtual, tol: float) -> Fits:
+    """Minimise over u, where z = start + root @ u. A step that fails is tried again, shorter."""
+    count, dim = starts.shape
+    first = objective.value(starts, virtual)
+    value, log_weight, gradient = first.objective, first.log_weight, first.gradient @ root
+    u, inverse = np.zeros((count, dim)), np.tile(np.eye(dim), (count, 1, 1))
+    length, converged = np.ones(count), np.zeros(count, bool)
+    todo = np.flatnonzero(np.isfinite(value + gradient.sum(axis=1)))
+    for _ in range(_BFGS_STEPS):
+        step = -_times(inverse[todo], gradient[todo])
+        # The log weight's slope at the minimum is that of the other rows' loss, about u. So its error is
+        # about |u| times the distance left, which is judged by the base curvature and by the learnt one.
+        distance = np.sqrt(np.maximum(_dot(step, step), _dot(gradient[todo], gradient[todo])))
+        converged[todo] = distance * (1 + np.linalg.norm(u[todo], axis=1)) < tol / 30
+        step, todo = (step * length[todo, None])[~converged[todo]], todo[~converged[todo]]
+        if not len(todo):
+            break
+        trial = objective.value(starts[todo] + (u[todo] + step) @ root.T, virtual.take(todo))
+        change = trial.gradient @ root - gradient[todo]
+        lower = _is_lower(trial.objective, value[todo], _dot(gradient[todo], step))
+        lower &= np.isfinite(change).all(axis=1)
+        length[todo] = np.where(lower, 1, length[todo] / 8)
+        moved, step, change = todo[lower], step[lower], change[lower]
+        u[moved] += step
+        gradient[moved] = trial.gradient[lower] @ root
+        value[moved], log_weight[moved] = trial.objective[lower], trial.log_weight[lower]
+        curvature = _dot(step, change)
+        scaled = step * np.where(curvature > 0, 1 / curvature, 0)[:, None]
+        pushed = _times(inverse[moved], change)
+        half = scaled[:, :, None] * ((step + scaled * _dot(change, pushed)[:, None]) / 2 - pushed)[:, None, :]
+        inverse[moved] += half + half.swapaxes(1, 2)
+    return Fits(starts + u @ root.T, value, log_weight, converged)
+
+
+def _root(hessians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """R with RR' = |H|⁻¹, and the least eigenvalue of H once its diagonal is scaled to one."""
+    scale = np.sqrt(np.abs(np.diagonal(hessians, axis1=1, axis2=2)))
+    scale = np.where(scale > 0, scale, 1)[:, :, None]
+    eigenvalues, vectors = np.linalg.eigh(hessians / scale / scale.swapaxes(1, 2))
+    return vectors / scale / np.sqrt(np.maximum(np.abs(eigenvalues), 1e-15))[:, None, :], eigenvalues[:, 0]
+
+
+@np.errstate(all="ignore")
+def _newton(objective: Objective, starts: np.ndarray, virtual: Virtual) -> tuple[Fits, np.ndarray]:
+    """Damped Newton steps on the absolute curvature. Also says which minima are on the boundary."""
+    z = _finite_starts(objective, starts, virtual)
+    converged, on_boundary = np.zeros((2, len(z)), bool)
+    todo = np.arange(len(z))
+    for _ in range(_NEWTON_STEPS):
+        if not len(todo):
+            break
+        points = virtual.take(todo)
+        here, hessians = objective.value(z[todo], points), objective.hessian(z[todo], points)
+        sound = np.isfinite(here.objective + here.gradient.sum(axis=1) + hessians.sum(axis=(1, 2)))
+        roots, least = _root(np.where(sound[:, None, None], hessians, 0))
+        whitened = _times(roots.swapaxes(1, 2), here.gradient)
+        step, decrement = -_times(roots, whitened), _dot(whitened, whitened)
+        ended = sound & (least > -1e-9) & (decrement < _ROUNDING * np.maximum(1, np.abs(here.objective)))
+        if ended.any():
+            # At a true minimum, a step so small leaves the curvature as it was. If it does not, the objective
+            # is levelling off as z runs away: to a finite θ if the Jacobian is falling, else to infinity.
+            last, beyond, at = step[ended], z[todo[ended]] + step[ended], points.take(ended)
+            before, after = (
+                _dot(last, _times(h, last)) for h in (hessians[ended], objective.hessian(beyond, at))
+            )
+            steady = (np.abs(after - before) <= 0.1 * before) & (least[ended] > _ROUNDING)
+            edge = objective.value(beyond, at).log_jacobian < here.log_jacobian[ended] - 0.1
+            converged[todo[ended]], on_boundary[todo[ended]] = steady | edge, edge
+            z[todo[ended]] = beyond
+        going = sound & ~ended
+        todo, step = todo[going], step[going]
+        length = _line_search(
+            objective, z[todo], virtual.take(todo), step, here.objective[going], decrement[going]
+        )
+        z[todo] += length[:, None] * step
+        todo = todo[length > 0]
+    final = objective.value(z, virtual)
+    return Fits(z, np.nan_to_num(final.objective, nan=np.inf), final.log_weight, converged), on_boundary
+
+
+def _finite_starts(objective: Objective, starts: np.ndarray, virtual: Virtual) -> np.ndarray:
+    """Move towards 0 any start at which the objective is near overflow."""
+    z, todo = starts.copy(), np.arange(len(starts))
+    for _ in range(30):
+        todo = todo[~(objective.value(z[todo], virtual.take(todo)).objective < 1e100)]
+        if not len(todo):
+            break
+        z[todo] /= 4
+    return z
+
+
+def _line_search(
+    objective: Objective,
+    z: np.ndarray,
+    virtual: Virtual,
+    step: np.ndarray,
+    value: np.ndarray,
+    gain: np.ndarray,
+) -> np.ndarray:
+    """A length for each step, or 0 if none lowers the objective.
+
+    Down the wall of an exponential Newton's steps are too short, so long ones double while that helps.
+    """
+
+    def at(index: np.ndarray, length: np.ndarray) -> np.ndarray:
+        return objective.value(z[index] + length[:, None] * step[index], virtual.take(index)).objective
+
+    length, reached = np.ones(len(z)), value.copy()
+    todo = np.arange(len(z))
+    while len(todo):
+        reached[todo] = at(todo, length[todo])
+        todo = todo[~_is_lower(reached[todo], value[todo], -length[todo] * gain[todo])]
+        length[todo] = np.where(length[todo] > 1e-30, length[todo] / 3, 0)
+        todo = todo[length[todo] > 0]
+    todo = np.flatnonzero((length == 1) & (gain > 100))
+    while len(todo):
+        further = at(todo, 2 * length[todo])
+        better = (further < reached[todo]) & (length[todo] < 1000)
+        todo = todo[better]
+        length[todo], reached[todo] = 2 * length[todo], further[better]
+    return length

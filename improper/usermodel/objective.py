@@ -1,0 +1,99 @@
+"""The objective of SMP's virtual fits for a user's model, and its derivatives in the unconstrained z:
+
+    F(z) = −Σᵢ log f(yᵢ | xᵢ, θ) − log f(y | x, θ) − log π(θ),   θ = θ(z).
+
+It is n + 1 times Mourtada's (33), with −log π(θ)/(n+1) as the penalty. π is the density in the model's
+declared coordinates: there is no Jacobian, so the minimiser does not depend on how θ is unconstrained.
+In the weights of (34) the penalty is counted from its value at z = 0, as λ‖θ‖² is.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from condmodel.jaxenv import float64
+from condmodel.usermodel.model import UserModel
+from condmodel.usermodel.tiles import in_tiles, padded
+
+
+class Virtual(NamedTuple):
+    """Virtual points, one for each fit. A `weight` of 0 leaves the point out."""
+
+    X: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+
+    def take(self, index: np.ndarray) -> "Virtual":
+        return Virtual(self.X[index], self.y[index], self.weight[index])
+
+
+class Value(NamedTuple):
+    """F, its gradient, the numerator of (34) as a logarithm, and the log Jacobian of z ↦ θ."""
+
+    objective: np.ndarray
+    gradient: np.ndarray
+    log_weight: np.ndarray
+    log_jacobian: np.ndarray
+
+
+@dataclass(frozen=True)
+class Objective:
+    """F for one sample. Rows are padded to a power of two, so that other sizes compile nothing."""
+
+    model: UserModel
+    X: np.ndarray
+    y: np.ndarray
+    counted: np.ndarray
+
+    @classmethod
+    def of(cls, model: UserModel, X: np.ndarray, y: np.ndarray) -> "Objective":
+        capacity = max(32, 1 << (len(y) - 1).bit_length())
+        return cls(model, padded(X, capacity), padded(y, capacity), (np.arange(capacity) < len(y)) * 1.0)
+
+    @property
+    def n(self) -> int:
+        return int(self.counted.sum())
+
+    def value(self, z: np.ndarray, virtual: Virtual) -> Value:
+        tile = np.clip(2**16 // len(self.y), 1, 256)
+        return in_tiles(partial(_values, self.model, self._sample()), tile, z, *virtual)
+
+    def hessian(self, z: np.ndarray, virtual: Virtual) -> np.ndarray:
+        tile = np.clip(2**17 // (len(self.y) * self.model.dim), 1, 32)
+        return in_tiles(partial(_hessians, self.model, self._sample()), tile, z, *virtual)
+
+    def _sample(self) -> tuple[jax.Array, ...]:
+        with float64():
+            return jax.device_put((self.X, self.y, self.counted))
+
+
+def _objective(
+    model: UserModel,
+    sample: tuple[jax.Array, ...],
+    z: jax.Array,
+    x: jax.Array,
+    y: jax.Array,
+    weight: jax.Array,
+) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    rows, responses, counted = sample
+    log_prior, log_jacobian = model.log_prior(z)
+    virtual = weight * model.row["log_prob"](z, x, y)
+    total = model.log_lik(z, rows, responses) @ counted + virtual + log_prior
+    penalty = (model.log_prior(jnp.zeros_like(z))[0] - log_prior) / (counted.sum() + 1)
+    return -total, (virtual - penalty, log_jacobian)
+
+
+@partial(jax.jit, static_argnums=0)
+def _values(model: UserModel, sample: tuple[jax.Array, ...], *points: jax.Array) -> Value:
+    function = jax.value_and_grad(partial(_objective, model, sample), has_aux=True)
+    (objective, others), gradient = jax.vmap(function)(*points)
+    return Value(objective, gradient, *others)
+
+
+@partial(jax.jit, static_argnums=0)
+def _hessians(model: UserModel, sample: tuple[jax.Array, ...], *points: jax.Array) -> jax.Array:
+    return jax.vmap(jax.hessian(partial(_objective, model, sample), has_aux=True))(*points)[0]

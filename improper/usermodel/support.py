@@ -1,0 +1,152 @@
+"""The normaliser of (27) over a list of values or a grid, and the checks that it is right.
+
+On a grid, half of the points measure the error of the integral. Beyond each end, virtual fits at points
+ever four times farther bound the mass left out, and show whether the normaliser diverges.
+
+For counts, the list is the range of y in (27), and the numerator must have died out at its ends. Over all
+counts it can rise again: at an x outside the convex hull of the sample, a Poisson model fits a huge virtual
+count almost exactly. A proper prior stops that in the end; under a flat one the normaliser diverges.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from condmodel import limits
+from condmodel.errors import FitError, InputError
+from condmodel.usermodel.model import UserModel
+from condmodel.usermodel.tiles import paired
+from improper.usermodel.fit import Refitter
+from improper.usermodel.grid import Grid
+
+MIN_GRID, MAX_SUPPORT = 11, 100_000
+_PROBES = 12
+
+
+def read_support(model: UserModel, support: ArrayLike | None, classes: np.ndarray | None) -> np.ndarray:
+    """The sorted values of y at which virtual fits are made."""
+    site = model.program.site
+    if model.values is not None:
+        if support is not None and not np.array_equal(np.unique(np.asarray(support)), np.asarray(classes)):
+            raise InputError(f"support must be all of {np.asarray(classes).tolist()}, or None.")
+        return model.values.astype(float)
+    example = "range(0, 100)" if model.discrete else "np.linspace(low, high, 200)"
+    if support is None:
+        raise InputError(f"The values of {site!r} are not a short fixed list. Pass support={example}.")
+    limits.check("values in support", len(support) if isinstance(support, range) else 0, MAX_SUPPORT)
+    values = np.asarray(support)
+    if values.ndim != 1 or not values.size or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+        raise InputError(f"support must be a list of finite numbers, such as {example}.")
+    values = np.unique(values).astype(float)
+    limits.check("values in support", len(values), MAX_SUPPORT)
+    if model.discrete and not np.array_equal(
+        values, np.arange(round(values[0]), round(values[0]) + len(values))
+    ):
+        raise InputError(f"{site!r} is discrete, so support must be consecutive integers, such as {example}.")
+    if not model.discrete and len(values) < MIN_GRID:
+        raise InputError(f"{site!r} is continuous, so support must be a grid of {MIN_GRID} points or more.")
+    return values
+
+
+def is_possible(refitter: Refitter, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Whether each y is in the support of the response at its row."""
+    return (_at_base(refitter, "allows", X, y) > 0) & np.isfinite(y)
+
+
+def log_numerators(refitter: Refitter, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The log of f(y | x) π^(1/(n+1)) at θ^(x,y), for each row and its y; −∞ where y is impossible."""
+    possible = is_possible(refitter, X, y)
+    result = np.full(len(y), -np.inf)
+    if possible.any():
+        result[possible] = refitter.refit(X[possible], y[possible]).log_weight
+    return result
+
+
+def _at_base(refitter: Refitter, name: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return paired(refitter.objective.model, name, refitter.minima[0].z, X, y)
+
+
+def tabulate(refitter: Refitter, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Log numerators, (rows, values), and each row's log normaliser, which is checked against tol."""
+    model, tol = refitter.objective.model, refitter.tol
+    table = log_numerators(refitter, X.repeat(len(values), axis=0), np.tile(values, len(X))).reshape(
+        len(X), -1
+    )
+    impossible = np.isinf(table).all(axis=1, keepdims=True) if model.discrete else np.isinf(table)
+    if impossible.any():
+        raise InputError(
+            f"support holds {values[impossible.any(axis=0).argmax()]:g}, which {model.program.site!r} "
+            "cannot take. Keep it strictly inside the range of y; near 0, np.geomspace suits."
+        )
+    log_total = logsumexp(table, axis=1) if model.discrete else Grid(values, table).log_total
+    if model.values is not None:
+        return table, log_total
+    for side, edge in ((-1, 0), (1, -1)):
+        share = _share_beyond(refitter, X, values, side, table[:, edge] - log_total, log_total)
+        if not (share <= tol / 2).all():
+            raise FitError(
+                f"support cuts off mass {'above' if side > 0 else 'below'} y = {values[edge]:g}: roughly "
+                f"{share.max():.1g} times what it keeps, at {_show(X[share.argmax()])}. "
+                f"Extend it, or raise tol from {tol:g}."
+            )
+    if not model.discrete:
+        half = np.unique([*range(0, len(values), 2), len(values) - 1])
+        error = np.abs(Grid(values[half], table[:, half]).log_total - log_total) / 5
+        if not (error <= tol / 2).all():
+            raise FitError(
+                f"support is too coarse: the log normaliser is unsure by {error.max():.2g} at "
+                f"{_show(X[error.argmax()])}. Use more points, or raise tol from {tol:g}."
+            )
+    return table, log_total
+
+
+def _show(x: np.ndarray) -> str:
+    return f"x = {np.array2string(x, precision=4, threshold=8)}"
+
+
+def _share_beyond(
+    refitter: Refitter,
+    X: np.ndarray,
+    values: np.ndarray,
+    side: int,
+    at_end: np.ndarray,
+    log_total: np.ndarray,
+) -> np.ndarray:
+    """The mass past one end of `values` over the mass on them, taking it to be monotone between probes."""
+    model = refitter.objective.model
+    discrete, adjacent_only = model.discrete, model.discrete and not model.flat
+    end = values[-1] if side > 0 else values[0]
+    spacing = 1.0 if discrete else abs(end - (values[-2] if side > 0 else values[1]))
+    bound = _at_base(refitter, "upper" if side > 0 else "lower", X, X[:, 0])[:, None]
+    powers = 4.0 ** np.arange(_PROBES + 1)
+    if discrete or np.isinf(bound).all():
+        points = np.broadcast_to(end + side * spacing * powers, (len(X), len(powers)))
+    else:
+        points = bound + (end - bound) / powers / 4
+    # With a refitted scale, the numerator falls by about e^(−n/2) before it levels off to 1/|y|.
+    negligible = np.log(refitter.tol) - (10 if adjacent_only else 30 + refitter.objective.n)
+    log_share, cell = np.full((2, len(X)), -np.inf)
+    previous, height = np.full(len(X), end + side * discrete), at_end.copy()
+    todo = np.flatnonzero(bound[:, 0] != end)
+    for point in points.T:
+        if not len(todo):
+            break
+        here = log_numerators(refitter, X[todo], point[todo]) - log_total[todo]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_width = np.log(np.abs(point - previous)[todo])
+            log_share[todo] = np.logaddexp(log_share[todo], np.maximum(here, height[todo]) + log_width)
+            growth, cell[todo] = here + log_width - cell[todo], here + log_width
+        going = here + np.maximum(log_width, np.log(spacing)) > negligible
+        if adjacent_only:
+            going &= (here < height[todo]) & (log_share[todo] < np.log(refitter.tol))
+        previous, height[todo] = point, here
+        todo, growth = todo[going], growth[going]
+    if len(todo):
+        if not (growth < -1e-3).all():
+            raise FitError(
+                f"SMP does not exist at {_show(X[todo[growth.argmax()]])}: its normaliser diverges, as the "
+                "numerator is not integrable in y. A noise scale refitted with the virtual point does this, "
+                "and so do flat priors on a count model. Fix the scale, and use proper priors."
+            )
+        log_share[todo] = np.logaddexp(log_share[todo], cell[todo] - np.log(np.expm1(-growth)))
+    return np.exp(np.minimum(log_share, 50))
