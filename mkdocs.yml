@@ -39,6 +39,7 @@ nav:
       - rivals.md
   - Comparisons:
       - data.md
+      - predict.md
       - files.md
       - studies.md
       - scenarios.md
