@@ -15,8 +15,7 @@ import pandas as pd
 
 import compare
 from benchmarks.measure import Row, run_command
-from compare import scenarios
-from compare.execution import seeds
+from compare import scenarios, seeds
 from compare.methods.builtin import BuiltIn
 from compare.study.simulation import Simulation
 

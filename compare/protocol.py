@@ -16,6 +16,7 @@ class Setting:
 
     `family` is the model, `n` and `d` the rows and columns of the sample, and `classes` every possible
     label (None in a regression). `law` is the simulated law, with its B and R; a table has none.
+    `fit_params` names the keys of each replicate's `fit_params`.
     """
 
     family: Any
@@ -23,6 +24,7 @@ class Setting:
     d: int
     classes: Any = None
     law: Any = None
+    fit_params: tuple[str, ...] = ()
 
     @property
     def model(self) -> str:
@@ -31,26 +33,34 @@ class Setting:
 
 
 class HeldOut(NamedTuple):
-    """A table trial's result on each held-out row, as four arrays of one length.
+    """A table trial's result on each held-out row, as arrays of one length.
 
     `row` numbers the rows of the whole table and `loss` is −log f(y|x). `stated` and `observed` are the
-    two sides of a calibration plot.
+    two sides of a calibration plot. `extra` has any further arrays of numbers by name, such as each row's
+    group, its weight or another score.
     """
 
     row: np.ndarray
     loss: np.ndarray
     stated: np.ndarray
     observed: np.ndarray
+    extra: Mapping[str, np.ndarray] | None = None
 
 
 class Score(NamedTuple):
-    """The risks of one fit, in nats. What a source cannot know is NaN."""
+    """The risks of one fit, in nats. What a source cannot know is NaN.
+
+    `weight` is the trial's weight in a mean over replicates. `extra` has any further numbers, or arrays of
+    numbers, by name.
+    """
 
     log_loss: float
     excess_risk: float = math.nan
     kl_to_truth: float = math.nan
     mc_excess: float = math.nan
     heldout: HeldOut | None = None
+    weight: float = 1.0
+    extra: Mapping[str, Any] | None = None
 
 
 class Replicate(Protocol):
@@ -62,8 +72,12 @@ class Replicate(Protocol):
     @property
     def y(self) -> np.ndarray: ...
 
-    def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """`count` rows and one response for each, on which prediction is timed."""
+    @property
+    def fit_params(self) -> Mapping[str, np.ndarray]:
+        """Keywords of `fit`, with a value for each row: any of sample_weight, offset and groups."""
+
+    def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """`count` rows, their responses, and their offsets if there are any. Prediction is timed on them."""
 
     def score(self, estimator: Any) -> Score:
         """The risks of a fitted estimator, which has `predict_dist`. This is off the clock."""

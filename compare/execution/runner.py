@@ -18,12 +18,13 @@ import numpy as np
 from tqdm import tqdm
 
 from compare.execution import environment
-from compare.execution.fingerprint import code_digest
-from compare.execution.trial import Batch, Bench, Trial, run_batch
+from compare.execution.trial import Batch, Bench, run_batch
 from compare.execution.workers import Pool, completed, open_pool
 from compare.results import store
+from compare.results.records import Trial
 from compare.results.summary import RISK_COLUMN
 from compare.study.definition import QUICK, Study, read
+from compare.study.fingerprint import code_digest
 from compare.study.plan import Cell, plan
 from condmodel.errors import InputError
 
@@ -57,14 +58,17 @@ def run(
     cells, notes = plan(checked)
     folder = None if out is None else Path(out)
     with open_pool(workers, scheduler) as pool, store.writing(folder) as saved:
-        number = saved.begin_run(checked.record, environment.versions(), notes, cells)
+        for cell in cells:
+            cell.id = (saved.cells(cell.key) or [saved.new_cell(cell.key)])[0]
+        planned = [(cell.id, cell.replicates, cell.facts) for cell in cells]
+        number = saved.begin_run(cells[0].source.kind, checked.record, environment.versions(), notes, planned)
         parts = {part for cell in cells for part in (cell.source.kind, *cell.method.packages)}
         code = {part: code_digest(part) for part in ("trial", "methods", *parts)}
         with tqdm(total=0, unit="trial", disable=None, leave=False, smoothing=0.02) as bar:
             runner = _Runner(checked, saved, pool, code, bar)
             runner.complete(cells)
             while checked.target_se and _extend(cells, saved, checked.target_se):
-                saved.replan(number, cells)
+                saved.replan(number, [cell.replicates for cell in cells])
                 runner.complete(cells)
         from compare.results.frames import Results  # pandas loads here, so that the workers start sooner
 

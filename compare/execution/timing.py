@@ -1,12 +1,13 @@
 """Fair clocks: a fit and its predictions, awaited, with compilation, imports and warm-up left out."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from compare.study.keywords import taken
 from condmodel.jaxenv import compile_seconds, float64
 
 # Past this, what a first call wastes on filling caches is too small a share to be worth a second call.
@@ -20,36 +21,46 @@ class Timed(NamedTuple):
     predict_seconds: float
 
 
-Rows = tuple[np.ndarray, np.ndarray]
+Rows = tuple[np.ndarray, ...]  # X and y. Queries may also have an offset.
 
 
-def fit_and_predict(make: Callable[[], Any], sample: Rows, queries: Rows, first: bool) -> Timed:
+def fit_and_predict(
+    make: Callable[[], Any],
+    sample: Rows,
+    queries: Rows,
+    first: bool,
+    fit_params: Mapping[str, np.ndarray] | None = None,
+) -> Timed:
     """Fit a new estimator on `sample` and predict `queries`, on the clock.
 
     The work is done again, and the second clock kept, if it imported a module or was the `first` of its kind
     in this process. `make` gives the same estimator each time, so this changes no risk.
     """
     modules = len(sys.modules)
-    cold = _once(make, sample, queries)
+    cold = _once(make, sample, queries, fit_params or {})
     is_short = cold.fit_seconds + cold.predict_seconds < WARM_UP_SECONDS
     if len(sys.modules) > modules or (is_short and (first or cold.compile_seconds > 0)):
-        warm = _once(make, sample, queries)
+        warm = _once(make, sample, queries, fit_params or {})
         return warm._replace(compile_seconds=max(cold.compile_seconds, warm.compile_seconds))
     return cold
 
 
-def _once(make: Callable[[], Any], sample: Rows, queries: Rows) -> Timed:
+def _once(
+    make: Callable[[], Any], sample: Rows, queries: Rows, fit_params: Mapping[str, np.ndarray]
+) -> Timed:
     estimator = make()
     # A method may overwrite its input, and the next one must not see that.
-    X, y, X_new, y_new = (array.copy() for array in (*sample, *queries))
+    X, y, X_new, y_new, *offset = (array.copy() for array in (*sample, *queries))
+    at_fit = {name: fit_params[name].copy() for name in taken(estimator, fit_params)}
+    at_predict = {"offset": offset[0]} if offset else {}
     if "jax" in sys.modules:
         with float64():  # starts the clock on compilation, which a user's own JAX code would not
             pass
     compiled, start = compile_seconds(), perf_counter()
-    estimator.fit(X, y)
+    estimator.fit(X, y, **at_fit)
     if "jax" in sys.modules:
         sys.modules["jax"].block_until_ready(list(getattr(estimator, "__dict__", {}).values()))
     fitted, in_fit = perf_counter(), compile_seconds() - compiled
-    np.asarray(estimator.predict_dist(X_new).log_prob(y_new))
+    np.asarray(estimator.predict_dist(X_new, **at_predict).log_prob(y_new))
     end, in_all = perf_counter(), compile_seconds() - compiled
     return Timed(estimator, in_all, fitted - start - in_fit, end - fitted - (in_all - in_fit))

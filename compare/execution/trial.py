@@ -10,43 +10,17 @@ from functools import lru_cache
 from numbers import Real
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
-from compare.execution import seeds
+from compare import seeds
 from compare.execution.environment import processor
-from compare.execution.fingerprint import code_digest
 from compare.execution.timing import Rows, fit_and_predict
 from compare.execution.workers import add_import_folder
 from compare.methods.builtin import Method, Prepared
-from compare.protocol import HeldOut, Replicate, Source
+from compare.protocol import Replicate, Source
+from compare.results.records import Trial
+from compare.study.fingerprint import code_digest
 from condmodel.errors import FitError, InputError
-
-
-class Trial(NamedTuple):
-    """One method on one replicate. `cell` stands for the scenario, the method and n, with their code.
-
-    A failure that is `transient` was not the estimator's own verdict on the sample, and a resumed run tries
-    it again. `reason` is the cause of a failure, or the warning of a `flagged` fit.
-    """
-
-    cell: int
-    replicate: int
-    failed: bool = False
-    transient: bool = False
-    flagged: bool = False
-    reason: str = ""
-    log_loss: float = math.nan
-    excess_risk: float = math.nan
-    kl_to_truth: float = math.nan
-    mc_excess: float = math.nan
-    lam: float = math.nan
-    tau: float = math.nan
-    compile_seconds: float = math.nan
-    fit_seconds: float = math.nan
-    predict_seconds: float = math.nan
-    processor: str = ""
-    device: str = "cpu"
-    heldout: HeldOut | None = None
 
 
 @dataclass(frozen=True)
@@ -85,7 +59,8 @@ class Bench:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("ignore")
                 warnings.simplefilter("always", UserWarning)
-                timed = fit_and_predict(make, (sample.X, sample.y), queries, trial.cell not in self.warm)
+                first, fit_params = trial.cell not in self.warm, getattr(sample, "fit_params", None)
+                timed = fit_and_predict(make, (sample.X, sample.y), queries, first, fit_params)
                 score = sample.score(timed.estimator)
             if math.isnan(score.log_loss):
                 raise FitError("The log loss is NaN.")

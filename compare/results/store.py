@@ -1,61 +1,27 @@
-"""The SQLite file of a study's trials. Rows are added as trials finish, and no result is ever erased."""
+"""The trials of a study, in SQLite. Rows are added as trials finish, and no result is ever erased."""
 
 from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from condmodel.errors import InputError
+from compare.results.database import FILE_NAME as FILE_NAME
+from compare.results.database import checksum, for_reading, for_writing
+from compare.results.records import Trial
 
-if TYPE_CHECKING:
-    from compare.execution.trial import Trial
-    from compare.study.plan import Cell
-
-FORMAT = 1
-FILE_NAME = "trials.sqlite"
 HELDOUT_TYPES = {"row": "<i4", "loss": "<f8", "stated": "<f8", "observed": "<f8"}
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE runs (
-    id INTEGER PRIMARY KEY, started TEXT NOT NULL, kind TEXT NOT NULL,
-    study TEXT NOT NULL, versions TEXT NOT NULL, notes TEXT NOT NULL
-);
-CREATE TABLE cells (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE);
-CREATE TABLE plan (
-    run INTEGER NOT NULL REFERENCES runs, position INTEGER NOT NULL, cell INTEGER NOT NULL REFERENCES cells,
-    replicates INTEGER NOT NULL, facts TEXT NOT NULL, PRIMARY KEY (run, position)
-);
-CREATE TABLE machines (
-    id INTEGER PRIMARY KEY, processor TEXT NOT NULL, device TEXT NOT NULL, UNIQUE (processor, device)
-);
-CREATE TABLE trials (
-    cell INTEGER NOT NULL REFERENCES cells, replicate INTEGER NOT NULL,
-    failed INTEGER NOT NULL, transient INTEGER NOT NULL, flagged INTEGER NOT NULL, reason TEXT NOT NULL,
-    log_loss REAL, excess_risk REAL, kl_to_truth REAL, mc_excess REAL, lam REAL, tau REAL,
-    compile_seconds REAL, fit_seconds REAL, predict_seconds REAL,
-    machine INTEGER NOT NULL REFERENCES machines, PRIMARY KEY (cell, replicate)
-) WITHOUT ROWID;
-CREATE TABLE heldout (
-    cell INTEGER NOT NULL REFERENCES cells, replicate INTEGER NOT NULL,
-    row BLOB NOT NULL, loss BLOB NOT NULL, stated BLOB NOT NULL, observed BLOB NOT NULL,
-    PRIMARY KEY (cell, replicate)
-);
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 TRIAL_TYPES = np.dtype(
     [("replicate", "i8"), ("failed", "?"), ("transient", "?"), ("flagged", "?"), ("reason", "O")]
     + [(name, "f8") for name in ("log_loss", "excess_risk", "kl_to_truth", "mc_excess", "lam", "tau")]
-    + [(name, "f8") for name in ("compile_seconds", "fit_seconds", "predict_seconds")]
+    + [(name, "f8") for name in ("compile_seconds", "fit_seconds", "predict_seconds", "weight")]
     + [("machine", "i8")]
 )
 _COLUMNS = ", ".join(TRIAL_TYPES.names or ())
@@ -68,39 +34,62 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
 
+    def cells(self, settings: str) -> list[int]:
+        """The cells that have these settings, newest first. They differ in their inputs."""
+        query = "SELECT id FROM cells WHERE settings = ? ORDER BY id DESC"
+        return [cell for (cell,) in self.connection.execute(query, (settings,))]
+
+    def new_cell(self, settings: str) -> int:
+        """A cell with no trials. It is saved with the run that follows."""
+        query = "INSERT INTO cells (key, settings) VALUES (?, ?)"
+        return self.connection.execute(query, (uuid.uuid4().hex, settings)).lastrowid or 0
+
     def begin_run(
-        self, study: dict[str, Any], versions: dict[str, str], notes: list[str], cells: Sequence[Cell]
+        self,
+        kind: str,
+        study: dict[str, Any],
+        versions: dict[str, str],
+        notes: list[str],
+        plan: Iterable[tuple[int, int, dict[str, Any]]],
     ) -> int:
-        """Record a run and its plan, give each cell its `id`, and return the run's number."""
+        """Record a run, with each cell's id, replicates and facts, and return the run's number."""
         started = datetime.now(UTC).isoformat(timespec="seconds")
         with self.connection as db:
-            record = (started, cells[0].source.kind, *map(json.dumps, (study, versions, notes)))
+            record = (started, kind, *map(json.dumps, (study, versions, notes)))
             run = db.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)", record).lastrowid or 0
-            db.executemany("INSERT OR IGNORE INTO cells (key) VALUES (?)", [(cell.key,) for cell in cells])
-            ids = dict(db.execute("SELECT key, id FROM cells"))
-            for position, cell in enumerate(cells):
-                cell.id = ids[cell.key]
-                row = (run, position, cell.id, cell.replicates, json.dumps(cell.facts))
-                db.execute("INSERT INTO plan VALUES (?, ?, ?, ?, ?)", row)
+            rows = [(run, at, cell, count, json.dumps(facts)) for at, (cell, count, facts) in enumerate(plan)]
+            db.executemany("INSERT INTO plan VALUES (?, ?, ?, ?, ?)", rows)
         return run
 
-    def replan(self, run: int, cells: Sequence[Cell]) -> None:
-        """Record the cells' present numbers of replicates."""
+    def replan(self, run: int, replicates: Iterable[int]) -> None:
+        """Record the present number of replicates of each cell of a run."""
         with self.connection as db:
-            rows = [(cell.replicates, run, position) for position, cell in enumerate(cells)]
+            rows = [(count, run, position) for position, count in enumerate(replicates)]
             db.executemany("UPDATE plan SET replicates = ? WHERE run = ? AND position = ?", rows)
 
     def add(self, trials: Sequence[Trial]) -> None:
         """Save trials, all or none. The only row that one can replace is a transient failure."""
         with self.connection as db:
             machines = {pair: self._machine(*pair) for pair in {(t.processor, t.device) for t in trials}}
-            rows = [(*trial[:-3], machines[trial.processor, trial.device]) for trial in trials]
+            rows = [(*trial[: len(TRIAL_TYPES)], machines[trial.processor, trial.device]) for trial in trials]
             db.executemany(_INSERT, rows)
             for trial in trials:
+                if trial.extra:
+                    self._add_arrays(trial, trial.extra, per_row=False)
                 if trial.heldout is not None:
-                    arrays = map(np.asarray, trial.heldout, HELDOUT_TYPES.values())
-                    row = (trial.cell, trial.replicate, *(array.tobytes() for array in arrays))
-                    db.execute("INSERT INTO heldout VALUES (?, ?, ?, ?, ?, ?)", row)
+                    blobs = [a.tobytes() for a in map(np.asarray, trial.heldout, HELDOUT_TYPES.values())]
+                    row = (trial.cell, trial.replicate, *blobs, checksum(*blobs))
+                    db.execute("INSERT INTO heldout VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+                    self._add_arrays(trial, trial.heldout.extra or {}, per_row=True)
+
+    def _add_arrays(self, trial: Trial, arrays: Mapping[str, Any], per_row: bool) -> None:
+        for name, values in arrays.items():
+            array = np.asarray(values, "<i8" if np.asarray(values).dtype.kind in "iu" else "<f8")
+            data = array.tobytes()
+            row = (trial.cell, trial.replicate, per_row, name, array.dtype.str, json.dumps(array.shape), data)
+            self.connection.execute(
+                "INSERT INTO arrays VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*row, checksum(data))
+            )
 
     def _machine(self, *machine: str) -> int:
         self.connection.execute("INSERT OR IGNORE INTO machines VALUES (NULL, ?, ?)", machine)
@@ -120,7 +109,7 @@ class Store:
         return np.fromiter(self.connection.execute(query, (cell, replicates)), TRIAL_TYPES)
 
     def heldout(self, cell: int, replicates: int) -> dict[str, np.ndarray]:
-        """The held-out rows of those trials, end to end."""
+        """The held-out rows of those trials, end to end, with their `extra` arrays."""
         query = "SELECT * FROM heldout WHERE cell = ? AND replicate < ? ORDER BY replicate"
         rows = self.connection.execute(query, (cell, replicates)).fetchall()
         arrays = {
@@ -128,7 +117,23 @@ class Store:
             for position, (name, dtype) in enumerate(HELDOUT_TYPES.items(), start=2)
         }
         counts = [len(row[2]) // arrays["row"].itemsize for row in rows]
+        for name, parts in self.arrays(cell, replicates, per_row=True).items():
+            filled = [
+                parts.get(row[1], np.full(count, np.nan)) for row, count in zip(rows, counts, strict=True)
+            ]
+            arrays[name] = np.concatenate(filled)
         return {"replicate": np.repeat(np.array([row[1] for row in rows], "i4"), counts)} | arrays
+
+    def arrays(self, cell: int, replicates: int, per_row: bool = False) -> dict[str, dict[int, np.ndarray]]:
+        """What those trials keep as `extra`, by name and replicate: their own, or their held-out rows'."""
+        query = "SELECT replicate, name, type, shape, data FROM arrays "
+        query += "WHERE cell = ? AND per_row = ? AND replicate < ? ORDER BY replicate"
+        found: dict[str, dict[int, np.ndarray]] = {}
+        for replicate, name, dtype, shape, data in self.connection.execute(
+            query, (cell, per_row, replicates)
+        ):
+            found.setdefault(name, {})[replicate] = np.frombuffer(data, dtype).reshape(json.loads(shape))
+        return found
 
     def runs(self) -> dict[int, dict[str, Any]]:
         """The record of every run, by number."""
@@ -158,50 +163,12 @@ class Store:
 @contextmanager
 def writing(folder: Path | None) -> Iterator[Store]:
     """The store of a folder, made if need be and held against other runs. With no folder, one in memory."""
-    with ExitStack() as stack:
-        if folder is not None:
-            if folder.exists() and not folder.is_dir():
-                raise InputError(f"{folder} is a file. Results need a folder.")
-            folder.mkdir(parents=True, exist_ok=True)
-            try:
-                stack.enter_context(FileLock(folder / f".{FILE_NAME}.lock", timeout=0))
-            except Timeout:
-                raise InputError(
-                    f"Another run is writing to {folder}. Wait for it, or choose another output folder."
-                ) from None
-        yield stack.enter_context(_connected(folder and folder / FILE_NAME, create=True))
+    with for_writing(folder) as connection:
+        yield Store(connection)
 
 
 @contextmanager
 def reading(folder: Path) -> Iterator[Store]:
     """The store of a folder, which a run may still be writing to."""
-    if not (folder / FILE_NAME).is_file():
-        raise InputError(f"{folder} has no {FILE_NAME}. Give the output folder of a run.")
-    with _connected(folder / FILE_NAME, create=False) as store:
-        store.connection.execute("BEGIN")  # every query then sees the same trials
-        yield store
-
-
-@contextmanager
-def _connected(path: Path | None, create: bool) -> Iterator[Store]:
-    # The rollback journal, unlike the write-ahead log, works on a cluster's network file system.
-    try:
-        with closing(sqlite3.connect(path or ":memory:", timeout=120)) as connection:
-            (found,) = connection.execute("PRAGMA user_version").fetchone()
-            is_empty = not connection.execute("SELECT 1 FROM sqlite_master").fetchone()
-            if is_empty and create:
-                connection.executescript(_SCHEMA)
-            elif found > FORMAT:
-                raise InputError(
-                    f"{path} has format {found}, and this klrisk reads up to format {FORMAT}. Upgrade klrisk."
-                )
-            elif found < 1:
-                raise InputError(f"{path} holds no klrisk results.")
-            yield Store(connection)
-    except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            raise OSError(
-                f"{path} could not be written ({error}). The trials saved so far are safe. "
-                "Free some space, and repeat the command to resume."
-            ) from error
-        raise InputError(f"{path} cannot be used as a store of results: {error}.") from error
+    with for_reading(folder) as connection:
+        yield Store(connection)

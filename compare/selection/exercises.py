@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from compare.execution import seeds
+from compare import seeds
 from compare.selection.histograms import Histogram, root_penalty, zero_error_mean, zero_error_tail
 from compare.selection.penalties import choose, cp_penalty, slope_penalty
 from compare.selection.projections import Collection, RiskSplit, fourier, regressograms

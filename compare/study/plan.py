@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from compare import bounds
-from compare.execution.fingerprint import code_digest, digest
 from compare.methods.builtin import Method, NotDefined, Prepared
 from compare.protocol import Setting, Source
 from compare.study.definition import Study, Variant
+from compare.study.fingerprint import code_digest, digest
+from compare.study.keywords import taken
 from condmodel import limits
 from condmodel.errors import InputError
 
@@ -51,6 +52,8 @@ def plan(study: Study) -> tuple[list[Cell], list[str]]:
                     continue
                 try:
                     prepared = method.subject.prepare(setting)
+                    if setting.fit_params:
+                        taken(prepared.make(0), setting.fit_params)
                 except NotDefined as reason:
                     skipped.setdefault((method.group, str(reason)), {})[scenario.group] = None
                     continue

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from compare.execution import seeds
+from compare import seeds
 from compare.protocol import HeldOut, Score, Setting
 from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
 from compare.tables.table import Table

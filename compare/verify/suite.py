@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from compare.execution import seeds, workers
+from compare import seeds
+from compare.execution import workers
 from compare.report import numbers, page, style, tables
 from compare.verify import arlot, density, figure, regression, tails
 from compare.verify.check import PRECEDENCE, Check, Z

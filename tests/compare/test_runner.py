@@ -14,9 +14,10 @@ from scipy import stats
 
 import compare
 from compare import scenarios
-from compare.execution import fingerprint, timing
-from compare.execution.trial import Trial
+from compare.execution import timing
 from compare.results import store
+from compare.results.records import Trial
+from compare.study import fingerprint
 from compare.study.definition import read
 from compare.study.plan import plan
 from condmodel.errors import InputError
@@ -208,7 +209,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(tmp_path, monkeypatch):
     long, add = study(Shrunk, replicates=300), store.Store.add
 
     def add_to_small_disk(self, trials):
-        self.connection.execute("PRAGMA max_page_count = 14")
+        self.connection.execute("PRAGMA max_page_count = 19")
         add(self, trials)
 
     with monkeypatch.context() as patch:
@@ -225,8 +226,8 @@ def test_a_store_that_cannot_be_read_is_refused_and_left_alone(tmp_path):
         compare.load(tmp_path)
     compare.run(study(Shrunk), tmp_path, workers=0)
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
-    for content, message in [(path.read_bytes(), "has format 2.*Upgrade"), (b"text" * 99, "not a database")]:
+        connection.execute("PRAGMA user_version = 3")
+    for content, message in [(path.read_bytes(), "has format 3.*Upgrade"), (b"text" * 99, "not a database")]:
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):
             compare.load(tmp_path)
@@ -236,7 +237,7 @@ def test_a_store_that_cannot_be_read_is_refused_and_left_alone(tmp_path):
 
 
 def test_a_trial_has_its_fields_in_the_order_of_the_store():
-    assert Trial._fields[1:-3] == store.TRIAL_TYPES.names[:-1]
+    assert Trial._fields[1:-4] == store.TRIAL_TYPES.names[:-1]
 
 
 @pytest.mark.parametrize("order", [("slow", "quick"), ("quick", "slow")])

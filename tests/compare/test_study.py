@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compare import scenarios
-from compare.execution import seeds
+from compare import scenarios, seeds
 from compare.keys import unquoted
 from compare.study.definition import QUICK, read
 from compare.study.plan import plan

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 # The source that can change a number, by the package that needs it. Reports, commands, summaries and plots
 # cannot, so editing them keeps every stored trial.
 _SOURCES = {
-    "trial": "condmodel/**/* compare/execution/* compare/protocol",
+    "trial": "condmodel/**/* compare/execution/* compare/protocol compare/seeds",
     "methods": "compare/methods/*",
     "simulation": (
         "compare/scenarios/* compare/risk compare/study/simulation compare/study/conjugate "
