@@ -15,7 +15,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
 
 from condmodel import limits
 from condmodel.errors import InputError
@@ -107,8 +106,7 @@ def _freeze(function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
     first, shapes = jax.make_jaxpr(function, return_shape=True)(*example)
     # Hold copies of the user's arrays: they may change them, or use them again in float32.
     copies = [np.array(constant) for constant in first.consts]
-    replay = jaxpr_as_fun(jax.make_jaxpr(partial(jax.core.eval_jaxpr, first.jaxpr, copies))(*example))
-    tree = jax.tree.structure(shapes)
+    replay, tree = partial(jax.core.eval_jaxpr, first.jaxpr, copies), jax.tree.structure(shapes)
     return lambda *arguments: jax.tree.unflatten(tree, replay(*arguments))
 
 

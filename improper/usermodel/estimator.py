@@ -11,9 +11,9 @@ from condmodel.blocks import row_blocks
 from condmodel.errors import InputError, positive
 from condmodel.predictive import Categorical, Predictive, Seed, class_codes, levels, per_row
 from condmodel.usermodel.estimator import UserModelEstimator
-from improper.usermodel.fit import Refitter
-from improper.usermodel.grid import Grid
-from improper.usermodel.objective import Objective
+from improper.usermodel.fit import BaseFit
+from improper.usermodel.grid import SplineDensity
+from improper.usermodel.objective import VirtualLoss
 from improper.usermodel.support import is_possible, log_numerators, read_support, tabulate
 
 
@@ -51,8 +51,8 @@ class SMP(UserModelEstimator):
         tol = positive("tol", self.tol)
         rows, response = self._adapt(X, y)
         self.support_ = read_support(self.model_, self.support, self.classes_)
-        self._refitter = Refitter.of(Objective.of(self.model_, rows, response), tol)
-        self.params_ = self.model_.constrain(self._refitter.minima[0].z)
+        self._base_fit = BaseFit.of(VirtualLoss.of(self.model_, rows, response), tol)
+        self.params_ = self.model_.constrain(self._base_fit.minima[0].z)
         return self
 
     def predict_dist(self, X: ArrayLike) -> Predictive:
@@ -80,16 +80,16 @@ class SMP(UserModelEstimator):
             codes = given if self.classes is None else class_codes(self.classes_, given)
             rows, values = np.broadcast_arrays(np.arange(len(queries)), codes.astype(float))
         points = queries[rows.ravel()], values.ravel()
-        if not is_possible(self._refitter, *points).all():
+        if not is_possible(self._base_fit, *points).all():
             raise InputError(f"y holds a value that the site {self.site!r} cannot take.")
-        return self.model_.constrain(self._refitter.refit(*points).z.reshape(*values.shape, -1))
+        return self.model_.constrain(self._base_fit.refit(*points).z.reshape(*values.shape, -1))
 
     def _law(self, X: ArrayLike) -> "Tabulated":
         rows = self._queries(X).copy()
         table, log_total = np.empty((len(rows), len(self.support_))), np.empty(len(rows))
         for block in row_blocks(len(rows), len(self.support_) * max(8, rows.shape[1])):
-            table[block], log_total[block] = tabulate(self._refitter, rows[block], self.support_)
-        return Tabulated(self._refitter, rows, self.support_, table, log_total)
+            table[block], log_total[block] = tabulate(self._base_fit, rows[block], self.support_)
+        return Tabulated(self._base_fit, rows, self.support_, table, log_total)
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Tabulated:
     is right between and beyond `values`; moments and quantiles are those of the law within their range.
     """
 
-    refitter: Refitter
+    base_fit: BaseFit
     X: np.ndarray
     values: np.ndarray
     table: np.ndarray
@@ -120,11 +120,11 @@ class Tabulated:
         column = np.searchsorted(self.values[:-1], flat)
         result = self.table[rows, column]
         missing = np.flatnonzero(self.values[column] != flat)
-        if self.refitter.objective.model.discrete:
+        if self.base_fit.objective.model.discrete:
             result[missing], missing = -np.inf, missing[:0]
         for block in row_blocks(len(missing), self.X.shape[1]) if len(missing) else []:
             index = missing[block]
-            result[index] = log_numerators(self.refitter, self.X[rows[index]], flat[index])
+            result[index] = log_numerators(self.base_fit, self.X[rows[index]], flat[index])
         return result.reshape(wanted.shape) - self.log_total
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
@@ -137,15 +137,15 @@ class Tabulated:
         return self.icdf(np.random.default_rng(rng).random((*sample_shape, len(self.X))))
 
     def _map(
-        self, function: Callable[[Categorical | Grid, np.ndarray], np.ndarray], at: np.ndarray
+        self, function: Callable[[Categorical | SplineDensity, np.ndarray], np.ndarray], at: np.ndarray
     ) -> np.ndarray:
         """Call function(law, arguments) on blocks of rows and of the leading axes of `at`."""
         flat = at.reshape(-1, len(self.X))
         result = np.empty(flat.shape)
         for rows in row_blocks(len(self.X), 8 * len(self.values)):
             table = self.table[rows] - self.log_total[rows, None]
-            discrete = self.refitter.objective.model.discrete
-            law = Categorical(table, self.values) if discrete else Grid(self.values, table)
+            discrete = self.base_fit.objective.model.discrete
+            law = Categorical(table, self.values) if discrete else SplineDensity(self.values, table)
             for lead in row_blocks(len(flat), table.size if discrete else 8 * len(table)):
                 result[lead, rows] = function(law, flat[lead, rows])
         return result.reshape(at.shape)

@@ -12,7 +12,7 @@ import numpy as np
 
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
-from improper.usermodel.objective import Objective, Virtual
+from improper.usermodel.objective import Virtual, VirtualLoss
 from improper.usermodel.rival import rival_starts
 
 _START_SCALES = np.array([1e-8, 1e-3, 0.1, 0.5, 1, 1, 2, 2])
@@ -43,15 +43,15 @@ class Minimum:
 
 
 @dataclass(frozen=True)
-class Refitter:
+class BaseFit:
     """The base fit of one sample. `minima` has the lowest first."""
 
-    objective: Objective
+    objective: VirtualLoss
     minima: tuple[Minimum, ...]
     tol: float
 
     @classmethod
-    def of(cls, objective: Objective, tol: float) -> "Refitter":
+    def of(cls, objective: VirtualLoss, tol: float) -> "BaseFit":
         count, dim = len(_START_SCALES), objective.model.dim
         nothing = Virtual(objective.X[[0] * count], objective.y[[0] * count], np.zeros(count))
         starts = np.random.default_rng(0).normal(size=(count, dim)) * _START_SCALES[:, None]
@@ -127,7 +127,7 @@ def _is_lower(new: np.ndarray, old: np.ndarray, slope: np.ndarray) -> np.ndarray
 
 
 @np.errstate(all="ignore")
-def _bfgs(objective: Objective, starts: np.ndarray, root: np.ndarray, virtual: Virtual, tol: float) -> Fits:
+def _bfgs(objective: VirtualLoss, starts: np.ndarray, root: np.ndarray, virtual: Virtual, tol: float) -> Fits:
     """Minimise over u, where z = start + root @ u. A step that fails is tried again, shorter."""
     count, dim = starts.shape
     first = objective.value(starts, virtual)
@@ -170,7 +170,7 @@ def _root(hessians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @np.errstate(all="ignore")
-def _newton(objective: Objective, starts: np.ndarray, virtual: Virtual) -> tuple[Fits, np.ndarray]:
+def _newton(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual) -> tuple[Fits, np.ndarray]:
     """Damped Newton steps on the absolute curvature. Also says which minima are on the boundary."""
     z = _finite_starts(objective, starts, virtual)
     converged, on_boundary = np.zeros((2, len(z)), bool)
@@ -207,7 +207,7 @@ def _newton(objective: Objective, starts: np.ndarray, virtual: Virtual) -> tuple
     return Fits(z, np.nan_to_num(final.objective, nan=np.inf), final.log_weight, converged), on_boundary
 
 
-def _finite_starts(objective: Objective, starts: np.ndarray, virtual: Virtual) -> np.ndarray:
+def _finite_starts(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual) -> np.ndarray:
     """Move towards 0 any start at which the objective is near overflow."""
     z, todo = starts.copy(), np.arange(len(starts))
     for _ in range(30):
@@ -219,7 +219,7 @@ def _finite_starts(objective: Objective, starts: np.ndarray, virtual: Virtual) -
 
 
 def _line_search(
-    objective: Objective,
+    objective: VirtualLoss,
     z: np.ndarray,
     virtual: Virtual,
     step: np.ndarray,

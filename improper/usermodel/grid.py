@@ -16,7 +16,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 @dataclass(frozen=True)
-class Grid:
+class SplineDensity:
     """For each row, the density on [grid[0], grid[-1]] whose logarithm is a spline through `table`."""
 
     grid: np.ndarray

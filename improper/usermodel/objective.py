@@ -41,7 +41,7 @@ class Value(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Objective:
+class VirtualLoss:
     """F for one sample. Rows are padded to a power of two, so that other sizes compile nothing."""
 
     model: UserModel
@@ -50,7 +50,7 @@ class Objective:
     counted: np.ndarray
 
     @classmethod
-    def of(cls, model: UserModel, X: np.ndarray, y: np.ndarray) -> "Objective":
+    def of(cls, model: UserModel, X: np.ndarray, y: np.ndarray) -> "VirtualLoss":
         capacity = max(32, 1 << (len(y) - 1).bit_length())
         return cls(model, padded(X, capacity), padded(y, capacity), (np.arange(capacity) < len(y)) * 1.0)
 

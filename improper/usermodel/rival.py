@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from condmodel.usermodel.tiles import paired
-from improper.usermodel.objective import Objective, Virtual
+from improper.usermodel.objective import Virtual, VirtualLoss
 
 _CONVEX = 1e-8  # a second difference of the log density that rounding cannot explain
 _LOG_LENGTHS = np.arange(1.0, 21.0)  # along the ray, in units of the move that the fit has made
@@ -19,7 +19,7 @@ _WORTH = 4  # off the ray, the other rows may lose this many times less than on 
 
 @np.errstate(all="ignore")
 def rival_starts(
-    objective: Objective, base: np.ndarray, z: np.ndarray, value: np.ndarray, virtual: Virtual
+    objective: VirtualLoss, base: np.ndarray, z: np.ndarray, value: np.ndarray, virtual: Virtual
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which of the minima z, whose objectives are `value`, may have a lower rival, and where to seek it."""
 

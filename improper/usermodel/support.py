@@ -16,8 +16,8 @@ from condmodel import limits
 from condmodel.errors import FitError, InputError
 from condmodel.usermodel.model import UserModel
 from condmodel.usermodel.tiles import paired
-from improper.usermodel.fit import Refitter
-from improper.usermodel.grid import Grid
+from improper.usermodel.fit import BaseFit
+from improper.usermodel.grid import SplineDensity
 
 MIN_GRID, MAX_SUPPORT = 11, 100_000
 _PROBES = 12
@@ -48,28 +48,28 @@ def read_support(model: UserModel, support: ArrayLike | None, classes: np.ndarra
     return values
 
 
-def is_possible(refitter: Refitter, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def is_possible(base_fit: BaseFit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Whether each y is in the support of the response at its row."""
-    return (_at_base(refitter, "allows", X, y) > 0) & np.isfinite(y)
+    return (_at_base(base_fit, "allows", X, y) > 0) & np.isfinite(y)
 
 
-def log_numerators(refitter: Refitter, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def log_numerators(base_fit: BaseFit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The log of f(y | x) π^(1/(n+1)) at θ^(x,y), for each row and its y; −∞ where y is impossible."""
-    possible = is_possible(refitter, X, y)
+    possible = is_possible(base_fit, X, y)
     result = np.full(len(y), -np.inf)
     if possible.any():
-        result[possible] = refitter.refit(X[possible], y[possible]).log_weight
+        result[possible] = base_fit.refit(X[possible], y[possible]).log_weight
     return result
 
 
-def _at_base(refitter: Refitter, name: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return paired(refitter.objective.model, name, refitter.minima[0].z, X, y)
+def _at_base(base_fit: BaseFit, name: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return paired(base_fit.objective.model, name, base_fit.minima[0].z, X, y)
 
 
-def tabulate(refitter: Refitter, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def tabulate(base_fit: BaseFit, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Log numerators, (rows, values), and each row's log normaliser, which is checked against tol."""
-    model, tol = refitter.objective.model, refitter.tol
-    table = log_numerators(refitter, X.repeat(len(values), axis=0), np.tile(values, len(X))).reshape(
+    model, tol = base_fit.objective.model, base_fit.tol
+    table = log_numerators(base_fit, X.repeat(len(values), axis=0), np.tile(values, len(X))).reshape(
         len(X), -1
     )
     impossible = np.isinf(table).all(axis=1, keepdims=True) if model.discrete else np.isinf(table)
@@ -78,11 +78,11 @@ def tabulate(refitter: Refitter, X: np.ndarray, values: np.ndarray) -> tuple[np.
             f"support holds {values[impossible.any(axis=0).argmax()]:g}, which {model.program.site!r} "
             "cannot take. Keep it strictly inside the range of y; near 0, np.geomspace suits."
         )
-    log_total = logsumexp(table, axis=1) if model.discrete else Grid(values, table).log_total
+    log_total = logsumexp(table, axis=1) if model.discrete else SplineDensity(values, table).log_total
     if model.values is not None:
         return table, log_total
     for side, edge in ((-1, 0), (1, -1)):
-        share = _share_beyond(refitter, X, values, side, table[:, edge] - log_total, log_total)
+        share = _share_beyond(base_fit, X, values, side, table[:, edge] - log_total, log_total)
         if not (share <= tol / 2).all():
             raise FitError(
                 f"support cuts off mass {'above' if side > 0 else 'below'} y = {values[edge]:g}: roughly "
@@ -91,7 +91,7 @@ def tabulate(refitter: Refitter, X: np.ndarray, values: np.ndarray) -> tuple[np.
             )
     if not model.discrete:
         half = np.unique([*range(0, len(values), 2), len(values) - 1])
-        error = np.abs(Grid(values[half], table[:, half]).log_total - log_total) / 5
+        error = np.abs(SplineDensity(values[half], table[:, half]).log_total - log_total) / 5
         if not (error <= tol / 2).all():
             raise FitError(
                 f"support is too coarse: the log normaliser is unsure by {error.max():.2g} at "
@@ -105,7 +105,7 @@ def _show(x: np.ndarray) -> str:
 
 
 def _share_beyond(
-    refitter: Refitter,
+    base_fit: BaseFit,
     X: np.ndarray,
     values: np.ndarray,
     side: int,
@@ -113,32 +113,32 @@ def _share_beyond(
     log_total: np.ndarray,
 ) -> np.ndarray:
     """The mass past one end of `values` over the mass on them, taking it to be monotone between probes."""
-    model = refitter.objective.model
+    model = base_fit.objective.model
     discrete, adjacent_only = model.discrete, model.discrete and not model.flat
     end = values[-1] if side > 0 else values[0]
     spacing = 1.0 if discrete else abs(end - (values[-2] if side > 0 else values[1]))
-    bound = _at_base(refitter, "upper" if side > 0 else "lower", X, X[:, 0])[:, None]
+    bound = _at_base(base_fit, "upper" if side > 0 else "lower", X, X[:, 0])[:, None]
     powers = 4.0 ** np.arange(_PROBES + 1)
     if discrete or np.isinf(bound).all():
         points = np.broadcast_to(end + side * spacing * powers, (len(X), len(powers)))
     else:
         points = bound + (end - bound) / powers / 4
     # With a refitted scale, the numerator falls by about e^(−n/2) before it levels off to 1/|y|.
-    negligible = np.log(refitter.tol) - (10 if adjacent_only else 30 + refitter.objective.n)
+    negligible = np.log(base_fit.tol) - (10 if adjacent_only else 30 + base_fit.objective.n)
     log_share, cell = np.full((2, len(X)), -np.inf)
     previous, height = np.full(len(X), end + side * discrete), at_end.copy()
     todo = np.flatnonzero(bound[:, 0] != end)
     for point in points.T:
         if not len(todo):
             break
-        here = log_numerators(refitter, X[todo], point[todo]) - log_total[todo]
+        here = log_numerators(base_fit, X[todo], point[todo]) - log_total[todo]
         with np.errstate(divide="ignore", invalid="ignore"):
             log_width = np.log(np.abs(point - previous)[todo])
             log_share[todo] = np.logaddexp(log_share[todo], np.maximum(here, height[todo]) + log_width)
             growth, cell[todo] = here + log_width - cell[todo], here + log_width
         going = here + np.maximum(log_width, np.log(spacing)) > negligible
         if adjacent_only:
-            going &= (here < height[todo]) & (log_share[todo] < np.log(refitter.tol))
+            going &= (here < height[todo]) & (log_share[todo] < np.log(base_fit.tol))
         previous, height[todo] = point, here
         todo, growth = todo[going], growth[going]
     if len(todo):
