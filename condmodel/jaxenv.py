@@ -6,12 +6,13 @@ Importing this module does not load JAX, and nothing here outlives a ``with`` bl
 import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from platformdirs import user_cache_path
 
 CACHE_VARIABLE = "KLRISK_CACHE"
@@ -102,10 +103,38 @@ def disk_cache() -> Iterator[None]:
         finally:
             _configure(theirs)
         for each in caught:
-            if "persistent compilation cache" in str(each.message):
-                _clear(folder)
-            else:
+            text = str(each.message)
+            if "persistent compilation cache" not in text:
                 warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+            elif "Error reading" in text and "Timeout" not in text:  # a wait for the lock damages nothing
+                _clear(folder)
+
+
+def run(function: Callable[..., Any], static: tuple[Hashable, ...], *arguments: Any) -> Any:
+    """function(*static, *arguments), compiled once for each `static` and each set of shapes."""
+    import jax
+
+    leaves, tree = jax.tree.flatten(arguments)
+    leaves = [leaf if isinstance(leaf, jax.Array) else np.asarray(leaf) for leaf in leaves]
+    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    return _compiled(function, static, tree, shapes)(*leaves)
+
+
+@lru_cache(maxsize=96)  # bounded, because each program holds memory and memory mappings
+def _compiled(function: Callable[..., Any], static: tuple[Hashable, ...], tree: Any, shapes: Any) -> Any:
+    import jax
+
+    def program(*leaves: Any) -> Any:
+        return function(*static, *jax.tree.unflatten(tree, leaves))
+
+    with (
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.default_matmul_precision("highest"),
+    ):
+        lowered = jax.jit(program).lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes))
+    with disk_cache():
+        return lowered.compile()
 
 
 def _configure(settings: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 import time
 
+import filelock
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -48,6 +49,19 @@ def test_a_damaged_entry_is_replaced(tmp_path, monkeypatch):
     np.testing.assert_array_equal(compile_something(), expected)
     compile_something()
     assert max(entry.stat().st_size for entry in tmp_path.iterdir()) > 20
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wait_for_the_lock_removes_nothing(tmp_path, monkeypatch):
+    def busy(lock, *args, **kwargs):
+        raise filelock.Timeout(lock.lock_file)
+
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path))
+    expected = compile_something()
+    stored = sorted(tmp_path.glob("jit_*"))
+    monkeypatch.setattr(filelock.FileLock, "acquire", busy)
+    np.testing.assert_array_equal(compile_something(), expected)
+    assert stored and sorted(tmp_path.glob("jit_*")) == stored
 
 
 def test_the_clock_counts_nested_tracing_once():
