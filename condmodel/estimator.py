@@ -1,125 +1,230 @@
-"""The scikit-learn side of every estimator: validation, labels, and `predict` from `predict_dist`."""
+"""The scikit-learn side of every estimator. A subclass writes `_fit` and `_predict`, on clean arrays."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from condmodel import limits
+from condmodel import limits, validation
+from condmodel.derived import shifted
 from condmodel.errors import InputError
-from condmodel.families import Gaussian, class_family
-from condmodel.predictive import Categorical, Predictive, class_codes
+from condmodel.families import Family, Gaussian, class_family
+from condmodel.predictive import Categorical, Predictive
 from condmodel.problem import Problem, pose
-
-
-@contextmanager
-def _input_errors(X: Any) -> Iterator[None]:
-    """Refuse sparse or oversized X, and turn scikit-learn's complaints into InputError."""
-    if issparse(X):
-        raise InputError("X is a sparse matrix, and sparse input is not supported. Pass X.toarray().")
-    if len(getattr(X, "shape", ())) == 2:
-        limits.check_shape(*X.shape)
-    try:
-        yield
-    except ValueError as error:
-        # The rest of the message on NaN recommends scikit-learn's own estimators.
-        message = str(error).partition(" does not accept missing values")[0]
-        raise InputError(message if message == str(error) else message.splitlines()[0]) from None
-
-
-def _is_clean(array: Any, ndim: int, kinds: str, scan: bool = True) -> bool:
-    """Whether validation, which can cost more than the work itself, would pass this through as it is."""
-    if type(array) is not np.ndarray or array.ndim != ndim or not array.size:
-        return False
-    limits.check_shape(len(array), array.size // len(array))
-    if array.dtype.kind not in kinds or array.itemsize != 8:
-        return False
-    return not scan or bool(np.isfinite(np.vdot(flat := array.ravel(order="K"), flat)))
+from condmodel.validation import Sample
 
 
 class ConditionalEstimator(BaseEstimator):
     """An estimator of the law of y given x."""
 
+    # Which of "sample_weight" and "offset" the subclass's maths takes in. `fit` refuses the others.
+    honours: ClassVar[tuple[str, ...]] = ()
+    # Whether `_predict` itself refuses NaN and infinity, which saves a pass over the queries.
+    _scans_queries: ClassVar[bool] = False
+
     fit_intercept: bool
     standardize: bool
 
-    def _training_rows(self, X: ArrayLike, y: ArrayLike, numeric: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Validate a training sample, and remember its columns."""
-        plain = _is_clean(X, 2, "f") and _is_clean(y, 1, "if") and not hasattr(self, "feature_names_in_")
-        if plain and np.shape(X)[:1] == np.shape(y):
-            self.n_features_in_ = np.shape(X)[1]
-            return np.asarray(X), np.asarray(y)
-        with _input_errors(X):
-            return validate_data(self, X, y, dtype=np.float64, y_numeric=numeric)
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Show in the signature of `fit` only what it accepts, since scikit-learn and studies look there."""
+        if inspect.unwrap(cls.fit) is ConditionalEstimator.fit:
+            accepted = {*cls.honours, *(["offset"] if issubclass(cls, RegressorMixin) else [])}
+            cls.fit = _without(ConditionalEstimator.fit, {"sample_weight", "offset"} - accepted)  # type: ignore[method-assign]
+        super().__init_subclass__(**keywords)
 
-    def _queries(self, X: ArrayLike, scan: bool = True) -> np.ndarray:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the law of y given X.
+
+        Args:
+            X: An array of numbers, or a data frame.
+            y: The response of each row.
+            sample_weight: A row of weight k counts as k copies.
+            offset: Added to each row's linear predictor. Predictions then need one too.
+            groups: Rows of one group are left out together in tuning.
+        """
+        try:
+            self._fit(self._validated(X, y, sample_weight, offset, groups))
+        except BaseException:
+            vars(self).pop("n_features_in_", None)  # half of a new fit must not predict with half of an old one
+            raise
+        return self
+
+    def predict_dist(self, X: ArrayLike, offset: ArrayLike | None = None) -> Any:
+        """The predicted law of y, for each row of X."""
+        return self._answer(X, offset, self._predict, scan=not self._scans_queries)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
+
+    def _fit(self, sample: Sample) -> None:
+        raise NotImplementedError
+
+    def _predict(self, X: np.ndarray) -> Predictive:
+        """The law for each clean row. An estimator that honours "offset" takes it as a second argument."""
+        raise NotImplementedError
+
+    def _response(self, y: np.ndarray, order: list[Any] | None, reset: bool) -> np.ndarray:
+        """y as floats or class codes. `order` lists the labels, if the user has."""
+        raise NotImplementedError
+
+    def _family(self) -> Family:
+        raise NotImplementedError
+
+    def _shifts(self) -> bool:
+        """Whether an offset only moves y, so that the maths need not see it."""
+        return False
+
+    def _pose(self, sample: Sample, reduce: bool = True) -> Problem:
+        """The sample's unpenalised problem."""
+        return pose(sample.X, sample.y, self._family(), self.fit_intercept, self.standardize, reduce)
+
+    def _validated(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, reset: bool = True
+    ) -> Sample:
+        """Validate a sample and remember its columns; without `reset`, check it against those remembered."""
+        for name, given in ("sample_weight", sample_weight), ("offset", None if self._shifts() else offset):
+            if given is not None and name not in self.honours:
+                raise InputError(f"{type(self).__name__} cannot take `{name}`.")
+        rows = self._training_rows(X) if reset else self._queries(X)
+        n, order = len(rows), validation.declared_order(y, getattr(self, "classes", None))
+        if reset:
+            self._has_offset = offset is not None
+        y, offset = validation.vector("y", y, n), self._checked_offset(offset, n)
+        groups = None if groups is None else validation.vector("groups", groups, n)
+        weights = None if sample_weight is None else validation.weights(sample_weight, n)
+        if weights is not None and not (kept := weights > 0).all():
+            rows, y, weights = rows[kept], y[kept], weights[kept]
+            offset, groups = (None if column is None else column[kept] for column in (offset, groups))
+        y = self._response(y, order, reset)
+        if offset is not None and self._shifts():
+            y, offset = y - offset, None
+        weights = None if weights is None or (weights == 1).all() else weights
+        return Sample(rows, y, weights, offset, None if groups is None else validation.group_codes(groups))
+
+    def _training_rows(self, X: Any) -> np.ndarray:
+        rows = X if validation.is_clean(X) else validation.matrix(X)
+        vars(self).pop("feature_names_in_", None)
+        if hasattr(X, "columns"):
+            validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = rows.shape[1]
+        return rows
+
+    def _queries(self, X: Any, scan: bool = True) -> np.ndarray:
         """Validate query rows against the training columns. Without `scan`, the caller must look for NaN."""
-        plain = _is_clean(X, 2, "f", scan) and not hasattr(self, "feature_names_in_")
-        if plain and np.shape(X)[1] == getattr(self, "n_features_in_", None):
-            return np.asarray(X)
+        plain = validation.is_clean(X, scan) and not hasattr(self, "feature_names_in_")
+        if plain and X.shape[1] == getattr(self, "n_features_in_", None):
+            return X
         check_is_fitted(self)
-        with _input_errors(X):
-            return validate_data(self, X, dtype=np.float64, reset=False)
+        rows = None if hasattr(X, "columns") else validation.matrix(X)
+        with validation.input_errors():
+            validate_data(self, X, skip_check_array=True, reset=False)
+        return validation.matrix(X) if rows is None else rows
+
+    def _checked_offset(self, offset: Any, rows: int) -> np.ndarray | None:
+        """The offset of each of these rows, which they must have if and only if the training rows had."""
+        if offset is None:
+            if self._has_offset:
+                raise InputError("`offset` was given to `fit`, so these rows need one too. Pass 0 for none.")
+            return None
+        if not self._has_offset:
+            raise InputError("`offset` was not given to `fit`, so these rows cannot have one. Give it to both.")
+        return validation.row_numbers("offset", offset, rows)
+
+    def _answer(self, X: Any, offset: Any, predict: Callable[..., Any], scan: bool = True) -> Any:
+        """The law of the user's rows, from a function like `_predict`."""
+        rows = self._queries(X, scan)
+        offset = self._checked_offset(offset, len(rows))
+        if offset is None:
+            return predict(rows)
+        return shifted(predict(rows), offset) if self._shifts() else predict(rows, offset)
 
 
 class ConditionalClassifier(ClassifierMixin, ConditionalEstimator):
-    """A classifier that needs only `fit` and `predict_dist`."""
+    """An estimator whose law is on `classes_`. They are sorted, as scikit-learn's metrics take them to be."""
 
     classes: ArrayLike | None
 
-    def _pose(self, X: ArrayLike, y: ArrayLike, reduce: bool = True) -> Problem:
-        """Validate the sample, set `classes_`, and return the unpenalised problem."""
-        rows, labels = self._training_rows(X, y, numeric=False)
-        if labels.dtype.kind not in "biu":
-            with _input_errors(rows):
-                check_classification_targets(labels)
-        self.classes_ = np.unique(labels if self.classes is None else np.asarray(self.classes))
-        if len(self.classes_) < 2:
-            raise InputError("There is only one class. List every possible label in `classes`.")
-        limits.check("classes", len(self.classes_), limits.MAX_CLASSES)
-        codes, family = class_codes(self.classes_, labels), class_family(len(self.classes_))
-        return pose(rows, codes, family, self.fit_intercept, self.standardize, reduce)
-
-    def predict_dist(self, X: ArrayLike) -> Categorical:
-        """The predicted law of the label, for each row of X."""
-        raise NotImplementedError
-
-    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+    def predict_log_proba(self, X: ArrayLike, offset: ArrayLike | None = None) -> np.ndarray:
         """Log probabilities, with one column for each of `classes_`."""
-        return self.predict_dist(X).log_probs
+        return self.predict_dist(X, offset).log_probs
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike, offset: ArrayLike | None = None) -> np.ndarray:
         """Probabilities, with one column for each of `classes_`."""
-        return self.predict_dist(X).probs
+        return self.predict_dist(X, offset).probs
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    def predict(self, X: ArrayLike, offset: ArrayLike | None = None) -> np.ndarray:
         """The most probable label."""
-        best = self.predict_log_proba(X).argmax(axis=1)
+        best = self.predict_log_proba(X, offset).argmax(axis=1)
         return self.classes_[best]
+
+    def _family(self) -> Family:
+        return class_family(len(self.classes_))
+
+    def _response(self, y: np.ndarray, order: list[Any] | None, reset: bool) -> np.ndarray:
+        validation.check_labels(y)
+        if reset:
+            self.classes_ = np.unique(y if self.classes is None else np.asarray(order))
+            if len(self.classes_) < 2:
+                raise InputError("There is only one class. List every possible label in `classes`.")
+            limits.check("classes", len(self.classes_), limits.MAX_CLASSES)
+            labels = self.classes_.tolist()
+            ranked = [labels.index(label) for label in order or () if label in labels]
+            self._ranked = None if ranked == sorted(ranked) else np.array(ranked)
+            if self._has_offset and len(labels) > 2:
+                raise InputError("`offset` is added to the log odds, so it needs two classes.")
+        if self._ranked is None:
+            return validation.label_codes(self.classes_, y)
+        return self._ranked[validation.label_codes(self.classes_[self._ranked], y)]
+
+    def _answer(self, X: Any, offset: Any, predict: Callable[..., Any], scan: bool = True) -> Categorical:
+        law = super()._answer(X, offset, predict, scan)
+        return law if self._ranked is None else replace(law, ranked=self._ranked)
 
 
 class ConditionalRegressor(RegressorMixin, ConditionalEstimator):
-    """A regressor that needs only `fit` and `predict_dist`."""
+    """An estimator whose law is on the real numbers, or on counts."""
 
-    def _pose(self, X: ArrayLike, y: ArrayLike, reduce: bool = True) -> Problem:
-        """Validate the sample, and return the unpenalised problem with unit noise."""
-        rows, response = self._training_rows(X, y, numeric=True)
-        with _input_errors(rows):
-            response = response.astype(np.float64)
-        if not np.isfinite(response).all():
-            raise InputError("Input y contains NaN or infinity.")
-        return pose(rows, response, Gaussian(), self.fit_intercept, self.standardize, reduce)
+    def predict(self, X: ArrayLike, return_std: bool = False, offset: ArrayLike | None = None) -> Any:
+        """The mean of the predicted law and, with `return_std`, its standard deviation."""
+        law = self.predict_dist(X, offset)
+        return (law.mean, np.sqrt(law.variance)) if return_std else law.mean
 
-    def predict_dist(self, X: ArrayLike) -> Predictive:
-        """The predicted law of the response, for each row of X."""
-        raise NotImplementedError
+    def _family(self) -> Family:
+        return Gaussian()
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The mean of the predicted law."""
-        return self.predict_dist(X).mean
+    def _shifts(self) -> bool:
+        return getattr(self._family(), "response", "real") == "real"
+
+    def _response(self, y: np.ndarray, order: list[Any] | None, reset: bool) -> np.ndarray:
+        response = y if y.dtype == float and np.isfinite(y).all() else validation.numbers("y", y, len(y))
+        if not self._shifts():
+            validation.check_counts(response)
+        return response
+
+
+def _without(method: Callable[..., Any], hidden: set[str]) -> Callable[..., Any]:
+    """The same method, under a signature that lacks some keywords."""
+
+    @wraps(method)
+    def shown(*arguments: Any, **keywords: Any) -> Any:
+        return method(*arguments, **keywords)
+
+    signature = inspect.signature(method)
+    kept = [parameter for name, parameter in signature.parameters.items() if name not in hidden]
+    if hidden:
+        kept[3:] = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in kept[3:]]
+    shown.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
+    return shown
