@@ -1,9 +1,11 @@
 """The progressive mixture of the built-in models, as scikit-learn estimators."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.posteriors.linear import LinearPosteriors
 from bayesmix.sampler.sampling import sample_mixture
@@ -16,6 +18,7 @@ from bayesmix.targets.predict import class_log_probs
 from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
 from condmodel.predictive import Categorical
 from condmodel.tuning.auto import settle_prior
+from condmodel.validation import Sample
 
 
 class _LinearMixture(LinearPosteriors, ConditionalEstimator):
@@ -29,25 +32,25 @@ class _LinearMixture(LinearPosteriors, ConditionalEstimator):
         self.target_, self.order_, self.diagnostics_ = target, self.mixture_.order, self.mixture_.diagnostics
         self.prior_scale_, self.lam_ = target.problem.prior_scale, target.problem.lam
 
-    def _matrix(self, X: ArrayLike) -> np.ndarray:
-        rows = self._queries(X)
-        return self.target_.problem.design.matrix(rows)
-
     def _predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> Any:
         raise NotImplementedError
 
-    def predict_dist(self, X: ArrayLike) -> Any:
-        """The mixture's law of y, for each row of X."""
-        return self._predictive(self._matrix(X), self.mixture_.z, self.mixture_.weights)
+    def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray) -> Any:
+        return self._predictive(self.target_.problem.design.matrix(X), z, weights)
 
-    def predict_parts(self, X: ArrayLike) -> list[Any]:
+    def _predict(self, X: np.ndarray) -> Any:
+        return self._under(self.mixture_.z, self.mixture_.weights, X)
+
+    def predict_parts(self, X: ArrayLike, offset: ArrayLike | None = None) -> list[Any]:
         """Independent estimates of the mixture. Their mean is `predict_dist(X)`; their spread, its error."""
-        Z = self._matrix(X)
-        return [self._predictive(Z, z, weights) for z, weights in self.mixture_.parts()]
+        check_is_fitted(self)
+        return [self.predictive(X, z, weights, offset) for z, weights in self.mixture_.parts()]
 
-    def predictive(self, X: ArrayLike, z: np.ndarray, weights: np.ndarray) -> Any:
+    def predictive(
+        self, X: ArrayLike, z: np.ndarray, weights: np.ndarray, offset: ArrayLike | None = None
+    ) -> Any:
         """The law of y under other draws of the sampler, (draws, dim), with weights that sum to 1."""
-        return self._predictive(self._matrix(X), z, weights)
+        return self._answer(X, offset, partial(self._under, z, weights))
 
 
 class ProgressiveMixtureClassifier(_LinearMixture, ConditionalClassifier):
@@ -95,11 +98,10 @@ class ProgressiveMixtureClassifier(_LinearMixture, ConditionalClassifier):
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "ProgressiveMixtureClassifier":
+    def _fit(self, sample: Sample) -> None:
         """Sample the mixture."""
         settings = Settings.of(self)
-        self._sample(ClassTarget(settle_prior(self._pose(X, y), self.prior_scale)), settings)
-        return self
+        self._sample(ClassTarget(settle_prior(self._pose(sample), self.prior_scale)), settings)
 
     def _predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> Categorical:
         family, theta = self.target_.problem.family, self.target_.theta(z)
@@ -136,16 +138,15 @@ class ProgressiveMixtureRegressor(_LinearMixture, ConditionalRegressor):
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "ProgressiveMixtureRegressor":
+    def _fit(self, sample: Sample) -> None:
         """Sample the mixture."""
         settings = Settings.of(self)
-        problem = settle_prior(self._pose(X, y), self.prior_scale, self.noise_scale)
+        problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
         self._sample(
             NoiseTarget(problem) if self.noise_scale == "auto" else GaussianTarget(problem), settings
         )
         noise, weights = self.target_.noise(self.mixture_.z), self.mixture_.weights
         self.noise_scale_ = float(np.quantile(noise, 0.5, weights=weights, method="inverted_cdf"))
-        return self
 
     def _predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> SampledNormals:
         target = self.target_

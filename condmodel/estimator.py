@@ -20,6 +20,21 @@ from condmodel.problem import Problem, pose
 from condmodel.validation import Sample
 
 
+def _without(method: Callable[..., Any], hidden: set[str]) -> Callable[..., Any]:
+    """The same method, under a signature that lacks some keywords."""
+
+    @wraps(method)
+    def shown(*arguments: Any, **keywords: Any) -> Any:
+        return method(*arguments, **keywords)
+
+    signature = inspect.signature(method)
+    kept = [parameter for name, parameter in signature.parameters.items() if name not in hidden]
+    if hidden:
+        kept[3:] = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in kept[3:]]
+    shown.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
+    return shown
+
+
 class ConditionalEstimator(BaseEstimator):
     """An estimator of the law of y given x."""
 
@@ -58,7 +73,7 @@ class ConditionalEstimator(BaseEstimator):
         try:
             self._fit(self._validated(X, y, sample_weight, offset, groups))
         except BaseException:
-            vars(self).pop("n_features_in_", None)  # half of a new fit must not predict with half of an old one
+            vars(self).pop("n_features_in_", None)  # or half a new fit would predict with half an old one
             raise
         return self
 
@@ -140,7 +155,7 @@ class ConditionalEstimator(BaseEstimator):
                 raise InputError("`offset` was given to `fit`, so these rows need one too. Pass 0 for none.")
             return None
         if not self._has_offset:
-            raise InputError("`offset` was not given to `fit`, so these rows cannot have one. Give it to both.")
+            raise InputError("`offset` was not given to `fit`, so these rows cannot have one.")
         return validation.row_numbers("offset", offset, rows)
 
     def _answer(self, X: Any, offset: Any, predict: Callable[..., Any], scan: bool = True) -> Any:
@@ -213,18 +228,3 @@ class ConditionalRegressor(RegressorMixin, ConditionalEstimator):
         if not self._shifts():
             validation.check_counts(response)
         return response
-
-
-def _without(method: Callable[..., Any], hidden: set[str]) -> Callable[..., Any]:
-    """The same method, under a signature that lacks some keywords."""
-
-    @wraps(method)
-    def shown(*arguments: Any, **keywords: Any) -> Any:
-        return method(*arguments, **keywords)
-
-    signature = inspect.signature(method)
-    kept = [parameter for name, parameter in signature.parameters.items() if name not in hidden]
-    if hidden:
-        kept[3:] = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in kept[3:]]
-    shown.__signature__ = signature.replace(parameters=kept)  # type: ignore[attr-defined]
-    return shown

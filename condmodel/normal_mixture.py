@@ -28,6 +28,7 @@ class NormalMixture:
     Z: np.ndarray
     components: Callable[[np.ndarray], tuple[np.ndarray, Scale]]
     weights: np.ndarray
+    discrete = False
 
     @property
     def mean(self) -> np.ndarray:

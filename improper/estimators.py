@@ -11,6 +11,7 @@ from condmodel.errors import InputError, positive
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.families import Softmax, log_softmax
 from condmodel.predictive import Categorical, Normal, per_row
+from condmodel.validation import Sample
 from improper import tuning
 from improper.classes.refits import Refitter
 from improper.classes.whitened import Base
@@ -74,20 +75,19 @@ class SMPClassifier(ConditionalClassifier):
         self.standardize = standardize
         self.tol = tol
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "SMPClassifier":
+    def _fit(self, sample: Sample) -> None:
         """Settle λ and make the base fit, from which every virtual fit starts."""
         self._checked_tol()
         if self.calibrate not in (True, False):
             raise InputError(f"calibrate must be True or False, not {self.calibrate!r}.")
-        problem = tuning.settle(self._pose(X, y), self.lam, self.x_bound)
+        problem = tuning.settle(self._pose(sample), self.lam, self.x_bound)
         self.refitter_ = Refitter(Base.fit(problem))
         self.lam_ = problem.lam
         self.calibration_ = tuning.calibration(problem) if self.calibrate else 1.0
-        return self
 
-    def predict_dist(self, X: ArrayLike) -> Categorical:
+    def _predict(self, X: np.ndarray) -> Categorical:
         """The predicted law of the label, for each row of X."""
-        terms = self._terms(self._queries(X))
+        terms = self._terms(X)
         return Categorical(log_softmax(self.calibration_ * terms), self.classes_)
 
     def leverage(self, X: ArrayLike) -> np.ndarray:
@@ -149,6 +149,8 @@ class SMPRegressor(ConditionalRegressor):
         noise_scale_: The σ used.
     """
 
+    _scans_queries = True
+
     def __init__(
         self,
         lam: float | str = "auto",
@@ -163,17 +165,15 @@ class SMPRegressor(ConditionalRegressor):
         self.fit_intercept = fit_intercept
         self.standardize = standardize
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "SMPRegressor":
+    def _fit(self, sample: Sample) -> None:
         """Settle λ and σ, and factor the design."""
-        problem = tuning.settle(self._pose(X, y), self.lam, self.x_bound, self.noise_scale)
+        problem = tuning.settle(self._pose(sample), self.lam, self.x_bound, self.noise_scale)
         self.solution_ = GaussianFit.fit(problem)
         self.lam_, self.noise_scale_ = problem.lam, problem.noise_scale
-        return self
 
-    def predict_dist(self, X: ArrayLike) -> Normal:
+    def _predict(self, X: np.ndarray) -> Normal:
         """The predicted law of the response, for each row of X."""
-        queries = self._queries(X, scan=False)
-        return Normal(*self.solution_.predict(queries))
+        return Normal(*self.solution_.predict(X))
 
     def leverage(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of the normaliser at each row of X, whose mean is (28): log(1 + q) at λ = 0."""

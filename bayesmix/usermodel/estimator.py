@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.posteriors.posterior import Posteriors, Variables
 from bayesmix.sampler.sampling import sample_mixture
@@ -18,6 +19,7 @@ from condmodel.usermodel.estimator import UserModelEstimator
 from condmodel.usermodel.model import UserModel
 from condmodel.usermodel.predictive import mixture
 from condmodel.usermodel.tiles import crossed, paired
+from condmodel.validation import Sample
 
 _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
 _PROBE_TILE = (32, 256)
@@ -69,7 +71,7 @@ class ProgressiveMixture(Posteriors, UserModelEstimator):
     Args:
         model: A NumPyro function `model(X, y=None)` whose likelihood factors over rows.
         site: The name of the response's sample site.
-        classes: The labels that stand, once sorted, for the values 0, 1, … of the response.
+        classes: The labels that stand, in this order, for the values 0, 1, … of the response.
     """
 
     def __init__(
@@ -90,30 +92,27 @@ class ProgressiveMixture(Posteriors, UserModelEstimator):
         self.order, self.start, self.prefixes, self.mc_tol = order, start, prefixes, mc_tol
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "ProgressiveMixture":
+    def _fit(self, sample: Sample) -> None:
         """Sample the mixture."""
         settings = Settings.of(self)
-        rows, response = self._adapt(X, y)
+        rows, response = self._adapt(sample)
         if settings.start < 1:
             self._refuse_flat(f"the mixture with start={settings.start:g}", ", or pass start=1")
         target = ModelTarget(self.model_, rows, response)
         self.mixture_ = sample_mixture(target, settings, self.random_state)
         self.target_, self.order_, self.diagnostics_ = target, self.mixture_.order, self.mixture_.diagnostics
-        return self
 
-    def predict_dist(self, X: ArrayLike) -> Predictive:
+    def _predict(self, X: np.ndarray) -> Predictive:
         """The mixture's law of y, for each row of X."""
-        rows = self._queries(X)
-        return mixture(self.model_, rows, self.mixture_.z, self.mixture_.weights, self.classes_)
+        return mixture(self.model_, X, self.mixture_.z, self.mixture_.weights, self.classes_)
 
     def predict_parts(self, X: ArrayLike) -> list[Predictive]:
         """Independent estimates of the mixture, whose mean is `predict_dist(X)`."""
-        rows = self._queries(X)
-        return [mixture(self.model_, rows, z, weights, self.classes_) for z, weights in self.mixture_.parts()]
+        check_is_fitted(self)
+        return [self.predictive(X, z, weights) for z, weights in self.mixture_.parts()]
 
     def predictive(self, X: ArrayLike, z: np.ndarray, weights: np.ndarray) -> Predictive:
-        rows = self._queries(X)
-        return mixture(self.model_, rows, z, weights, self.classes_)
+        return self._answer(X, None, lambda rows: mixture(self.model_, rows, z, weights, self.classes_))
 
     def _refuse_flat(self, what: str, remedy: str = "") -> None:
         if self.model_.flat:
@@ -151,6 +150,6 @@ class ProgressiveMixture(Posteriors, UserModelEstimator):
 
     def _observed(self) -> tuple[str, np.ndarray]:
         y = self.target_.rows[1]
-        if self.classes is not None:
+        if self._labels is not None:
             return self.site, self.classes_[y.astype(int)]
         return self.site, y.astype(int) if self.model_.discrete else y

@@ -10,7 +10,7 @@ solve the scalar equation u + (x'Sx) tanh(u/2) = m'x.
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,7 @@ from condmodel.blocks import map_blocks, row_blocks
 from condmodel.errors import positive
 from condmodel.families import Array, softplus
 from condmodel.predictive import Categorical
+from condmodel.validation import Sample
 
 
 def _log_odds(centre: Array, variance: Array, xp: Any) -> Array:
@@ -48,8 +49,8 @@ class AIOLIClassifier(BinaryOnly):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem, radius = self._pose(X, y), positive("radius", self.radius)
+    def _fit(self, sample: Sample) -> None:
+        problem, radius = self._pose(sample), positive("radius", self.radius)
         (n, d), flatten = problem.Z.shape, 1 + radius * problem.radius(self.x_bound)
         self.design_, self.root_ = problem.design, np.eye(d) * (radius / math.sqrt(2))
         self.centres_, self.falls_ = np.zeros((n + 1, d)), np.empty((n, d))
@@ -66,17 +67,15 @@ class AIOLIClassifier(BinaryOnly):
             pull = (label - probability + weight * (u - centre)) / (1 + weight * variance)
             self.centres_[t + 1] = self.centres_[t] + pull * direction
             self.falls_[t] = rank_one.absorb(self.root_, inner, weight)
-        return self
 
-    def predict_dist(self, X: ArrayLike) -> Categorical:
-        rows = self._queries(X)
+    def _predict(self, X: np.ndarray) -> Categorical:
 
         def on_block(block: slice) -> np.ndarray:
-            Z = self.design_.matrix(rows[block])
+            Z = self.design_.matrix(X[block])
             u = _log_odds(Z @ self.centres_.T, rank_one.variances(Z, self.falls_, self.root_), np)
             log_zero = -softplus(u)
             # The round with no data predicts ½, so neither mean underflows.
             return np.log(np.column_stack([np.exp(log_zero).mean(axis=1), np.exp(log_zero + u).mean(axis=1)]))
 
-        blocks = row_blocks(len(rows), len(self.centres_), cells=2**13)
+        blocks = row_blocks(len(X), len(self.centres_), cells=2**13)
         return Categorical(np.concatenate(map_blocks(on_block, blocks)), self.classes_)

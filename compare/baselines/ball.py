@@ -1,7 +1,6 @@
 """Maximum likelihood on the ball ‖θ‖ ≤ B, the proper estimator of Mourtada's section 4."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from condmodel.errors import FitError, positive
 from condmodel.fitting import newton
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_lam
+from condmodel.validation import Sample
 
 _MAX_STEPS = 200
 
@@ -53,9 +53,9 @@ class BallClassifier(PluginClassifier):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = self._pose(X, y)
-        return self._keep(problem, minimise_on_ball(problem, positive("radius", self.radius)))
+    def _fit(self, sample: Sample) -> None:
+        problem = self._pose(sample)
+        self._keep(problem, minimise_on_ball(problem, positive("radius", self.radius)))
 
 
 @dataclass(eq=False, repr=False)
@@ -67,6 +67,6 @@ class BallRegressor(PluginRegressor):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = settle_lam(self._pose(X, y), 0.0, None, positive("noise_scale", self.noise_scale))
-        return self._keep(problem, minimise_on_ball(problem, positive("radius", self.radius)))
+    def _fit(self, sample: Sample) -> None:
+        problem = settle_lam(self._pose(sample), 0.0, None, positive("noise_scale", self.noise_scale))
+        self._keep(problem, minimise_on_ball(problem, positive("radius", self.radius)))

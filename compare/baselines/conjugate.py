@@ -2,10 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from compare.baselines import rank_one
 from condmodel.estimator import ConditionalRegressor
@@ -13,6 +11,7 @@ from condmodel.normal_mixture import NormalMixture
 from condmodel.prefixes import first_prefix, generator, row_order
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_prior
+from condmodel.validation import Sample
 
 _ORDERS_AVERAGED = 16
 
@@ -53,8 +52,8 @@ class ExactMixtureRegressor(ConditionalRegressor):
     standardize: bool = True
     random_state: int | None = None
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = settle_prior(self._pose(X, y), self.prior_scale, self.noise_scale)
+    def _fit(self, sample: Sample) -> None:
+        problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
         n, rng = len(problem.y), generator(self.random_state)
         orders = [
             row_order(self.order, n, rng) for _ in range(_ORDERS_AVERAGED if self.order == "average" else 1)
@@ -62,10 +61,8 @@ class ExactMixtureRegressor(ConditionalRegressor):
         self.design_, self.offset_, self.order_ = problem.design, problem.offset, orders[0]
         self.prior_scale_, self.noise_scale_ = problem.prior_scale, problem.noise_scale
         self.posteriors_ = [posteriors(problem, order, first_prefix(self.start, n)) for order in orders]
-        return self
 
-    def predict_dist(self, X: ArrayLike) -> NormalMixture:
-        rows = self._queries(X)
+    def _predict(self, X: np.ndarray) -> NormalMixture:
         paths, offset, noise = self.posteriors_, self.offset_, self.noise_scale_
 
         def components(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,4 +71,4 @@ class ExactMixtureRegressor(ConditionalRegressor):
             return loc + offset, np.sqrt(noise**2 + variance)
 
         count = len(paths) * len(paths[0].means)
-        return NormalMixture(self.design_.matrix(rows), components, np.full(count, 1 / count))
+        return NormalMixture(self.design_.matrix(X), components, np.full(count, 1 / count))

@@ -1,7 +1,6 @@
 """Firth's logistic regression: maximise the log likelihood plus ½ log det of the Fisher information."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +13,7 @@ from condmodel.errors import FitError
 from condmodel.families import sigmoid
 from condmodel.fitting import newton
 from condmodel.problem import Problem
+from condmodel.validation import Sample
 
 _MAX_STEPS = 500
 
@@ -67,6 +67,6 @@ class FirthClassifier(BinaryOnly, PluginClassifier):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = self._pose(X, y)
-        return self._keep(problem, on_independent_columns(problem, firth))
+    def _fit(self, sample: Sample) -> None:
+        problem = self._pose(sample)
+        self._keep(problem, on_independent_columns(problem, firth))

@@ -1,7 +1,6 @@
 """The Laplace predictive: f_θ(y|x) averaged over N(θ̂, H⁻¹), the normal law at the last posterior's mode."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +14,7 @@ from condmodel.fitting import newton
 from condmodel.predictive import Categorical, Normal
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_prior
+from condmodel.validation import Sample
 
 _NARROW = 1.5  # the largest standard deviation that 24 Gauss-Hermite nodes integrate to 1e-6
 _SOFTMAX_NODES = 1024
@@ -60,11 +60,10 @@ def softmax_normal(family: Softmax, mean: np.ndarray, root: np.ndarray, nodes: n
 
 
 class _Laplace(ConditionalEstimator):
-    def _keep(self, problem: Problem) -> Self:
+    def _keep(self, problem: Problem) -> None:
         found = newton.fit(problem.family, *problem.compressed(), problem.precision)
         self.family_, self.design_, self.offset_ = problem.family, problem.design, problem.offset
         self.theta_, self.whitener_, self.prior_scale_ = found.theta, found.whitener(), problem.prior_scale
-        return self
 
     def _predictor(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predictor's mean, (rows, K), and a root of its covariance, (rows, K, dK)."""
@@ -84,24 +83,23 @@ class LaplaceClassifier(_Laplace, ConditionalClassifier):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = settle_prior(self._pose(X, y), self.prior_scale)
+    def _fit(self, sample: Sample) -> None:
+        problem = settle_prior(self._pose(sample), self.prior_scale)
         if isinstance(problem.family, Softmax):
             half = ndtri(qmc.Sobol(problem.family.outputs, rng=0).random(_SOFTMAX_NODES // 2))
             self.nodes_ = np.vstack([half, -half])
-        return self._keep(problem)
+        self._keep(problem)
 
-    def predict_dist(self, X: ArrayLike) -> Categorical:
-        rows = self._queries(X)
+    def _predict(self, X: np.ndarray) -> Categorical:
 
         def on_block(block: slice) -> np.ndarray:
-            mean, root = self._predictor(rows[block])
+            mean, root = self._predictor(X[block])
             if isinstance(self.family_, Softmax):
                 return softmax_normal(self.family_, mean, root, self.nodes_)
             return logistic_normal(mean[:, 0], np.linalg.norm(root[:, 0], axis=1))
 
         nodes = _SOFTMAX_NODES if isinstance(self.family_, Softmax) else 32
-        blocks = row_blocks(len(rows), len(self.classes_) * (nodes + self.theta_.size))
+        blocks = row_blocks(len(X), len(self.classes_) * (nodes + self.theta_.size))
         return Categorical(np.concatenate(map_blocks(on_block, blocks)), self.classes_)
 
 
@@ -114,11 +112,11 @@ class LaplaceRegressor(_Laplace, ConditionalRegressor):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = settle_prior(self._pose(X, y), self.prior_scale, self.noise_scale)
+    def _fit(self, sample: Sample) -> None:
+        problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
         self.noise_scale_ = problem.noise_scale
-        return self._keep(problem)
+        self._keep(problem)
 
-    def predict_dist(self, X: ArrayLike) -> Normal:
-        mean, root = self._predictor(self._queries(X))
+    def _predict(self, X: np.ndarray) -> Normal:
+        mean, root = self._predictor(X)
         return Normal(mean[:, 0], np.sqrt(self.noise_scale_**2 + np.einsum("ijk,ijk->i", root, root)))

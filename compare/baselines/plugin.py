@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +14,7 @@ from condmodel.fitting.leastsquares import RowSpan, triangle
 from condmodel.predictive import Categorical, Normal
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_lam
+from condmodel.validation import Sample
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def minimise(problem: Problem) -> Estimate:
 class PluginEstimator(ConditionalEstimator):
     """Keeps one θ, and shows it in the user's units as `coef_` and `intercept_`."""
 
-    def _keep(self, problem: Problem, estimate: Estimate) -> Self:
+    def _keep(self, problem: Problem, estimate: Estimate) -> None:
         self.design_, self.estimate_, self.offset_ = problem.design, estimate, problem.offset
         theta = estimate.theta @ getattr(problem.family, "contrasts", np.eye(1))
         slopes, intercept = problem.design.coefficients(theta)
@@ -57,25 +57,23 @@ class PluginEstimator(ConditionalEstimator):
         if isinstance(problem.family, Gaussian):
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
             self.noise_scale_ = problem.family.scale
-        return self
 
-    def _predictor(self, X: ArrayLike) -> np.ndarray:
-        rows = self._queries(X)
-        Z, span = self.design_.matrix(rows), self.estimate_.span
+    def _predictor(self, X: np.ndarray) -> np.ndarray:
+        Z, span = self.design_.matrix(X), self.estimate_.span
         if span is not None and not span.contains(Z).all():
             raise FitError("The training design is singular, so the fit is not determined at every query.")
         return Z @ self.estimate_.theta + self.offset_
 
 
 class PluginClassifier(PluginEstimator, ConditionalClassifier):
-    def predict_dist(self, X: ArrayLike) -> Categorical:
+    def _predict(self, X: np.ndarray) -> Categorical:
         """The fitted model's law of the label, for each row of X."""
         eta = self._predictor(X)
         return Categorical(class_family(len(self.classes_)).log_probs(eta), self.classes_)
 
 
 class PluginRegressor(PluginEstimator, ConditionalRegressor):
-    def predict_dist(self, X: ArrayLike) -> Normal:
+    def _predict(self, X: np.ndarray) -> Normal:
         """The fitted model's law of the response, for each row of X."""
         return Normal(self._predictor(X)[:, 0], self.noise_scale_)
 
@@ -88,9 +86,9 @@ class MLEClassifier(PluginClassifier):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = self._pose(X, y)
-        return self._keep(problem, minimise(problem))
+    def _fit(self, sample: Sample) -> None:
+        problem = self._pose(sample)
+        self._keep(problem, minimise(problem))
 
 
 @dataclass(eq=False, repr=False)
@@ -101,9 +99,9 @@ class MLERegressor(PluginRegressor):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = settle_lam(self._pose(X, y), 0.0, None, self.noise_scale)
-        return self._keep(problem, minimise(problem))
+    def _fit(self, sample: Sample) -> None:
+        problem = settle_lam(self._pose(sample), 0.0, None, self.noise_scale)
+        self._keep(problem, minimise(problem))
 
 
 @dataclass(eq=False, repr=False)
@@ -116,10 +114,10 @@ class RidgeClassifier(PluginClassifier):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = settle_lam(self._pose(X, y), self.lam, self.x_bound)
+    def _fit(self, sample: Sample) -> None:
+        problem = settle_lam(self._pose(sample), self.lam, self.x_bound)
         self.lam_ = problem.lam
-        return self._keep(problem, minimise(problem))
+        self._keep(problem, minimise(problem))
 
 
 @dataclass(eq=False, repr=False)
@@ -132,7 +130,7 @@ class RidgeRegressor(PluginRegressor):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        problem = settle_lam(self._pose(X, y), self.lam, self.x_bound, self.noise_scale)
+    def _fit(self, sample: Sample) -> None:
+        problem = settle_lam(self._pose(sample), self.lam, self.x_bound, self.noise_scale)
         self.lam_ = problem.lam
-        return self._keep(problem, minimise(problem))
+        self._keep(problem, minimise(problem))

@@ -6,7 +6,6 @@ An intercept, if there is one, is in every model.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
 
@@ -19,6 +18,7 @@ from condmodel.fitting.leastsquares import triangle
 from condmodel.normal_mixture import NormalMixture
 from condmodel.predictive import Normal, Seed
 from condmodel.prefixes import generator, row_order
+from condmodel.validation import Sample
 
 # The mixture keeps a d × d factor for each prefix of the rows.
 MAX_FACTOR_CELLS = 100_000_000
@@ -60,10 +60,10 @@ class NestedCpRegressor(ConditionalRegressor):
         self.fit_intercept = fit_intercept
         self.standardize = standardize
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "NestedCpRegressor":
+    def _fit(self, sample: Sample) -> None:
         """One QR factorisation gives the RSS of every model."""
         self.noise_scale_ = positive("noise_scale", self.noise_scale)
-        problem = self._pose(X, y, reduce=False)
+        problem = self._pose(sample, reduce=False)
         (n, d), first = problem.Z.shape, problem.design.first
         R, kept = triangle(problem.Z, problem.y), np.arange(d)
         if (np.diag(R) <= np.sqrt(EPS) * np.linalg.norm(R, axis=0))[:-1].any():
@@ -76,12 +76,10 @@ class NestedCpRegressor(ConditionalRegressor):
         self._theta[kept[:rank]] = solve_triangular(R[:rank, :rank], R[:rank, -1], check_finite=False)
         self._design, self._offset = problem.design, problem.offset
         self.size_ = int(kept[rank - 1]) + 1 - first if rank else 0
-        return self
 
-    def predict_dist(self, X: ArrayLike) -> Normal:
+    def _predict(self, X: np.ndarray) -> Normal:
         """The plug-in law of the chosen model."""
-        rows = self._queries(X)
-        return Normal(self._design.matrix(rows) @ self._theta + self._offset, self.noise_scale_)
+        return Normal(self._design.matrix(X) @ self._theta + self._offset, self.noise_scale_)
 
 
 @dataclass(frozen=True)
@@ -141,12 +139,12 @@ class NestedMixtureRegressor(ConditionalRegressor):
         self.standardize = standardize
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "NestedMixtureRegressor":
+    def _fit(self, sample: Sample) -> None:
         """One Cholesky factorisation a prefix gives the evidence and the posterior of every model."""
         tau, sigma = positive("prior_scale", self.prior_scale), positive("noise_scale", self.noise_scale)
         if self.order not in ("shuffle", "given"):
             raise InputError(f"order must be 'shuffle' or 'given', not {self.order!r}.")
-        problem = self._pose(X, y, reduce=False)
+        problem = self._pose(sample, reduce=False)
         (n, d), first = problem.Z.shape, problem.design.first
         limits.check("cells (rows × columns²)", (n + 1) * d**2, MAX_FACTOR_CELLS)
         self.order_ = row_order(self.order, n, generator(self.random_state))
@@ -169,9 +167,7 @@ class NestedMixtureRegressor(ConditionalRegressor):
             whiteners.transpose(1, 0, 2).copy(), scores.T[..., None].copy(), used, sigma, problem.offset
         )
         self.prior_scale_, self.noise_scale_ = tau, sigma
-        return self
 
-    def predict_dist(self, X: ArrayLike) -> NormalMixture:
+    def _predict(self, X: np.ndarray) -> NormalMixture:
         """A mixture of up to (n+1)(d+1) normal laws for each row."""
-        rows = self._queries(X)
-        return NormalMixture(self._design.matrix(rows), self._posteriors, self._weights)
+        return NormalMixture(self._design.matrix(X), self._posteriors, self._weights)

@@ -1,5 +1,7 @@
 """Best-subset least squares as a scikit-learn estimator."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -11,6 +13,7 @@ from compare.selection.search import best_subsets, check_size
 from condmodel.errors import InputError, check_count, positive
 from condmodel.estimator import ConditionalRegressor
 from condmodel.predictive import Normal
+from condmodel.validation import Sample
 
 CRITERIA = ("cp", "bic", "slope")
 
@@ -56,10 +59,10 @@ class SubsetRegressor(ConditionalRegressor):
         self.max_seconds = max_seconds
         self.progress = progress
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "SubsetRegressor":
+    def _fit(self, sample: Sample) -> None:
         """Find the best subset of each size, and fit the one that the criterion prefers."""
         given = self._check_settings()
-        rows, response = self._training_rows(X, y, numeric=True)
+        rows, response = sample.X, sample.y
         n, p = rows.shape
         if n < 2:
             raise InputError("There is only 1 sample, and choosing columns needs at least 2.")
@@ -99,18 +102,23 @@ class SubsetRegressor(ConditionalRegressor):
         self.coef_ = problem.fit(self.support_)[0]
         self._mean = problem.mean
         self.intercept_ = float(problem.mean[-1] - problem.mean[:-1] @ self.coef_)
-        return self
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The fitted mean, from centred columns, so that a large offset costs no digits."""
-        return (self._queries(X) - self._mean[:-1]) @ self.coef_ + self._mean[-1]
+    def predict(self, X: ArrayLike, return_std: bool = False, offset: ArrayLike | None = None) -> Any:
+        """The fitted mean, which exists even where the columns fit y exactly."""
+        law = self._answer(
+            X, offset, self._predict if return_std else lambda rows: Normal(self._fitted(rows), 1)
+        )
+        return (law.mean, np.sqrt(law.variance)) if return_std else law.mean
 
-    def predict_dist(self, X: ArrayLike) -> Normal:
+    def _fitted(self, X: np.ndarray) -> np.ndarray:
+        """From centred columns, so that a large offset costs no digits."""
+        return (X - self._mean[:-1]) @ self.coef_ + self._mean[-1]
+
+    def _predict(self, X: np.ndarray) -> Normal:
         """The plug-in law N(fitted mean, σ²). It ignores the uncertainty of the choice and of the fit."""
-        mean = self.predict(X)
         if not self.noise_scale_:
             raise _needs_noise_scale("The columns fit y exactly")
-        return Normal(mean, self.noise_scale_)
+        return Normal(self._fitted(X), self.noise_scale_)
 
     def column_names(self) -> np.ndarray:
         """The names of all the columns: the frame's, or x0, x1, …. Index them with `support_`."""

@@ -6,30 +6,39 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from condmodel import validation
 from condmodel.errors import InputError
 from condmodel.estimator import ConditionalEstimator
-from condmodel.predictive import Categorical, Predictive, class_codes
+from condmodel.predictive import Categorical
 from condmodel.usermodel.model import adapt
 from condmodel.usermodel.tiles import paired
+from condmodel.validation import Sample
 
 
 class UserModelEstimator(ConditionalEstimator):
-    """An estimator that needs only `fit` and `predict_dist`."""
+    """An estimator that needs only `_fit` and `_predict`."""
 
     model: Callable[..., Any]
     site: str
     classes: ArrayLike | None
     classes_: Any  # the labels, or None if the response has no short fixed list of values
 
-    def _adapt(self, X: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Validate the sample and the model, set `model_`, and return copies of X and y as floats."""
-        rows, response = self._training_rows(X, y, numeric=False)
-        labels = None if self.classes is None else np.unique(np.asarray(self.classes))
-        if labels is not None:
-            response = class_codes(labels, response)
-        if response.dtype.kind not in "biuf":
+    def _response(self, y: np.ndarray, order: list[Any] | None, reset: bool) -> np.ndarray:
+        """Labels stand for 0, 1, … in the user's order, since the model may give that order a meaning."""
+        if reset:
+            self._labels = (
+                None if order is None or (self.classes is None and y.dtype.kind in "biuf") else order
+            )
+        if self._labels is not None:
+            return validation.label_codes(self._labels, y).astype(np.float64)
+        if isinstance(y[0], str):
             raise InputError("y must hold numbers. For labels, list them in `classes`.")
-        rows, response = rows.copy(), response.astype(np.float64)
+        return validation.numbers("y", y, len(y))
+
+    def _adapt(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """Validate the model, set `model_`, and return copies of X and y."""
+        rows, response = sample.X.copy(), sample.y.copy()
+        labels = None if self._labels is None else np.asarray(self._labels)
         model = adapt(self.model, self.site, rows, response)
         if labels is not None and not np.array_equal(np.asarray(model.values), np.arange(len(labels))):
             raise InputError(
@@ -45,10 +54,6 @@ class UserModelEstimator(ConditionalEstimator):
         self.model_ = model
         self.classes_ = model.values if labels is None else labels
         return rows, response
-
-    def predict_dist(self, X: ArrayLike) -> Predictive:
-        """The predicted law of the response, for each row of X."""
-        raise NotImplementedError
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The most probable of `classes_` if the response has classes, else the mean."""

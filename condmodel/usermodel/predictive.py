@@ -37,6 +37,10 @@ class ModelMixture:
     weights: np.ndarray
 
     @property
+    def discrete(self) -> bool:
+        return self.model.discrete
+
+    @property
     def mean(self) -> np.ndarray:
         return self._average("mean", np.arange(len(self.X)), np.zeros(len(self.X)))
 

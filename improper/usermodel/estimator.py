@@ -11,6 +11,7 @@ from condmodel.blocks import row_blocks
 from condmodel.errors import InputError, positive
 from condmodel.predictive import Categorical, Predictive, Seed, class_codes, levels, per_row
 from condmodel.usermodel.estimator import UserModelEstimator
+from condmodel.validation import Sample
 from improper.usermodel.fit import BaseFit
 from improper.usermodel.grid import SplineDensity
 from improper.usermodel.objective import VirtualLoss
@@ -28,7 +29,7 @@ class SMP(UserModelEstimator):
         site: The name of the response's sample site.
         support: For a count, all the values that it can take; for a continuous response, a grid. One with a
             few fixed values, such as Bernoulli's or Categorical's, needs none.
-        classes: The labels that stand, once sorted, for the values 0, 1, … of the response.
+        classes: The labels that stand, in this order, for the values 0, 1, … of the response.
         tol: The error allowed in each log density. It is an error if `support` cannot meet it.
 
     Attributes:
@@ -46,16 +47,15 @@ class SMP(UserModelEstimator):
     ) -> None:
         self.model, self.site, self.support, self.classes, self.tol = model, site, support, classes, tol
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> "SMP":
+    def _fit(self, sample: Sample) -> None:
         """Find the base fit, from which every virtual fit starts."""
         tol = positive("tol", self.tol)
-        rows, response = self._adapt(X, y)
+        rows, response = self._adapt(sample)
         self.support_ = read_support(self.model_, self.support, self.classes_)
         self._base_fit = BaseFit.of(VirtualLoss.of(self.model_, rows, response), tol)
         self.params_ = self.model_.constrain(self._base_fit.minima[0].z)
-        return self
 
-    def predict_dist(self, X: ArrayLike) -> Predictive:
+    def _predict(self, X: np.ndarray) -> Predictive:
         """SMP's law of y, for each row of X."""
         law = self._law(X)
         return (
@@ -64,7 +64,7 @@ class SMP(UserModelEstimator):
 
     def leverage(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of the normaliser at each row of X, whose mean is the bound (28)."""
-        return self._law(X).log_total
+        return self._law(self._queries(X)).log_total
 
     def virtual_fits(self, X: ArrayLike, y: ArrayLike | None = None) -> dict[str, np.ndarray]:
         """θ^(x,y) for each site.
@@ -76,16 +76,16 @@ class SMP(UserModelEstimator):
         if y is None:
             rows, values = np.broadcast_arrays(np.arange(len(queries))[:, None], self.support_)
         else:
-            given = per_row("y", y, len(queries), dtype=float if self.classes is None else None)
-            codes = given if self.classes is None else class_codes(self.classes_, given)
+            given = per_row("y", y, len(queries), dtype=float if self._labels is None else None)
+            codes = given if self._labels is None else class_codes(self.classes_, given)
             rows, values = np.broadcast_arrays(np.arange(len(queries)), codes.astype(float))
         points = queries[rows.ravel()], values.ravel()
         if not is_possible(self._base_fit, *points).all():
             raise InputError(f"y holds a value that the site {self.site!r} cannot take.")
         return self.model_.constrain(self._base_fit.refit(*points).z.reshape(*values.shape, -1))
 
-    def _law(self, X: ArrayLike) -> "Tabulated":
-        rows = self._queries(X).copy()
+    def _law(self, X: np.ndarray) -> "Tabulated":
+        rows = X.copy()
         table, log_total = np.empty((len(rows), len(self.support_))), np.empty(len(rows))
         for block in row_blocks(len(rows), len(self.support_) * max(8, rows.shape[1])):
             table[block], log_total[block] = tabulate(self._base_fit, rows[block], self.support_)
@@ -105,6 +105,10 @@ class Tabulated:
     values: np.ndarray
     table: np.ndarray
     log_total: np.ndarray
+
+    @property
+    def discrete(self) -> bool:
+        return self.base_fit.objective.model.discrete
 
     @property
     def mean(self) -> np.ndarray:
