@@ -152,4 +152,4 @@ class ProgressiveMixtureRegressor(_LinearMixture, ConditionalRegressor):
         target = self.target_
         theta = np.ascontiguousarray(target.theta(z)[..., 0].T)
         scale = target.noise(z) if target.samples_noise else self.noise_scale_
-        return SampledNormals.of(Z, theta, target.problem.offset, scale, weights)
+        return SampledNormals.of(Z, theta, target.problem.centre, scale, weights)

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from condmodel.families import Logistic
 from condmodel.fitting import newton
+from condmodel.fitting.objective import Objective
 from condmodel.jaxenv import float64
 
 Peer = Callable[[np.ndarray], np.ndarray]
@@ -81,7 +82,7 @@ def jax_newton(X: np.ndarray, y: np.ndarray, lam: float) -> Peer:
         terms = jax.lax.map(lambda x: term(data, base, inverse, x), signed, batch_size=64)
         return jax.nn.log_softmax(terms.reshape(2, -1).T)
 
-    found, signed = newton.fit(Logistic(), X, y, precision), X * (2 * y - 1)[:, None]
+    found, signed = newton.fit(Objective(Logistic(), X, y, precision)), X * (2 * y - 1)[:, None]
     root, products = found.whitener()[:, 0], np.hstack([X[:, j, None] * X[:, j:] for j in range(d)])
     with float64():
         data, base, inverse = jax.device_put(((signed, products), found.theta[:, 0], root @ root.T))

@@ -40,6 +40,8 @@ def map_blocks(function: Callable[[slice], T], blocks: list[slice]) -> list[T]:
 
 def sum_blocks(function: Callable[[slice], Any], blocks: list[slice]) -> Any:
     """The sum of `function` over the blocks. Few terms are held at once, and threads do not change it."""
+    if len(blocks) == 1:
+        return function(blocks[0])
     groups = [
         slice(first, None, _BLOCKS_FOR_THREADS) for first in range(min(len(blocks), _BLOCKS_FOR_THREADS))
     ]

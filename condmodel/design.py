@@ -10,6 +10,13 @@ from condmodel.blocks import row_blocks
 _ROUNDING = 8 * float(np.finfo(float).eps)
 
 
+def freeze(*arrays: np.ndarray | None) -> None:
+    """Make a record's arrays read-only, so that records can share them."""
+    for array in arrays:
+        if array is not None:
+            array.flags.writeable = False
+
+
 @dataclass(frozen=True)
 class Design:
     """Z = [intercept, (X − centre) × weight], the first column being absent if `intercept` is 0.
@@ -28,6 +35,9 @@ class Design:
     standardized: bool
     basis: np.ndarray | None = None
     mixing: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        freeze(self.centre, self.weight, self.basis, self.mixing)
 
     @classmethod
     def learn(cls, X: np.ndarray, fit_intercept: bool, standardize: bool, reduce: bool = True) -> "Design":
@@ -63,12 +73,14 @@ class Design:
     def centred(self, Z: np.ndarray) -> tuple["Design", np.ndarray]:
         """The unscaled design with centred columns, if it has an intercept, and the training rows' new Z."""
         if not self.intercept:
-            return self, Z.copy()
+            return self, Z
         means = np.append(0, Z[:, 1:].mean(axis=0))
         return replace(self, centre=self.columns(means[None])[0]), Z - means
 
     def reweighted(self, Z: np.ndarray, factors: np.ndarray) -> tuple["Design", np.ndarray]:
         """The design with each of the user's columns multiplied by a factor, and the training rows' new Z."""
+        if (factors == 1).all() and self.basis is None:
+            return self, Z
         design, first = replace(self, weight=self.weight * factors), self.first
         if self.basis is None:
             return design, Z * np.append(np.ones(first), factors)

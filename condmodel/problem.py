@@ -6,30 +6,36 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from condmodel import limits
-from condmodel.design import Design
+from condmodel.design import Design, freeze
 from condmodel.errors import positive
-from condmodel.families import Family, Gaussian
+from condmodel.families import Family
+from condmodel.fitting.leastsquares import triangle
+from condmodel.fitting.objective import Objective
 
 
-@dataclass(frozen=True)
-class Problem:
-    """The objective Σᵢ −log f(yᵢ | Zᵢθ) + (precision/2)‖θ‖², with Z of shape (n, d) and θ of shape (d, K).
+@dataclass(frozen=True, kw_only=True)
+class Problem(Objective):
+    """An `Objective`, with the `design` that gave its Z. A query's predictor is zθ + `centre`.
 
     `precision` is 2(n+1)λ for the penalty of Mourtada's (33), and 1/τ² for the prior N(0, τ²I).
-    `y` holds class codes, or responses from which `offset` has been taken.
+    `y` holds class codes, or responses; a quadratic family's have had `centre` taken from them.
     """
 
-    family: Family
     design: Design
-    Z: np.ndarray
-    y: np.ndarray
-    offset: float = 0.0
-    precision: float = 0.0
+    centre: float = 0.0
     upper: np.ndarray | None = None  # the QR triangle of [Z, y], where tuning a regression has computed it
+
+    def __post_init__(self) -> None:
+        freeze(self.Z, self.y, self.upper)
+
+    @property
+    def observed(self) -> np.ndarray:
+        """The responses as they were given."""
+        return self.y + self.centre if self.family.quadratic else self.y
 
     @property
     def lam(self) -> float:
-        return self.precision / (2 * (len(self.y) + 1))
+        return self.precision / (2 * (self.n + 1))
 
     @property
     def prior_scale(self) -> float:
@@ -37,12 +43,13 @@ class Problem:
 
     @property
     def noise_scale(self) -> float:
-        """σ of the Gaussian model; 1 for classes."""
-        return self.family.scale if isinstance(self.family, Gaussian) else 1.0
+        """The family's scale, or 1 if it has none."""
+        return self.family.scale or 1.0
 
-    def compressed(self) -> tuple[np.ndarray, np.ndarray]:
-        """A Z and y with the sample's sums of squares and products, in as few rows as are known."""
-        return (self.Z, self.y) if self.upper is None else (self.upper[:, :-1], self.upper[:, -1])
+    def triangle(self, ridge: float = 0.0) -> np.ndarray:
+        if self.upper is None:
+            return super().triangle(ridge)
+        return triangle(self.upper[:, :-1], self.upper[:, -1], ridge)
 
     def radius(self, x_bound: float | None) -> float:
         """R: `x_bound` if it is given, else the largest norm of a training row."""
@@ -55,7 +62,7 @@ class Problem:
         if lam == "theory":
             return replace(self, precision=2 * self.radius(x_bound) ** 2)
         lam = positive("lam", lam, or_zero=True, words=("auto", "theory"))
-        return replace(self, precision=2 * (len(self.y) + 1) * lam)
+        return replace(self, precision=2 * (self.n + 1) * lam)
 
 
 def pose(
@@ -65,7 +72,5 @@ def pose(
     size = min(X.shape) if reduce else X.shape[1]
     limits.check("coefficients", size * family.outputs, limits.MAX_COEFFICIENTS)
     design = Design.learn(X, fit_intercept, standardize, reduce)
-    if isinstance(family, Gaussian) and fit_intercept:
-        offset = float(y[0] + np.mean(y - y[0]))
-        return Problem(family, design, design.matrix(X), y - offset, offset)
-    return Problem(family, design, design.matrix(X), y.copy())
+    centre = float(y[0] + np.mean(y - y[0])) if family.quadratic and fit_intercept else 0
+    return Problem(family, design.matrix(X), y - centre, design=design, centre=centre)

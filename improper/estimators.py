@@ -185,4 +185,4 @@ class SMPRegressor(ConditionalRegressor):
         queries = self._queries(X)
         theta = self.solution_.refit(queries, per_row("y", y, len(queries)))
         slopes, intercepts = in_user_units(self.solution_.design, queries, theta[..., None])
-        return VirtualFits(slopes[..., 0], intercepts[..., 0] + self.solution_.offset)
+        return VirtualFits(slopes[..., 0], intercepts[..., 0] + self.solution_.centre)

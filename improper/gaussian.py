@@ -39,7 +39,7 @@ class GaussianFit:
     """
 
     design: Design
-    offset: float
+    centre: float
     theta: np.ndarray
     root: np.ndarray
     lam: float
@@ -50,7 +50,7 @@ class GaussianFit:
     def fit(cls, problem: Problem) -> "GaussianFit":
         """By QR, which keeps the digits that forming A would lose."""
         (n, d), sigma = problem.Z.shape, problem.noise_scale
-        upper = triangle(*problem.compressed(), problem.precision * sigma**2)
+        upper = problem.triangle(problem.precision * sigma**2)
         span, kept = None, np.arange(d)
         if not problem.precision and len((found := RowSpan.of(upper[:-1, :-1], n)).dependent):
             span, kept = found, np.sort(found.kept)
@@ -61,13 +61,13 @@ class GaussianFit:
         theta, root = solved[:, -1], solved[:, :-1]
         if problem.precision:
             root = root @ np.linalg.eigh(root.T @ root)[1]
-        return cls(problem.design, problem.offset, theta, root, problem.lam, sigma, span)
+        return cls(problem.design, problem.centre, theta, root, problem.lam, sigma, span)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """The mean and the standard deviation for each row of X, (2, rows)."""
 
         def moments(query: _Query) -> tuple[np.ndarray, np.ndarray]:
-            mean, scale = query.fitted + self.offset, self.sigma * query.inflation
+            mean, scale = query.fitted + self.centre, self.sigma * query.inflation
             if not self.lam:
                 return mean, scale
             pull = self._ridge * query.tilt * query.inflation / query.shrinkage
@@ -94,7 +94,7 @@ class GaussianFit:
             null[:, self.span.dependent], null[:, self.span.kept] = np.eye(len(null)), -self.span.relation.T
             gap = Z[outside] @ null.T
             gain[outside] = gap @ null / np.sum(gap**2, axis=1, keepdims=True)
-        return self.theta + gain * (y - self.offset - fitted)[..., None]
+        return self.theta + gain * (y - self.centre - fitted)[..., None]
 
     @property
     def _ridge(self) -> float:

@@ -61,7 +61,7 @@ def settle(
 
 def calibration(problem: Problem) -> float:
     """The factor on SMP's log odds that best predicts the left-out rows, shrunk towards a usual one."""
-    found = newton.fit(problem.family, problem.Z, problem.y, problem.precision, tol=1e-4)
+    found = newton.fit(problem, tol=1e-4)
 
     def losses(part: LeftOut) -> np.ndarray:
         log_probs = _virtual_log_probs(problem.family, part).T

@@ -41,7 +41,7 @@ class LinearPosteriors(Posteriors):
         else:
             variables = {
                 "coef": (("feature",), slopes[..., 0]),
-                "intercept": ((), intercept[..., 0] + problem.offset),
+                "intercept": ((), intercept[..., 0] + problem.centre),
             }
         if not design.intercept:
             del variables["intercept"]
@@ -62,6 +62,6 @@ class LinearPosteriors(Posteriors):
 
     def _observed(self) -> tuple[str, np.ndarray]:
         problem = self.target_.problem
-        return "y", problem.y + problem.offset if isinstance(problem.family, Gaussian) else self.classes_[
+        return "y", problem.y + problem.centre if isinstance(problem.family, Gaussian) else self.classes_[
             problem.y
         ]

@@ -1,12 +1,12 @@
 """Maximum likelihood on the ball ‖θ‖ ≤ B, the proper estimator of Mourtada's section 4."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg.lapack import dtrtrs
 
-from compare.baselines.plugin import Estimate, PluginClassifier, PluginRegressor
+from compare.baselines.plugin import PluginClassifier, PluginRegressor, PointFit
 from condmodel.errors import FitError, positive
 from condmodel.fitting import newton
 from condmodel.problem import Problem
@@ -16,26 +16,25 @@ from condmodel.validation import Sample
 _MAX_STEPS = 200
 
 
-def minimise_on_ball(problem: Problem, radius: float) -> Estimate:
+def minimise_on_ball(problem: Problem, radius: float) -> PointFit:
     """The ridge fit whose norm is `radius`, or the least-norm MLE if that lies inside the ball.
 
     Newton's method on 1/‖θ(precision)‖, which is nearly linear, is kept within a bracket. A precision p
     leaves the loss within p·radius²/2 of its minimum on the ball, so the search ends where that is rounding.
     On separated classes the loss falls with p, and the search goes on until the loss underflows.
     """
-    family, Z, y = problem.family, problem.Z, problem.y
-    theta = np.zeros((Z.shape[1], family.outputs))
-    high = float(np.linalg.norm(Z.T @ family.gradient(Z @ theta, y))) / radius
+    theta = np.zeros((problem.Z.shape[1], problem.family.outputs))
+    high = float(np.linalg.norm(problem.gradient(theta, problem.predictor(theta)))) / radius
     if high == 0:
-        return Estimate(theta)
+        return PointFit(theta)
     low, precision, usual_floor = 0.0, high / 10, 1e-12 * high
     for _ in range(_MAX_STEPS):
-        found = newton.fit(family, Z, y, precision, start=theta)
+        found = newton.fit(posed := replace(problem, precision=precision), theta)
         theta, norm = found.theta, float(np.linalg.norm(found.theta))
-        loss = abs(newton.objective(family, Z, y, precision, theta))
+        loss = abs(float(posed.value(theta)))
         floor = usual_floor if loss > 0.5 else min(usual_floor, max(1e-12 * loss / radius**2, 1e-280))
         if abs(norm - radius) <= 1e-9 * radius or (norm < radius and precision <= floor):
-            return Estimate(theta * min(1.0, radius / norm))
+            return PointFit(theta * min(1.0, radius / norm))
         low, high = (precision, high) if norm > radius else (low, precision)
         slope = np.sum(dtrtrs(found.factor, theta.ravel(), trans=1)[0] ** 2)
         precision += norm**2 / slope * (norm - radius) / radius

@@ -17,7 +17,7 @@ _ORDERS_AVERAGED = 16
 
 
 @dataclass(frozen=True)
-class Posteriors:
+class NormalPath:
     """The means of ρ̂ᵢ for i = first, …, n, and their covariances in the form of `rank_one`."""
 
     means: np.ndarray
@@ -25,7 +25,7 @@ class Posteriors:
     root: np.ndarray
 
 
-def posteriors(problem: Problem, order: np.ndarray, first: int) -> Posteriors:
+def posteriors(problem: Problem, order: np.ndarray, first: int) -> NormalPath:
     """Update the prior with one row at a time."""
     (n, d), sigma = problem.Z.shape, problem.noise_scale
     means, falls, root = np.zeros((n + 1, d)), np.empty((n, d)), np.eye(d) * problem.prior_scale
@@ -34,7 +34,7 @@ def posteriors(problem: Problem, order: np.ndarray, first: int) -> Posteriors:
         surprise = (y - float(z @ means[i])) / math.sqrt(sigma**2 + float(inner @ inner))
         falls[i] = rank_one.absorb(root, inner, sigma**-2)
         means[i + 1] = means[i] + surprise * falls[i]
-    return Posteriors(means[first:], falls[first:], root)
+    return NormalPath(means[first:], falls[first:], root)
 
 
 @dataclass(eq=False, repr=False)
@@ -58,17 +58,17 @@ class ExactMixtureRegressor(ConditionalRegressor):
         orders = [
             row_order(self.order, n, rng) for _ in range(_ORDERS_AVERAGED if self.order == "average" else 1)
         ]
-        self.design_, self.offset_, self.order_ = problem.design, problem.offset, orders[0]
+        self.design_, self.centre_, self.order_ = problem.design, problem.centre, orders[0]
         self.prior_scale_, self.noise_scale_ = problem.prior_scale, problem.noise_scale
         self.posteriors_ = [posteriors(problem, order, first_prefix(self.start, n)) for order in orders]
 
     def _predict(self, X: np.ndarray) -> NormalMixture:
-        paths, offset, noise = self.posteriors_, self.offset_, self.noise_scale_
+        paths, centre, noise = self.posteriors_, self.centre_, self.noise_scale_
 
         def components(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             loc = np.hstack([Z @ path.means.T for path in paths])
             variance = np.hstack([rank_one.variances(Z, path.falls, path.root) for path in paths])
-            return loc + offset, np.sqrt(noise**2 + variance)
+            return loc + centre, np.sqrt(noise**2 + variance)
 
         count = len(paths) * len(paths[0].means)
         return NormalMixture(self.design_.matrix(X), components, np.full(count, 1 / count))

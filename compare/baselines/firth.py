@@ -11,20 +11,9 @@ from compare.baselines.plugin import PluginClassifier, on_independent_columns
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
 from condmodel.families import sigmoid
-from condmodel.fitting import newton
+from condmodel.fitting.descent import descend_one
 from condmodel.problem import Problem
 from condmodel.validation import Sample
-
-_MAX_STEPS = 500
-
-
-def _penalised_loss(problem: Problem, theta: np.ndarray) -> tuple[float, np.ndarray]:
-    """The objective to minimise, and the Cholesky factor of the information."""
-    family, Z = problem.family, problem.Z
-    factor, singular = dpotrf(newton.hessian(family, Z, Z @ theta, 0.0))
-    if singular:
-        return np.inf, factor
-    return newton.objective(family, Z, problem.y, 0.0, theta) - np.log(np.diag(factor)).sum(), factor
 
 
 def _exact_curvature(A: np.ndarray, skew: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
@@ -39,24 +28,33 @@ def _exact_curvature(A: np.ndarray, skew: np.ndarray, diagonal: np.ndarray) -> n
 def firth(problem: Problem) -> np.ndarray:
     """Fisher scoring from θ = 0, replaced by Newton's step where scoring is slow and the objective convex."""
     family, Z, y = problem.family, problem.Z, problem.y
-    theta, previous = np.zeros((Z.shape[1], 1)), np.inf
-    loss, factor = _penalised_loss(problem, theta)
-    for _ in range(_MAX_STEPS):
-        eta, whitener = Z @ theta, dtrtri(factor)[0]
+    eta = factor = np.empty(0)
+    previous = np.inf
+
+    def loss(theta: np.ndarray) -> float:
+        nonlocal eta, factor
+        eta = problem.predictor(theta)
+        factor, singular = dpotrf(problem.hessian(eta))
+        return np.inf if singular else problem.value(theta, eta) - np.log(np.diag(factor)).sum()
+
+    def propose(theta: np.ndarray, _: float) -> tuple[np.ndarray, float, bool]:
+        nonlocal previous
+        whitener = dtrtri(factor)[0]
         A, weight, tilt = Z @ whitener, family.curvature(eta)[:, 0, 0], 1 - 2 * sigmoid(eta[:, 0])
         leverage = weight * np.einsum("ij,ij->i", A, A)
-        step = descent = A.T @ (family.gradient(eta, y)[:, 0] + leverage * tilt / 2)
-        size = descent @ descent
+        step = downhill = A.T @ (family.gradient(eta, y)[:, 0] + leverage * tilt / 2)
+        size = downhill @ downhill
         if size < 1e-16:
-            return theta
+            return 0 * step, 0.0, True
         if size > previous / 20:
             root, concave = dpotrf(_exact_curvature(A, weight * tilt, leverage * (1 - 6 * weight)))
-            step = descent if concave else dpotrs(root, descent)[0]
-        previous, gain, step = size, step @ descent, (whitener @ step)[:, None]
-        while (trial := _penalised_loss(problem, theta + step))[0] > loss + 1e-12 * abs(loss) - 1e-4 * gain:
-            step, gain = step / 2, gain / 2
-        theta, (loss, factor) = theta + step, trial
-    raise FitError("Firth's estimate did not converge.")
+            step = downhill if concave else dpotrs(root, downhill)[0]
+        previous = size
+        return whitener @ step, step @ downhill, False
+
+    if (theta := descend_one(loss, propose, np.zeros((Z.shape[1], 1)))) is None:
+        raise FitError("Firth's estimate did not converge.")
+    return theta
 
 
 @dataclass(eq=False, repr=False)

@@ -61,14 +61,14 @@ def softmax_normal(family: Softmax, mean: np.ndarray, root: np.ndarray, nodes: n
 
 class _Laplace(ConditionalEstimator):
     def _keep(self, problem: Problem) -> None:
-        found = newton.fit(problem.family, *problem.compressed(), problem.precision)
-        self.family_, self.design_, self.offset_ = problem.family, problem.design, problem.offset
+        found = newton.fit(problem)
+        self.family_, self.design_, self.centre_ = problem.family, problem.design, problem.centre
         self.theta_, self.whitener_, self.prior_scale_ = found.theta, found.whitener(), problem.prior_scale
 
     def _predictor(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predictor's mean, (rows, K), and a root of its covariance, (rows, K, dK)."""
         Z = self.design_.matrix(rows)
-        return Z @ self.theta_ + self.offset_, np.tensordot(Z, self.whitener_, 1)
+        return Z @ self.theta_ + self.centre_, np.tensordot(Z, self.whitener_, 1)
 
 
 @dataclass(eq=False, repr=False)

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from condmodel.errors import FitError
 from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
-from condmodel.families import Gaussian, class_family
+from condmodel.families import class_family
 from condmodel.fitting import newton
-from condmodel.fitting.leastsquares import RowSpan, triangle
+from condmodel.fitting.leastsquares import RowSpan
 from condmodel.predictive import Categorical, Normal
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_lam
@@ -18,43 +18,43 @@ from condmodel.validation import Sample
 
 
 @dataclass(frozen=True)
-class Estimate:
+class PointFit:
     """θ, and the span in which it is determined: None for everywhere."""
 
     theta: np.ndarray
     span: RowSpan | None = None
 
 
-def on_independent_columns(problem: Problem, solve: Callable[[Problem], np.ndarray]) -> Estimate:
+def on_independent_columns(problem: Problem, solve: Callable[[Problem], np.ndarray]) -> PointFit:
     """Fit without a penalty. Columns that the others determine get the coefficient 0."""
     n, d = problem.Z.shape
-    span = RowSpan.of(triangle(problem.Z, problem.y)[:d, :d], n)
+    span = RowSpan.of(problem.triangle()[:d, :d], n)
     if not len(span.dependent):
-        return Estimate(solve(problem))
+        return PointFit(solve(problem))
     theta = np.zeros((d, problem.family.outputs))
     if len(span.kept):
         theta[span.kept] = solve(replace(problem, Z=problem.Z[:, span.kept]))
-    return Estimate(theta, span)
+    return PointFit(theta, span)
 
 
-def minimise(problem: Problem) -> Estimate:
+def minimise(problem: Problem) -> PointFit:
     """The minimiser of the problem's objective."""
 
     def solve(posed: Problem) -> np.ndarray:
-        return newton.fit(posed.family, *posed.compressed(), posed.precision).theta
+        return newton.fit(posed).theta
 
-    return Estimate(solve(problem)) if problem.precision else on_independent_columns(problem, solve)
+    return PointFit(solve(problem)) if problem.precision else on_independent_columns(problem, solve)
 
 
 class PluginEstimator(ConditionalEstimator):
     """Keeps one θ, and shows it in the user's units as `coef_` and `intercept_`."""
 
-    def _keep(self, problem: Problem, estimate: Estimate) -> None:
-        self.design_, self.estimate_, self.offset_ = problem.design, estimate, problem.offset
+    def _keep(self, problem: Problem, estimate: PointFit) -> None:
+        self.design_, self.estimate_, self.centre_ = problem.design, estimate, problem.centre
         theta = estimate.theta @ getattr(problem.family, "contrasts", np.eye(1))
         slopes, intercept = problem.design.coefficients(theta)
-        self.coef_, self.intercept_ = slopes.T, intercept + problem.offset
-        if isinstance(problem.family, Gaussian):
+        self.coef_, self.intercept_ = slopes.T, intercept + problem.centre
+        if problem.family.response != "class":
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
             self.noise_scale_ = problem.family.scale
 
@@ -62,7 +62,7 @@ class PluginEstimator(ConditionalEstimator):
         Z, span = self.design_.matrix(X), self.estimate_.span
         if span is not None and not span.contains(Z).all():
             raise FitError("The training design is singular, so the fit is not determined at every query.")
-        return Z @ self.estimate_.theta + self.offset_
+        return Z @ self.estimate_.theta + self.centre_
 
 
 class PluginClassifier(PluginEstimator, ConditionalClassifier):

@@ -6,6 +6,8 @@ so an error δ in the quadrature moves excess risks by about δ².
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 import scipy
@@ -13,6 +15,9 @@ import scipy
 from compare.scenarios.designs import Design
 from compare.scenarios.responses import Classification, Regression, Response
 from condmodel.errors import FitError
+from condmodel.families import ClassFamily, Family
+from condmodel.fitting.descent import descend_one
+from condmodel.fitting.objective import Objective
 
 # The minimiser of L(θ) + μ‖θ‖²/2 as a function of μ, in an orthonormal basis.
 Path = Callable[[float], np.ndarray]
@@ -60,32 +65,37 @@ def _quadratic_path(design: Design, response: Regression) -> Path:
     return lambda mu: vectors @ (values / (values + mu) * (vectors.T @ target)) if mu else target
 
 
+@dataclass(frozen=True)
+class _SoftLabels:
+    """The mean of a class family's loss, where each y is a row of the classes' probabilities."""
+
+    family: ClassFamily
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.family, name)
+
+    def log_prob(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (y * self.family.log_probs(eta)).sum(axis=1)
+
+    def gradient(self, eta: np.ndarray, y: np.ndarray) -> Any:
+        return sum(p[:, None] * self.family.gradient(eta, np.array(label)) for label, p in enumerate(y.T))
+
+
 def _newton_path(response: Classification, Z: np.ndarray, probs: np.ndarray, weights: np.ndarray) -> Path:
-    """Damped Newton steps on weighted rows with soft labels, each solve starting from the last."""
-    family, weighted = response.family, weights[:, None] * Z
-    theta = np.zeros((Z.shape[1], family.outputs))
-
-    def objective(theta: np.ndarray, mu: float) -> float:
-        return -(weights @ (probs * family.log_probs(Z @ theta))).sum() + mu / 2 * (theta**2).sum()
-
-    def newton_step(theta: np.ndarray, mu: float) -> np.ndarray:
-        eta = Z @ theta
-        score = sum(p[:, None] * family.gradient(eta, np.array(label)) for label, p in enumerate(probs.T))
-        curvature = family.curvature(eta).transpose(1, 0, 2)
-        blocks = [weighted.T @ (Z[:, :, None] * row[:, None, :]).reshape(len(Z), -1) for row in curvature]
-        hessian = np.stack(blocks, axis=1).reshape(theta.size, -1) + mu * np.eye(theta.size)
-        return np.linalg.lstsq(hessian, (mu * theta - weighted.T @ score).ravel())[0].reshape(theta.shape)
+    """Each solve starts from the last. The Hessian is singular where the design is degenerate."""
+    theta: Any = np.zeros((Z.shape[1], response.family.outputs))
 
     def solve(mu: float) -> np.ndarray:
         nonlocal theta
-        value = objective(theta, mu)
-        for _ in range(100):
-            step = newton_step(theta, mu)
-            if np.linalg.norm(step) <= 1e-7 * (1 + np.linalg.norm(theta)):
-                return theta - step
-            while (trial := objective(theta - step, mu)) > value * (1 + 1e-13):
-                step = step / 2
-            theta, value = theta - step, trial
-        raise FitError("No θ minimises the risk of this law, which is separable. Give it a `ball`.")
+        risk = Objective(cast(Family, _SoftLabels(response.family)), Z, probs, mu, weights)
+
+        def propose(theta: np.ndarray, _: float) -> tuple[np.ndarray, float, bool]:
+            eta = risk.predictor(theta)
+            step = np.linalg.lstsq(risk.hessian(eta), -risk.gradient(theta, eta).ravel())[0]
+            return step, 0.0, bool(np.linalg.norm(step) <= 1e-7 * (1 + np.linalg.norm(theta)))
+
+        if (theta := descend_one(risk.value, propose, theta, max_steps=100)) is None:
+            raise FitError("No θ minimises the risk of this law, which is separable. Give it a `ball`.")
+        return theta
 
     return solve

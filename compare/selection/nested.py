@@ -65,7 +65,7 @@ class NestedCpRegressor(ConditionalRegressor):
         self.noise_scale_ = positive("noise_scale", self.noise_scale)
         problem = self._pose(sample, reduce=False)
         (n, d), first = problem.Z.shape, problem.design.first
-        R, kept = triangle(problem.Z, problem.y), np.arange(d)
+        R, kept = problem.triangle(), np.arange(d)
         if (np.diag(R) <= np.sqrt(EPS) * np.linalg.norm(R, axis=0))[:-1].any():
             kept = _independent(R[:, :-1])
             R = triangle(R[:, kept], R[:, -1])
@@ -74,12 +74,12 @@ class NestedCpRegressor(ConditionalRegressor):
         rank = first + int(choose(rss[first:] / n, penalty[first:]))
         self._theta = np.zeros(d)
         self._theta[kept[:rank]] = solve_triangular(R[:rank, :rank], R[:rank, -1], check_finite=False)
-        self._design, self._offset = problem.design, problem.offset
+        self._design, self._centre = problem.design, problem.centre
         self.size_ = int(kept[rank - 1]) + 1 - first if rank else 0
 
     def _predict(self, X: np.ndarray) -> Normal:
         """The plug-in law of the chosen model."""
-        return Normal(self._design.matrix(X) @ self._theta + self._offset, self.noise_scale_)
+        return Normal(self._design.matrix(X) @ self._theta + self._centre, self.noise_scale_)
 
 
 @dataclass(frozen=True)
@@ -93,13 +93,13 @@ class _Posteriors:
     scores: np.ndarray  # b, (d, n+1, 1)
     used: np.ndarray  # the components that have weight, as indices into (d+1, n+1)
     noise_scale: float
-    offset: float
+    centre: float
 
     def __call__(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         d, prefixes = self.whiteners.shape[:2]
         w = (self.whiteners.reshape(-1, d) @ Z.T).reshape(d, prefixes, len(Z))
         moments = np.empty((2, d + 1, prefixes, len(Z)))
-        moments[0, 0], moments[1, 0] = self.offset, self.noise_scale**2
+        moments[0, 0], moments[1, 0] = self.centre, self.noise_scale**2
         moments[0, 1:], moments[1, 1:] = w * self.scores, w**2
         for j in range(d):  # Several times faster than cumsum along this axis.
             moments[:, j + 1] += moments[:, j]
@@ -164,7 +164,7 @@ class NestedMixtureRegressor(ConditionalRegressor):
         used = np.flatnonzero(weights > NEGLIGIBLE)
         self._weights, self._design = weights[used] / weights[used].sum(), problem.design
         self._posteriors = _Posteriors(
-            whiteners.transpose(1, 0, 2).copy(), scores.T[..., None].copy(), used, sigma, problem.offset
+            whiteners.transpose(1, 0, 2).copy(), scores.T[..., None].copy(), used, sigma, problem.centre
         )
         self.prior_scale_, self.noise_scale_ = tau, sigma
 

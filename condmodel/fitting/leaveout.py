@@ -30,13 +30,13 @@ def leave_out(problem: Problem, found: NewtonFit, score: Callable[[LeftOut], Any
 
     def on_block(rows: slice) -> Any:
         Z, y = problem.Z[rows], problem.y[rows]
-        eta, root = Z @ found.theta, (Z @ whitener).reshape(len(Z), K, -1)
+        eta, root = problem.predictor(found.theta, rows), (Z @ whitener).reshape(len(Z), K, -1)
         if K == 1:
             spread = np.einsum("ikj,ikj->ik", root, root)[:, None]
-            spread /= np.maximum(1 - spread * family.curvature(eta), 1e-15)
+            spread /= np.maximum(1 - spread * family.curvature(eta, y), 1e-15)
         else:
             spread = root @ root.swapaxes(1, 2)
-            spread = np.linalg.solve(np.eye(K) - spread @ family.curvature(eta), spread)
+            spread = np.linalg.solve(np.eye(K) - spread @ family.curvature(eta, y), spread)
         return score(LeftOut(y, eta - np.einsum("ikl,il->ik", spread, family.gradient(eta, y)), spread))
 
     return sum_blocks(on_block, row_blocks(len(problem.y), d * K * K, cells=2**19))

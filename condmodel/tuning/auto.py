@@ -12,7 +12,6 @@ import numpy as np
 from condmodel.errors import InputError, positive
 from condmodel.families import Gaussian
 from condmodel.fitting import newton
-from condmodel.fitting.leastsquares import triangle
 from condmodel.fitting.leaveout import leave_out
 from condmodel.fitting.newton import NewtonFit
 from condmodel.problem import Problem
@@ -49,8 +48,8 @@ def _left_out_variance(problem: Problem, found: NewtonFit) -> float:
 
 def _evidence_loss(problem: Problem, found: NewtonFit) -> float:
     """Minus the log marginal likelihood, by Laplace's method: the total loss of the posteriors in turn."""
-    fit = newton.objective(problem.family, problem.Z, problem.y, problem.precision, found.theta)
-    return fit + np.log(np.diag(found.factor) * problem.prior_scale).sum()
+    volume = np.diag(found.factor).reshape(found.theta.shape) * problem.prior_scale / problem.stiffness**0.5
+    return float(problem.value(found.theta) + np.log(volume).sum())
 
 
 PLUG_IN = Criterion(_left_out_loss, _left_out_variance)
@@ -58,17 +57,25 @@ PLUG_IN = Criterion(_left_out_loss, _left_out_variance)
 EVIDENCE = Criterion(_evidence_loss, widest=30.0)
 
 
-def _at_precision(problem: Problem, precision: float, intercept_scale: float) -> Problem:
-    """The problem at this precision, with a wide enough intercept. This overwrites that column of Z."""
-    design = problem.design
-    if design.intercept:
-        design = replace(design, intercept=max(1.0, intercept_scale * math.sqrt(precision)))
-        problem.Z[:, 0] = design.intercept
-    return replace(problem, design=design, precision=precision)
+def _units(problem: Problem, precision: float, intercept_scale: float = _INTERCEPT_SCALE) -> np.ndarray:
+    """The factors on Z's columns that leave the intercept's prior wide enough at this precision."""
+    units = np.ones(problem.Z.shape[1])
+    units[: problem.design.first] = max(1.0, intercept_scale * math.sqrt(precision))
+    return units
 
 
-def _search(problem: Problem, criterion: Criterion) -> tuple[float, Problem]:
-    """The least loss found, and the problem at the chosen precision.
+def _at_precision(problem: Problem, precision: float, intercept_scale: float = _INTERCEPT_SCALE) -> Problem:
+    """The problem at this precision, with a wide enough intercept."""
+    units = _units(problem, precision, intercept_scale)
+    if units[0] == 1:
+        return replace(problem, precision=precision)
+    upper = None if problem.upper is None else problem.upper * np.append(units, 1)
+    design = replace(problem.design, intercept=units[0])
+    return replace(problem, design=design, Z=problem.Z * units, upper=upper, precision=precision)
+
+
+def _search(problem: Problem, criterion: Criterion) -> tuple[float, float]:
+    """The least loss found, and the chosen precision.
 
     Walks both ways from a middle precision, until the loss has clearly risen or is flat far out.
     """
@@ -78,48 +85,45 @@ def _search(problem: Problem, criterion: Criterion) -> tuple[float, Problem]:
     middle = math.log(squares / math.sqrt(columns))
     usual = math.log(squares / columns / 100), math.log(4 * squares * max(n / columns, 4))
     losses: dict[int, float] = {}
-    thetas = {0: np.zeros((d, problem.family.outputs))}  # with the intercept in log odds
+    thetas = {0: np.zeros((d, problem.family.outputs))}
     for direction in (1, -1):
         for step in range(0 if direction > 0 else -1, direction * _MAX_STEPS, direction):
             log_precision = middle + step * _STEP
-            posed = _at_precision(problem, math.exp(log_precision), _INTERCEPT_SCALE)
-            units = np.append(np.full(first, posed.design.intercept), np.ones(d - first))[:, None]
+            precision = math.exp(log_precision)
+            posed = replace(problem, precision=precision, stiffness=_units(problem, precision)[:, None] ** -2)
             start = thetas[step - direction if step else 0]
             if step and step - 2 * direction in thetas:
                 start = 2 * start - thetas[step - 2 * direction]
-            found = newton.fit(posed.family, posed.Z, posed.y, posed.precision, start / units, tol=0.03)
-            thetas[step], losses[step] = found.theta * units, criterion.loss(posed, found)
+            found = newton.fit(posed, start, tol=0.03)
+            thetas[step], losses[step] = found.theta, criterion.loss(posed, found)
             flat = losses[step] > losses.get(step - direction, math.inf) - 0.1
             if losses[step] > min(losses.values()) + 3 or (flat and not usual[0] < log_precision < usual[1]):
                 break
     best = weighted_mean(np.array(list(losses)), np.array(list(losses.values())))
     least = squares / criterion.widest**2 if problem.design.standardized else 0.0
-    precision = max(math.exp(middle + best * _STEP), least)
-    return min(losses.values()), _at_precision(problem, precision, _INTERCEPT_SCALE)
+    return min(losses.values()), max(math.exp(middle + best * _STEP), least)
 
 
 def _tune_classes(problem: Problem, criterion: Criterion) -> Problem:
     """The marginal likelihood chooses every estimator's shape, and its own criterion the precision."""
-    problem, *others = shapes(problem, classes=True)
+    problem, *others = tried = shapes(problem, classes=True)
     if others:
-        _, problem = min((_search(each, EVIDENCE) for each in (problem, *others)), key=lambda found: found[0])
-        if criterion is EVIDENCE:
-            return problem
-    return _search(problem, criterion)[1]
+        (_, precision), problem = min(((_search(each, EVIDENCE), each) for each in tried), key=lambda p: p[0])
+    if not others or criterion is not EVIDENCE:
+        precision = _search(problem, criterion)[1]
+    return _at_precision(problem, precision)
 
 
 def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) -> Problem:
     """The ridge σ²/τ² comes from the marginal likelihood, and σ from the criterion."""
-    upper, n = triangle(problem.Z, problem.y), len(problem.y)
-    spectrum = Spectrum.of(problem, upper)
+    problem, n = replace(problem, upper=problem.triangle()), problem.n
+    spectrum = Spectrum.of(problem)
     ridge = spectrum.ridge(sigma)
     noise = spectrum.noise_at_ridge(ridge)
     spread = max(float(np.std(problem.y)), noise)
     unit = _at_precision(problem, ridge, _INTERCEPT_SCALE * spread / (sigma or noise))
-    upper[:, 0] *= unit.design.intercept or 1.0
-    unit = replace(unit, upper=upper)
     if sigma is None and criterion.variance is not None and n > 2:
-        variance = criterion.variance(unit, newton.fit(unit.family, *unit.compressed(), ridge))
+        variance = criterion.variance(unit, newton.fit(unit))
         # Log loss punishes too small a variance more than too large a one, as Student's law allows for.
         noise = max(math.sqrt(variance * (n + 2) / (n - 2)), least_noise(problem))
     sigma = sigma or noise
@@ -127,13 +131,13 @@ def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) 
 
 
 def _check_units(problem: Problem) -> None:
-    size = float(np.abs(problem.y).max()) + abs(problem.offset)
+    size = float(np.abs(problem.y).max()) + abs(problem.centre)
     if size and not 1 / _LARGEST_RESPONSE <= size <= _LARGEST_RESPONSE:
         raise InputError(f"y is of size {size:.0e}, too extreme for its variance in float64. Rescale it.")
 
 
 def _settle(problem: Problem, tune: bool, noise_scale: float | str, criterion: Criterion) -> Problem:
-    if not isinstance(problem.family, Gaussian):
+    if not problem.family.quadratic:
         return _tune_classes(problem, criterion) if tune else problem
     sigma = None if noise_scale == "auto" else positive("noise_scale", noise_scale, words=("auto",))
     if sigma is None and problem.design.intercept and len(problem.y) == 1:
@@ -143,7 +147,7 @@ def _settle(problem: Problem, tune: bool, noise_scale: float | str, criterion: C
     if tune:
         return _tune_gaussian(shapes(problem, classes=False)[0], sigma, criterion)
     if sigma is None and problem.precision:
-        sigma = Spectrum.of(problem, triangle(problem.Z, problem.y)).noise_at_precision(problem.precision)
+        sigma = Spectrum.of(problem).noise_at_precision(problem.precision)
     return replace(problem, family=Gaussian(sigma or least_squares_noise(problem)))
 
 

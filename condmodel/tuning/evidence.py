@@ -11,34 +11,42 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from condmodel.errors import FitError
+from condmodel.families import Array
 from condmodel.fitting.leastsquares import RowSpan, thin_svd, triangle
 from condmodel.problem import Problem
 
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The squared singular values sⱼ² of the design, the response's squares along them, and what is left."""
+    """The squared singular values sⱼ² of the design, the response's squares along them, and what is left.
+
+    For many samples at once, `values` and `along` are (samples, 1, d), and `rest` and `rows` (samples, 1).
+    """
 
     values: np.ndarray
     along: np.ndarray
-    rest: float
-    rows: int
+    rest: Array
+    rows: Array
 
     @classmethod
-    def of(cls, problem: Problem, upper: np.ndarray) -> "Spectrum":
-        """From the problem's `triangle`."""
+    def of(cls, problem: Problem) -> "Spectrum":
         first = problem.design.first
-        upper = upper[first:, first:]
+        upper = problem.triangle()[first:, first:]
         left, singular, _ = thin_svd(upper[:-1, :-1])
         rest = upper[-1, -1] ** 2 + least_noise(problem) ** 2
         return cls(singular**2, (upper[:-1, -1] @ left) ** 2, rest, max(1, len(problem.y) - first))
 
-    def residual(self, ridge: np.ndarray) -> np.ndarray:
+    def residual(self, ridge: Array) -> np.ndarray:
         """Q(a) for each ridge a."""
-        return self.rest + (ridge[:, None] / (ridge[:, None] + self.values)) @ self.along
+        return self.rest + np.sum(self.along / (1 + self.values / np.asarray(ridge)[..., None]), axis=-1)
 
-    def complexity(self, ridge: np.ndarray) -> np.ndarray:
-        return np.log1p(self.values / ridge[:, None]).sum(axis=1) / 2
+    def complexity(self, ridge: Array) -> np.ndarray:
+        return np.log1p(self.values / np.asarray(ridge)[..., None]).sum(axis=-1) / 2
+
+    def loss(self, sigma: Array, precision: float) -> np.ndarray:
+        """Minus the log marginal likelihood at each σ, given 1/τ², up to a constant."""
+        ridge = precision * sigma**2
+        return self.rows * np.log(sigma) + self.residual(ridge) / (2 * sigma**2) + self.complexity(ridge)
 
     def ridge(self, sigma: float | None) -> float:
         """exp of the posterior mean of log a under a Beta(½, ½) prior on R². None integrates σ out."""
@@ -52,19 +60,14 @@ class Spectrum:
 
     def noise_at_ridge(self, ridge: float) -> float:
         """The root of the posterior mean of σ², given a."""
-        return math.sqrt(self.residual(np.array([ridge]))[0] / max(1, self.rows - 2))
+        return math.sqrt(self.residual(ridge) / max(1, self.rows - 2))
 
     def noise_at_precision(self, precision: float) -> float:
         """The σ of greatest marginal likelihood, given 1/τ²."""
-
-        def loss(log_sigma: np.ndarray) -> np.ndarray:
-            variance = np.exp(2 * np.atleast_1d(log_sigma))
-            ridge = precision * variance
-            return self.rows * log_sigma + self.residual(ridge) / (2 * variance) + self.complexity(ridge)
-
         grid = math.log((self.rest + self.along.sum()) / self.rows) / 2 + np.arange(-28, 1, 0.25)
-        best = grid[loss(grid).argmin()]
-        return math.exp(minimize_scalar(lambda at: loss(at)[0], bounds=(best - 0.25, best + 0.25)).x)
+        best = grid[self.loss(np.exp(grid), precision).argmin()]
+        bounds = best - 0.25, best + 0.25
+        return math.exp(minimize_scalar(lambda at: self.loss(math.exp(at), precision), bounds=bounds).x)
 
 
 def weighted_mean(values: np.ndarray, losses: np.ndarray) -> float:
@@ -75,13 +78,13 @@ def weighted_mean(values: np.ndarray, losses: np.ndarray) -> float:
 
 def least_noise(problem: Problem) -> float:
     """The floor of an estimated σ: the response's rounding, which is all that a perfect fit leaves."""
-    return 1e-14 * (float(np.abs(problem.y).max()) + abs(problem.offset) or 1.0)
+    return 1e-14 * (float(np.abs(problem.y).max()) + abs(problem.centre) or 1.0)
 
 
 def least_squares_noise(problem: Problem) -> float:
     """√(RSS/(n − rank))."""
     n, d = problem.Z.shape
-    upper = triangle(problem.Z, problem.y)
+    upper = problem.triangle()
     kept = RowSpan.of(upper[:d, :d], n).kept
     if n <= len(kept):
         raise FitError(

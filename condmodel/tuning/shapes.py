@@ -37,7 +37,7 @@ def _correlated(problem: Problem, count: int) -> Problem:
 
 
 def shapes(problem: Problem, classes: bool) -> list[Problem]:
-    """The problem on each design that is worth trying. Each owns its Z, and keeps its columns' mean square.
+    """The problem on each design that is worth trying. Each keeps its columns' mean square.
 
     A column constant in training has no unit, so it gets the weight 0. The rest needs centred columns.
     Correlations are too noisy with fewer rows than half the columns, and idle with a hundred rows a column.

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from improper.bound import Number
-from improper.classes.gradients import Source
+from improper.classes.gradients import GradientSource
 from improper.classes.margins import balance
 from improper.classes.whitened import Base
 
@@ -84,7 +84,7 @@ def _secant(base: Base, move: np.ndarray, change: np.ndarray) -> np.ndarray:
 
 
 def solve(
-    base: Base, fits: Iterates, sources: Iterable[Source], tol: np.ndarray
+    base: Base, fits: Iterates, sources: Iterable[GradientSource], tol: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """δ, the margins, and the mask of fits whose term of (34) is proved to be within its `tol`.
 

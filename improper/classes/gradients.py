@@ -18,7 +18,7 @@ _TILE_BYTES = 2**18  # a tile stays in a core's own cache
 
 
 @dataclass(frozen=True)
-class Source:
+class GradientSource:
     """One way to get ∇F(δ), with a bound on the norm of its error as a function of ‖δ‖.
 
     It serves at most `steps` steps, and gives way to the next once most steps are below `resolution`.
@@ -42,16 +42,16 @@ def _pass_limit(base: Base) -> int:
     return 40 + 2 * len(base.theta)
 
 
-def exact(base: Base) -> Source:
+def exact(base: Base) -> GradientSource:
     """A pass in float64."""
     likelihood = _logistic(base) if base.family.outputs == 1 else _softmax(base, np.float64)
-    return Source(_with_penalty(base, likelihood), lambda distance: 0.0, _pass_limit(base))
+    return GradientSource(_with_penalty(base, likelihood), lambda distance: 0.0, _pass_limit(base))
 
 
-def rough_softmax(base: Base) -> Source:
+def rough_softmax(base: Base) -> GradientSource:
     """A pass in float32 that promises nothing: it only brings a fit near enough for one exact pass."""
     gradient = _with_penalty(base, _softmax(base, np.float32))
-    return Source(gradient, lambda distance: np.inf, _pass_limit(base), resolution=3e-4)
+    return GradientSource(gradient, lambda distance: np.inf, _pass_limit(base), resolution=3e-4)
 
 
 def _with_penalty(base: Base, likelihood: Callable[[np.ndarray], np.ndarray]) -> Callable[..., np.ndarray]:
@@ -104,7 +104,7 @@ def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
     return gradient
 
 
-def single_precision(base: Base) -> Source:
+def single_precision(base: Base) -> GradientSource:
     """A logistic pass in float32, with a worst-case allowance for its rounding.
 
     With t = a'δ for a whitened row a, signed so that its probability p is at most ½, and w = p(1 − p):
@@ -148,4 +148,4 @@ def single_precision(base: Base) -> Source:
         inside = constant + distance * (linear + distance * quadratic)
         return np.where(distance <= min(base.radius, safe), inside, np.inf)
 
-    return Source(gradient, error, _pass_limit(base), resolution=4 * constant)
+    return GradientSource(gradient, error, _pass_limit(base), resolution=4 * constant)

@@ -16,7 +16,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from condmodel.blocks import row_blocks
-from improper.classes.gradients import ROUNDOFF, Source
+from improper.classes.gradients import ROUNDOFF, GradientSource
 from improper.classes.whitened import Base, largest_eigenvalue, whitened_rows
 
 DEGREES = (2, 3)
@@ -72,7 +72,7 @@ def _relative_size(order: int, eta: np.ndarray, shift: np.ndarray) -> np.ndarray
     return np.minimum(ends[1] * np.abs(3 * ends**2 - 2).max(axis=0), 1)
 
 
-def taylor(base: Base, degree: int) -> Source:
+def taylor(base: Base, degree: int) -> GradientSource:
     """The polynomial of this degree. Building it costs about as much as one use of it for each row."""
     d = len(base.theta)
     count, quadratic = terms(d, degree), terms(d, 2)
@@ -106,4 +106,4 @@ def taylor(base: Base, degree: int) -> Source:
         inside = distance * (base.defect + distance * higher)
         return np.where(distance < base.radius * (1 - 1e-12), inside, np.inf)
 
-    return Source(gradient, error)
+    return GradientSource(gradient, error)

@@ -10,7 +10,7 @@ import numpy as np
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
 from improper.classes import chord, gradients, moments, safeguard
-from improper.classes.gradients import Source
+from improper.classes.gradients import GradientSource
 from improper.classes.margins import loss, margin_maps
 from improper.classes.whitened import Base
 from improper.coordinates import check_range
@@ -33,7 +33,7 @@ class Refitter:
     """A base fit, and the sources of its gradient, each built when a query first needs it."""
 
     base: Base
-    _built: dict[tuple[Any, ...], Source] = field(default_factory=dict)
+    _built: dict[tuple[Any, ...], GradientSource] = field(default_factory=dict)
     _lock: Lock = field(default_factory=Lock)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -83,10 +83,10 @@ class Refitter:
             except np.linalg.LinAlgError:
                 raise FitError("A virtual fit is singular in float64. Raise lam, or standardise.") from None
 
-    def _sources(self, workload: int) -> Iterator[Source]:
+    def _sources(self, workload: int) -> Iterator[GradientSource]:
         """From the cheapest to the exact one. The first serves the step from δ = 0."""
         base, (n, d) = self.base, self.base.problem.Z.shape
-        yield Source(lambda delta: base.gradient[:, None], lambda distance: 0.0)
+        yield GradientSource(lambda delta: base.gradient[:, None], lambda distance: 0.0)
         if n >= _FEW_ROWS and n * workload >= _FEW_CELLS and base.defect < 1e-8:
             if base.family.outputs > 1:
                 yield self._source(gradients.rough_softmax)
@@ -98,7 +98,7 @@ class Refitter:
                     yield self._source(gradients.single_precision)
         yield self._source(gradients.exact)
 
-    def _source(self, build: Callable[..., Source], *settings: int) -> Source:
+    def _source(self, build: Callable[..., GradientSource], *settings: int) -> GradientSource:
         with self._lock:
             if (key := (build, *settings)) not in self._built:
                 self._built[key] = build(self.base, *settings)

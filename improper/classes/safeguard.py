@@ -8,18 +8,11 @@ import numpy as np
 
 from condmodel.errors import FitError
 from condmodel.fitting import newton
+from condmodel.fitting.descent import Proposal, descend
 from condmodel.problem import Problem
 from improper.bound import Convexity
 from improper.classes.chord import Iterates, advance
 from improper.classes.margins import loss
-
-_MAX_STEPS = 300
-_MAX_HALVINGS = 200
-
-
-def _objective(problem: Problem, theta: np.ndarray, margins: np.ndarray) -> np.ndarray:
-    fit = problem.family.log_prob(problem.Z @ theta, problem.y).sum(axis=1)
-    return problem.precision / 2 * np.sum(theta**2, axis=(1, 2)) - fit + loss(margins)
 
 
 def _step(
@@ -27,10 +20,10 @@ def _step(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The full step's move in θ, its margins, its length in the Hessian's norm, and its error bound."""
     Z, count = problem.Z, len(theta)
-    eta, flat = Z @ theta, theta.reshape(count, -1, 1)
-    hessians = np.stack([newton.hessian(problem.family, Z, one, problem.precision) for one in eta])
+    eta, flat = problem.predictor(theta), theta.reshape(count, -1, 1)
+    hessians = np.stack([problem.hessian(one) for one in eta])
     inverse = np.linalg.inv(np.linalg.cholesky(hessians))  # the transpose of each whitener
-    gradient = problem.precision * flat - (Z.T @ problem.family.gradient(eta, problem.y)).reshape(flat.shape)
+    gradient = problem.gradient(theta, eta).reshape(flat.shape)
     fits = Iterates.start((inverse @ directions).transpose(2, 1, 0), (flat * directions).sum(axis=1).T)
     fits, _, pull = advance(fits._replace(margins=margins), (inverse @ gradient)[:, :, 0].T, 1.0)
     whiteners, length = inverse.swapaxes(1, 2), fits.distance
@@ -40,32 +33,29 @@ def _step(
     size = np.sqrt(problem.lam * np.sum(theta**2, axis=(1, 2)))
     residual = np.expm1(reach * length) * length / 2
     error = convexity.error(convexity.gap(residual, length), length, pull + residual, size)
-    return (whiteners @ fits.delta.T[:, :, None]).reshape(theta.shape), fits.margins, length, error
+    return (whiteners @ fits.delta.T[:, :, None])[:, :, 0], fits.margins, length, error
 
 
 def solve(
     problem: Problem, start: np.ndarray, directions: np.ndarray, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """θ (D, fits) and the margins (K, fits), where margins = θ @ directions[fit], of shape (fits, D, K)."""
-    theta = np.tile(start.reshape(problem.Z.shape[1], -1), (len(directions), 1, 1))
-    margins, todo = (start @ directions).T.copy(), np.arange(len(directions))
-    for steps in range(_MAX_STEPS):
-        here, old = theta[todo], margins[:, todo]
-        move, new, length, error = _step(
-            problem, here, directions[todo], old if steps else np.minimum(old, 0)
-        )
-        done, share = error <= tol, np.ones(len(todo))
-        allowed = _objective(problem, here, old) * (1 + 1e-12) + 1e-15 * len(problem.y)  # room for rounding
-        for _ in range(_MAX_HALVINGS):
-            theta[todo], margins[:, todo] = (
-                here + share[:, None, None] * move,
-                (1 - share) * old + share * new,
-            )
-            lower = _objective(problem, theta[todo], margins[:, todo]) <= allowed - 1e-4 * share * length**2
-            if (lower | done).all():
-                break
-            share[~(lower | done)] /= 2
-        todo = todo[~done]
-        if not len(todo):
-            return theta.reshape(len(theta), -1).T, margins
+    D, shape = len(start), (-1, problem.Z.shape[1], problem.family.outputs)
+    # The margins travel beside θ, from which a far query would get them only with cancellation.
+    first = np.column_stack([np.tile(start, (len(directions), 1)), start @ directions])
+
+    def losses(points: np.ndarray, _: np.ndarray) -> np.ndarray:
+        return problem.value(points[:, :D].reshape(shape)) + loss(points[:, D:].T)
+
+    def propose(points: np.ndarray, todo: np.ndarray, _: np.ndarray) -> Proposal:
+        theta, old = points[:, :D].reshape(shape), points[:, D:].T
+        guess = np.minimum(old, 0) if np.array_equal(points, first) else old
+        move, new, length, error = _step(problem, theta, directions[todo], guess)
+        margins[:, todo] = new
+        return np.column_stack([move, (new - old).T]), length**2, error <= tol
+
+    margins = np.empty((shape[2], len(directions)))
+    points, converged = descend(losses, propose, first, 300, 1e-15 * problem.n)
+    if converged.all():
+        return points[:, :D].T, margins
     raise FitError("A virtual fit cannot be brought within tol in float64. Raise lam or tol, or standardise.")

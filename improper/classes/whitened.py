@@ -16,7 +16,7 @@ from condmodel.blocks import row_blocks, sum_blocks
 from condmodel.errors import FitError
 from condmodel.families import ClassFamily, Softmax
 from condmodel.fitting import newton
-from condmodel.fitting.leastsquares import RowSpan, triangle
+from condmodel.fitting.leastsquares import RowSpan
 from condmodel.problem import Problem
 from improper.bound import Convexity
 
@@ -42,15 +42,15 @@ class Base:
     @classmethod
     def fit(cls, problem: Problem) -> "Base":
         family, Z, precision = cast(ClassFamily, problem.family), problem.Z, problem.precision
-        if not precision and len(RowSpan.of(triangle(Z, problem.y)[:-1, :-1], len(Z)).dependent):
+        if not precision and len(RowSpan.of(problem.triangle()[:-1, :-1], len(Z)).dependent):
             raise FitError(
                 "With lam=0 the fit is not unique: the columns are collinear, or outnumber the rows. "
                 'Use a positive lam, or "auto".'
             )
-        found = newton.fit(family, Z, problem.y, precision)
-        theta, eta = found.theta.ravel(), Z @ found.theta
+        found = newton.fit(problem)
+        theta, eta = found.theta.ravel(), problem.predictor(found.theta)
         whitener = found.whitener().reshape(len(theta), -1)
-        gradient = precision * theta - (Z.T @ family.gradient(eta, problem.y)).ravel()
+        gradient = problem.gradient(found.theta, eta).ravel()
         hessian = found.factor.T @ found.factor
         variances = np.einsum("ij,ij->i", whitener, whitener)
         # Queries like the training rows move δ by about the typical reach, or less.

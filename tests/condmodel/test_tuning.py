@@ -9,6 +9,7 @@ from condmodel.errors import InputError
 from condmodel.families import Gaussian, Logistic, Softmax
 from condmodel.fitting import newton
 from condmodel.fitting.leaveout import leave_out
+from condmodel.fitting.objective import Objective
 from condmodel.problem import pose
 from condmodel.tuning.auto import settle_lam, settle_prior
 
@@ -21,16 +22,19 @@ def sample(family, n, d, seed=0):
 
 
 def predictor(problem, X):
-    theta = newton.fit(problem.family, problem.Z, problem.y, problem.precision).theta
-    return problem.design.matrix(X) @ theta + problem.offset
+    theta = newton.fit(problem).theta
+    return problem.design.matrix(X) @ theta + problem.centre
 
 
 @pytest.mark.parametrize(("family", "share"), [(Gaussian(), 1e-9), (Logistic(), 0.05), (Softmax(3), 0.05)])
 def test_leaving_out_matches_literal_refits(family, share):
     problem = replace(pose(*sample(family, 150, 3), family, True, True), precision=1.0)
     Z, y = problem.Z, problem.y
-    found = newton.fit(family, Z, y, 1.0)
-    literal = [Z[i] @ newton.fit(family, np.delete(Z, i, 0), np.delete(y, i), 1.0).theta for i in range(20)]
+    found = newton.fit(Objective(family, Z, y, 1.0))
+    literal = [
+        Z[i] @ newton.fit(Objective(family, np.delete(Z, i, 0), np.delete(y, i), 1.0)).theta
+        for i in range(20)
+    ]
     eta = leave_out(problem, found, lambda part: part.eta)
     assert np.abs(eta[:20] - literal).max() < share * np.abs(Z[:20] @ found.theta - literal).max()
 
@@ -90,7 +94,7 @@ def test_coefficients_in_the_users_units_give_the_tuned_predictor(d):
     X, y = sample(Softmax(3), 30, d)
     X = np.cumsum(X, axis=1) * np.arange(1, d + 1) + 5
     problem = settle_lam(pose(X, y, Softmax(3), True, True), "auto", None)
-    theta = newton.fit(problem.family, problem.Z, y, problem.precision).theta
+    theta = newton.fit(problem).theta
     slopes, intercept = problem.design.coefficients(theta)
     np.testing.assert_allclose(problem.design.matrix(X), problem.Z, atol=1e-10)
     np.testing.assert_allclose(X @ slopes + intercept, problem.Z @ theta, atol=1e-10)
@@ -135,7 +139,7 @@ def test_the_compressed_sample_of_a_tuned_regression_has_the_samples_products(fi
     problem = settle_lam(
         pose(*sample(Gaussian(), 30, 4), Gaussian(), fit_intercept, True), "auto", None, "auto"
     )
-    few, full = np.column_stack(problem.compressed()), np.column_stack([problem.Z, problem.y])
+    few, full = problem.upper, np.column_stack([problem.Z, problem.y])
     assert len(few) < len(full)
     np.testing.assert_allclose(few.T @ few, full.T @ full, atol=1e-9)
 

@@ -7,7 +7,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from condmodel.fitting import newton
 from improper import SMPClassifier
 from improper.classes import gradients, margins, moments, safeguard
 from improper.classes.refits import Refitter
@@ -52,9 +51,7 @@ def test_the_hessian_stays_within_its_bounds(sample, classes):
             Z @ (base.theta + base.whitener @ delta).reshape(Z.shape[1], -1),
             np.linalg.norm(delta),
         )
-        hessian = (
-            base.whitener.T @ newton.hessian(base.family, Z, eta, base.problem.precision) @ base.whitener
-        )
+        hessian = base.whitener.T @ base.problem.hessian(eta) @ base.whitener
         values = np.linalg.eigvalsh(hessian)
         assert values[0] >= max(np.exp(-convexity.slope * distance), convexity.floor) - 1e-9
         assert values[-1] <= base.ceiling
@@ -91,7 +88,7 @@ def test_large_samples_seldom_need_a_pass_over_the_rows(rows, columns, share):
     X, y, queries = labelled(rows, columns, queries=2000)
     refitter = Refitter(SMPClassifier(0.5 / rows, **PLAIN).fit(X, y).refitter_.base)
     exact, passes = gradients.exact(refitter.base), []
-    counted = gradients.Source(
+    counted = gradients.GradientSource(
         lambda delta: passes.append(delta.shape[1]) or exact.gradient(delta), exact.error, 9
     )
     refitter._built.update({(gradients.exact,): counted, (gradients.single_precision,): counted})

@@ -1,18 +1,13 @@
-"""The law of one response given its linear predictor, written once for NumPy and JAX.
+"""The logistic and softmax families, and the stable functions that they are made of."""
 
-The predictor `eta` = Zθ has shape (..., rows, K), with K = `outputs`. A class is a code 0, …, C−1.
-`log_prob` is normalised and has shape (..., rows); `gradient` is its derivative in eta, (..., rows, K);
-`curvature` is minus its second derivative, (..., rows, K, K). Pass `xp=jax.numpy` under JAX.
-"""
-
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-Array = Any  # a NumPy or a JAX array
+from condmodel.families.protocol import Array, Family
+from condmodel.predictive import Categorical
 
 
 def softplus(t: Array, xp: Any = np) -> Array:
@@ -32,51 +27,43 @@ def log_softmax(logits: Array, xp: Any = np) -> Array:
     return shifted - xp.log(xp.sum(xp.exp(shifted), axis=-1, keepdims=True))
 
 
-@dataclass(frozen=True)
-class Gaussian:
-    """y ~ N(eta, scale²): Mourtada's (29), with its constant."""
+class ClassFamily(Family):
+    """A family whose response is one of `n_classes` codes."""
 
-    scale: float = 1.0
-    outputs = 1
-    name = "gaussian"
+    response = "class"
+    n_classes: int
 
-    def log_prob(self, eta: Array, y: Array, xp: Any = np) -> Array:
-        residual = (y - eta[..., 0]) / self.scale
-        return -0.5 * (residual**2 + math.log(2 * math.pi)) - xp.log(self.scale)
+    def log_probs(self, eta: Array, xp: Any = np) -> Array:
+        """The log probability of each class, (..., rows, n_classes)."""
+        raise NotImplementedError
 
-    def gradient(self, eta: Array, y: Array, xp: Any = np) -> Array:
-        return (y[..., None] - eta) / self.scale**2
-
-    def curvature(self, eta: Array, xp: Any = np) -> Array:
-        return xp.ones_like(eta)[..., None] / self.scale**2
+    def predictive(self, eta: np.ndarray) -> Categorical:
+        return Categorical(self.log_probs(eta), np.arange(self.n_classes))
 
 
 @dataclass(frozen=True)
-class Logistic:
+class Logistic(ClassFamily):
     """P(y = 1) = sigmoid(eta)."""
 
-    outputs = 1
-    n_classes = 2
-    name = "logistic"
+    name, n_classes = "logistic", 2
 
     def log_prob(self, eta: Array, y: Array, xp: Any = np) -> Array:
         return -softplus((1 - 2 * y) * eta[..., 0], xp)
 
     def log_probs(self, eta: Array, xp: Any = np) -> Array:
-        """The log probability of each class, (..., rows, 2)."""
         return -softplus(xp.concatenate([eta, -eta], axis=-1), xp)
 
     def gradient(self, eta: Array, y: Array, xp: Any = np) -> Array:
         sign = (2 * y - 1)[..., None]
         return sign * sigmoid(-sign * eta, xp)
 
-    def curvature(self, eta: Array, xp: Any = np) -> Array:
+    def curvature(self, eta: Array, y: Array = None, xp: Any = np) -> Array:
         odds = xp.exp(-xp.abs(eta))
         return (odds / (1 + odds) ** 2)[..., None]
 
 
 @dataclass(frozen=True)
-class Softmax:
+class Softmax(ClassFamily):
     """P(y = c) ∝ exp((eta @ contrasts)[c]), with K = n_classes − 1.
 
     The classes' coefficient vectors W = θ @ contrasts sum to zero, as they do at any penalised optimum,
@@ -87,7 +74,7 @@ class Softmax:
     name = "softmax"
 
     @property
-    def outputs(self) -> int:
+    def outputs(self) -> int:  # type: ignore[override]
         return self.n_classes - 1
 
     @cached_property
@@ -98,7 +85,6 @@ class Softmax:
         return (k * (c == k) - (c < k)) / np.sqrt(2 * k * (k + 1))
 
     def log_probs(self, eta: Array, xp: Any = np) -> Array:
-        """The log probability of each class, (..., rows, n_classes)."""
         return log_softmax(eta @ self.contrasts.astype(eta.dtype), xp)
 
     def log_prob(self, eta: Array, y: Array, xp: Any = np) -> Array:
@@ -111,7 +97,7 @@ class Softmax:
         residual = observed * xp.sum(others, axis=-1, keepdims=True) - others
         return residual @ self.contrasts.T.astype(eta.dtype)
 
-    def curvature(self, eta: Array, xp: Any = np) -> Array:
+    def curvature(self, eta: Array, y: Array = None, xp: Any = np) -> Array:
         probs = xp.exp(self.log_probs(eta, xp))
         contrasts = self.contrasts.astype(eta.dtype)
         centred = contrasts - (probs @ contrasts.T)[..., None]
@@ -119,10 +105,6 @@ class Softmax:
 
     def _is_class(self, y: Array, xp: Any) -> Array:
         return y[..., None] == xp.arange(self.n_classes)
-
-
-ClassFamily = Logistic | Softmax
-Family = Gaussian | Logistic | Softmax
 
 
 def class_family(n_classes: int) -> ClassFamily:

@@ -1,0 +1,69 @@
+"""Damped Newton steps on many problems at once. The caller proposes each step, and says when to stop."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+_MAX_HALVINGS = 200
+
+# Both get points (fits, dim), and their places among those that started. `Propose` also gets their losses,
+# and returns the full moves, the falls in loss that the slopes predict, and which moves are the last.
+Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Proposal = tuple[np.ndarray, np.ndarray, np.ndarray]
+Propose = Callable[[np.ndarray, np.ndarray, np.ndarray], Proposal]
+
+
+def descend(
+    loss: Loss, propose: Propose, start: np.ndarray, max_steps: int = 500, rounding: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points reached from `start`, (fits, dim), and which of them took a last move.
+
+    A last move is taken unchecked. Any other is halved until it meets Armijo's condition, with room for an
+    error of `rounding` in the loss. A fit is given up where that fails, or where its predicted fall is NaN.
+    """
+    points, converged = np.array(start, dtype=float), np.zeros(len(start), bool)
+    here, todo = points.copy(), np.arange(len(start))
+    value = loss(here, todo)
+    for _ in range(max_steps):
+        move, gain, last = propose(here, todo, value)
+        if (count := np.count_nonzero(going := np.isfinite(gain) > last)) < len(todo):
+            points[todo], converged[todo] = np.where(last[:, None], here + move, here), last
+            if not count:
+                return points, converged
+            here, todo, value, move, gain = here[going], todo[going], value[going], move[going], gain[going]
+        allowed, trial = value + 1e-12 * np.abs(value) + rounding, here + move
+        value, share = loss(trial, todo), 1.0
+        while np.count_nonzero(lower := value <= allowed - 1e-4 * share * gain) < len(todo):
+            share, long = np.where(lower, share, share / 2), ~lower
+            if share.min() < 0.5**_MAX_HALVINGS:
+                points[todo] = here
+                if not lower.any():
+                    return points, converged
+                trial, todo, value = trial[lower], todo[lower], value[lower]
+                break
+            trial[long] = here[long] + share[long, None] * move[long]
+            value = np.array(value)
+            value[long] = loss(trial[long], todo[long])
+        here = trial
+    points[todo] = here
+    return points, converged
+
+
+def descend_one(
+    loss: Callable[[np.ndarray], float | np.ndarray],
+    propose: Callable[[np.ndarray, float], tuple[np.ndarray, float, bool]],
+    start: np.ndarray,
+    max_steps: int = 500,
+    rounding: float = 0.0,
+) -> np.ndarray | None:
+    """`descend` for one point of any shape, or None if it is given up. Each proposal is at the last loss."""
+
+    def proposals(points: np.ndarray, _: np.ndarray, values: np.ndarray) -> Proposal:
+        move, gain, last = propose(points.reshape(start.shape), values[0])
+        return move.reshape(1, -1), np.array([gain]), np.array([last])
+
+    def losses(points: np.ndarray, _: np.ndarray) -> np.ndarray:
+        return np.array([loss(points.reshape(start.shape))])
+
+    points, converged = descend(losses, proposals, start.reshape(1, -1), max_steps, rounding)
+    return points.reshape(start.shape) if converged[0] else None

@@ -1,0 +1,80 @@
+"""The weighted, penalised loss Σᵢ −wᵢ log f(yᵢ | Zᵢθ + offsetᵢ) + (precision/2)‖θ‖².
+
+Z is (rows, d) and θ is (d, K). Matrices in θ are indexed as `theta.ravel()`: θ[j, k] is at jK + k.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from condmodel.blocks import row_blocks, sum_blocks
+from condmodel.families import Family
+from condmodel.fitting.leastsquares import triangle
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A row of weight k counts as k copies. A method that takes `eta` needs `predictor(theta)` there."""
+
+    family: Family
+    Z: np.ndarray
+    y: np.ndarray
+    precision: float = 0.0
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    stiffness: np.ndarray | float = 1.0  # (d, 1): a factor on each coefficient's precision
+
+    @cached_property
+    def n(self) -> float:
+        """The sample's size: its total weight."""
+        return len(self.y) if self.weights is None else float(self.weights.sum())
+
+    def weigh(self, terms: np.ndarray, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Each of these rows' terms, along the first axis, times its weight."""
+        return terms if self.weights is None else (terms.T * self.weights[rows]).T
+
+    def predictor(self, theta: np.ndarray, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """eta, (..., rows, K), from θ of shape (..., d, K)."""
+        eta = self.Z[rows] @ theta
+        return eta if self.offset is None else eta + self.offset[rows, None]
+
+    def triangle(self, ridge: float = 0.0) -> np.ndarray:
+        """The `leastsquares.triangle` of the rows."""
+        return triangle(self.Z, self.y, ridge)
+
+    def value(self, theta: np.ndarray, eta: np.ndarray | None = None) -> np.ndarray:
+        """The loss, for θ of shape (..., d, K)."""
+        terms = self.family.log_prob(self.predictor(theta) if eta is None else eta, self.y)
+        fit = terms.sum(axis=-1) if self.weights is None else terms @ self.weights
+        return self.precision / 2 * (self.stiffness * theta * theta).sum(axis=(-2, -1)) - fit
+
+    def gradient(self, theta: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """The loss's gradient, of θ's shape."""
+        score = self.family.gradient(eta, self.y)
+        score = score if self.weights is None else score * self.weights[:, None]
+        return self.precision * self.stiffness * theta - self.Z.T @ score
+
+    def hessian(self, eta: np.ndarray) -> np.ndarray:
+        """The (dK, dK) Hessian, at one θ."""
+        d, K = self.Z.shape[1], self.family.outputs
+
+        def upper_part(block: slice) -> np.ndarray:
+            rows = self.Z[block]
+            curvature = self.weigh(self.family.curvature(eta[block], self.y[block]), block)
+            if K == 1:
+                weighted = rows * np.sqrt(curvature[:, 0])
+                return (weighted.T @ weighted).reshape(d, 1, d, 1)
+            part = np.zeros((d, K, d, K))
+            for k in range(K):
+                weighted = rows[:, :, None] * curvature[:, None, k, k:]
+                part[:, k, :, k:] = (rows.T @ weighted.reshape(len(rows), -1)).reshape(d, d, K - k)
+            return part
+
+        total = sum_blocks(upper_part, row_blocks(len(eta), (d + K) * K, cells=max(2**18, 8 * (d * K) ** 2)))
+        for k in range(1, K):
+            total[:, k, :, :k] = total[:, :k, :, k].transpose(2, 0, 1)
+        matrix = total.reshape(d * K, d * K)
+        diagonal = matrix.reshape(-1)[:: d * K + 1].reshape(d, K)
+        diagonal += self.precision * self.stiffness
+        return matrix
