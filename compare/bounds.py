@@ -6,17 +6,18 @@ linéaire". The penalty is λ‖θ‖² on the mean loss, and the prior is N(0, 
 
 import math
 from functools import lru_cache
+from pkgutil import resolve_name
 from typing import Literal
 
 import numpy as np
 
+from compare.keys import choice
+from compare.methods.catalog import CATALOG, Theory
 from compare.scenarios.law import Law
 from compare.scenarios.responses import Regression
 from compare.theory.minimax import inverse_moments, minimax_kl_risk
-from condmodel.errors import InputError
-from condmodel.families import Family, Gaussian
+from condmodel.families import Family
 
-KINDS = ("mle", "ridge", "smp", "mixture", "aioli", "firth", "ball", "other")
 Status = Literal["finite", "infinite", "undefined", "no-variance"]
 
 
@@ -56,33 +57,47 @@ def aioli_regret_bound(rounds: int, d: int, B: float, R: float) -> float:
     return width * math.log1p(rounds * (B * R) ** 2 / (8 * width)) + 1
 
 
-def bound(kind: str, law: Law, n: int, lam: float | None = None, tau: float | None = None) -> float | None:
-    """The bound on a method's excess risk, or None where no theorem's assumptions hold.
-
-    The method must have no intercept, no scaling and the law's own noise scale. λ and τ must not have been
-    learnt from the sample, and AIOLI must have been given the law's B and R.
-    """
-    _check(kind)
-    binary = law.classes is not None and len(law.classes) == 2
-    if kind == "mixture" and tau and math.isfinite(tau):
-        return float(mixture_regret_bound(law.family, law.d, law.B, tau, (n + 1) * law.R**2) / (n + 1))
-    if kind == "aioli" and binary and law.bounded:
-        return aioli_regret_bound(n + 1, law.d, law.B, law.R) / (n + 1)
-    if kind != "smp" or lam is None or n < 1:
+def mixture_bound(law: Law, n: int, lam: float | None, tau: float | None) -> float | None:
+    """The regret bound, divided among the n + 1 rounds."""
+    if not tau or math.isinf(tau) or law.family.response == "count":
         return None
-    gaussian = isinstance(law.family, Gaussian)
-    if lam == 0 and gaussian:
+    return float(mixture_regret_bound(law.family, law.d, law.B, tau, (n + 1) * law.R**2) / (n + 1))
+
+
+def aioli_bound(law: Law, n: int, lam: float | None, tau: float | None) -> float | None:
+    """Likewise, for two classes and a bounded design."""
+    return aioli_regret_bound(n + 1, law.d, law.B, law.R) / (n + 1) if _binary(law) and law.bounded else None
+
+
+def smp_bound(law: Law, n: int, lam: float | None, tau: float | None) -> float | None:
+    """(32) without a penalty, and (35) or its counterpart with one."""
+    if lam is None or n < 1:
+        return None
+    real = law.family.response == "real"
+    if lam == 0 and real:
         value = leverage_bound(law, n)
         return value if math.isfinite(value) else None
     # A larger λ than the theorem's is the theorem's for a larger R, which bounds ‖X‖ all the same.
     R = math.sqrt(lam * (n + 1))
-    if law.bounded and R >= law.R * (1 - 1e-9) and (gaussian or binary):
-        return (ridge_smp_bound if gaussian else logistic_smp_bound)(n, law.d, law.B, R)
+    if law.bounded and R >= law.R * (1 - 1e-9) and (real or _binary(law)):
+        return (ridge_smp_bound if real else logistic_smp_bound)(n, law.d, law.B, R)
     return None
 
 
+def bound(
+    kind: str | Theory, law: Law, n: int, lam: float | None = None, tau: float | None = None
+) -> float | None:
+    """The bound on the excess risk of the method named `kind`, or None where no theorem's assumptions hold.
+
+    The method must have no intercept, no scaling and the law's own noise scale. λ and τ must not have been
+    learnt from the sample, and AIOLI must have been given the law's B and R.
+    """
+    path = _theory(kind).bound
+    return resolve_name(path)(law, n, lam, tau) if path else None
+
+
 def mean_status(
-    kind: str,
+    kind: str | Theory,
     law: Law,
     n: int,
     lam: float | None = None,
@@ -95,20 +110,19 @@ def mean_status(
     "undefined": the estimator fails to exist with positive probability. "infinite": it exists, and the mean
     is infinite. "no-variance": the mean is finite, and its standard error means nothing.
     """
-    _check(kind)
-    rows = n - fit_intercept
-    unpenalised = kind == "mle" or (kind in ("ridge", "smp") and lam == 0)
+    theory, rows = _theory(kind), n - fit_intercept
+    unpenalised = theory.unpenalised or lam == 0
     moments = inverse_moments(law.design, rows) if rows > 0 else 0.0
     if not isinstance(law.response, Regression):
-        if unpenalised or (kind == "firth" and moments == 0):
+        if unpenalised or (theory.basis_free and moments == 0):
             return "undefined"
-        # Firth's fit does not depend on the basis, so its risk grows as the root of Tr(Σ̂⁻¹).
-        return _from_moments(2 * moments) if kind == "firth" else "finite"
-    # The risk is quadratic in the training noise, unless the mixture's prior term or a ball caps it.
-    order = math.inf if kind in ("mixture", "ball") else law.response.noise.tail_index / 2
+        # The risk of a fit that does not depend on the basis grows as the root of Tr(Σ̂⁻¹).
+        return _from_moments(2 * moments) if theory.basis_free else "finite"
+    # The risk is quadratic in the training noise.
+    order = math.inf if theory.capped else law.response.noise.tail_index / 2
     if unpenalised and moments == 0:
-        return "infinite" if kind == "smp" and not learns_noise else "undefined"
-    if unpenalised and kind != "smp":
+        return "infinite" if theory.hedges and not learns_noise else "undefined"
+    if unpenalised and not theory.hedges:
         order = min(order, moments)
     if learns_noise:
         # The risk grows as 1/σ̂², and σ̂² is small as often as a χ² variable is.
@@ -131,6 +145,12 @@ def _has_noiseless_rows(law: Law) -> bool:
     return bool(np.isinf(law.truth(law.points(64, np.random.default_rng(0))[0]).entropy).any())
 
 
-def _check(kind: str) -> None:
-    if kind not in KINDS:
-        raise InputError(f"kind must be one of {', '.join(KINDS)}; got {kind!r}.")
+def _binary(law: Law) -> bool:
+    return law.classes is not None and len(law.classes) == 2
+
+
+def _theory(kind: str | Theory) -> Theory:
+    if isinstance(kind, Theory):
+        return kind
+    choice("The method", kind, CATALOG)
+    return CATALOG[kind].theory

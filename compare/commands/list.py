@@ -3,6 +3,12 @@
 import argparse
 import json
 
+_WORDS = {"real": "numbers", "class": "classes", "count": "counts"}
+
+
+def _models(estimators: dict[str, str]) -> str:
+    return ", ".join(_WORDS.get(name, name) for name in estimators)
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", help="a scenario or a method")
@@ -21,7 +27,7 @@ def execute(args: argparse.Namespace) -> int:
             print(f"  {name:{width}}  {scenario.summary}")
         print("\nMethods")
         for name, method in METHODS.items():
-            only = f" ({' and '.join(method.estimators)} only)" if len(method.estimators) < 3 else ""
+            only = f" ({_models(method.estimators)} only)" if len(method.estimators) < 3 else ""
             print(f"  {name:{width}}  {method.summary}{only}")
         print("\nklrisk list NAME shows the parameters of one.")
         return 0
@@ -34,5 +40,5 @@ def execute(args: argparse.Namespace) -> int:
         method = METHODS[args.name]
         keys = method.keys + PREPROCESSING + (("model",) if method.user_model else ())
         print(f'# {method.summary}\n[[method]]\nname = "{args.name}"')
-        print(f"# Models: {', '.join(method.estimators)}\n# Parameters: {', '.join(keys)}")
+        print(f"# Models: {_models(method.estimators)}\n# Parameters: {', '.join(keys)}")
     return 0

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from compare.keys import check_keys, suggestion
-from compare.methods.catalog import CATALOG, CHECKS, LAM_KEYS, PREPROCESSING, TAU_KEYS, Entry
+from compare.methods.catalog import CATALOG, CHECKS, LAM_KEYS, PREPROCESSING, TAU_KEYS, Record, Theory
 from compare.protocol import Setting
 from condmodel.errors import InputError
 
@@ -23,11 +23,11 @@ class NotDefined(InputError):
 class Prepared:
     """A method in one setting: `make(seed)` is a new estimator, and the rest is known before any fit.
 
-    `kind` names its theory in `compare.bounds`. That theory's bound applies only if it is `guaranteed`.
+    The bound of its `theory` applies only if it is `guaranteed`.
     """
 
     make: Callable[[int], Any]
-    kind: str = "other"
+    theory: Theory = field(default_factory=Theory)
     guaranteed: bool = False
     lam: float | None = None
     tau: float | None = None
@@ -71,7 +71,7 @@ class BuiltIn:
             raise InputError("lam = 0 is a flat prior, which this method cannot have. Give a positive lam.")
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> Record:
         return CATALOG[self.name]
 
     @property
@@ -83,11 +83,11 @@ class BuiltIn:
         return {path.partition(":")[0] for path in self.entry.estimators.values()}
 
     def prepare(self, setting: Setting) -> Prepared:
-        entry, law, gaussian = self.entry, setting.law, setting.classes is None
-        if setting.model not in entry.estimators:
+        entry, law, real = self.entry, setting.law, setting.family.response == "real"
+        if (path := entry.estimator(setting.family)) is None:
             raise NotDefined(f"it is not defined for the {setting.model} model")
         options = _defaults(entry, setting) | entry.defaults | dict(self.parameters)
-        options.pop("tol" if gaussian else "noise_scale", None)
+        options.pop("tol" if real else "noise_scale", None)
         if entry.untuned and options.get("noise_scale") == "auto":
             raise NotDefined("it cannot estimate σ; give it a noise_scale")
         told_b = "radius" in entry.keys and "radius" not in self.parameters
@@ -102,14 +102,15 @@ class BuiltIn:
             options.get(key) == value for key, value in _equations(setting).items()
         )
         is_changed = options.get("start") or self.parameters.keys() & {"radius", "x_bound"}
+        lacks_prior_term = entry.strength == "prior_scale" and (is_changed or tau is None)
         return Prepared(
-            make=partial(_make, entry.estimators[setting.model], options, entry.random),
-            kind="other" if entry.kind == "mixture" and (is_changed or tau is None) else entry.kind,
+            make=partial(_make, path, options, entry.random),
+            theory=Theory() if lacks_prior_term else entry.theory,
             guaranteed=is_plain and not is_changed,
             lam=lam,
             tau=tau,
             told_b=told_b,
-            learns_noise=gaussian and options["noise_scale"] == "auto",
+            learns_noise=real and options["noise_scale"] == "auto",
             fit_intercept=options["fit_intercept"],
         )
 
@@ -124,18 +125,18 @@ def _number(value: Any) -> float | None:
 
 def _equations(setting: Setting) -> dict[str, Any]:
     """The options under which an estimator is exactly its equation."""
-    noise = {"noise_scale": setting.family.scale} if setting.classes is None else {}
+    noise = {"noise_scale": setting.family.scale} if setting.family.response == "real" else {}
     return {"fit_intercept": False, "standardize": False} | noise
 
 
-def _defaults(entry: Entry, setting: Setting) -> dict[str, Any]:
+def _defaults(entry: Record, setting: Setting) -> dict[str, Any]:
     options: dict[str, Any] = {} if setting.classes is None else {"classes": setting.classes}
     if entry.tuned or setting.law is None:
         return options | {"fit_intercept": True, "standardize": True, "noise_scale": "auto"}
     if "order" in entry.keys:
         # Simulated rows come in random order already. Keeping it gives every mixture the same prefixes.
         options["order"] = "given"
-    if entry.kind == "aioli":
+    if "x_bound" in entry.keys and not entry.strength:
         options["x_bound"] = setting.law.R
     return options | _equations(setting)
 
@@ -146,15 +147,15 @@ def _radius(setting: Setting, remedy: str) -> float:
     return setting.law.B
 
 
-def _settle_strength(entry: Entry, setting: Setting, options: dict[str, Any]) -> bool:
+def _settle_strength(entry: Record, setting: Setting, options: dict[str, Any]) -> bool:
     """Replace what a study said of λ or τ by the estimator's one keyword. Return whether that used B."""
     given = {key: options.pop(key) for key in LAM_KEYS + TAU_KEYS if key in options}
     own = str(entry.strength)
     key = "lam" if given.keys() & LAM_KEYS else "prior_scale" if given else own
     value, factor = given.get(key, "theory"), given.get(f"{key}_factor", 1.0)
     told_b = False
-    if not given and entry.kind == "smp" and setting.classes is None:
-        value = 0.0
+    if not given and own in entry.real_defaults and setting.family.response == "real":
+        value = entry.real_defaults[own]
     elif not given and setting.law is None:
         value = "theory" if own == "lam" else "auto"
     elif value == "theory" and key == "prior_scale":

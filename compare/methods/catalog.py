@@ -1,9 +1,9 @@
-"""The built-in methods: which estimator each is for each model, and what a study may set on it."""
+"""The built-in methods, one record each. No other file names a method."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from compare.keys import choice, flag, share, whole
 from condmodel.errors import positive
@@ -37,109 +37,214 @@ _STRENGTH = LAM_KEYS + TAU_KEYS
 _SAMPLING = ("order", "start", "prefixes", "mc_tol", "num_warmup", "target_accept", "max_draws")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A built-in method.
+class Look(NamedTuple):
+    """A method's colour, and the marker that tells it apart where colour does not."""
 
-    `estimators` gives an import path for each model on which it is defined. `kind` names its theory in
-    `compare.bounds`, and `strength` the estimator's keyword for λ or τ. A study may set its `keys` and
-    those of `PREPROCESSING`. A `tuned` method keeps the estimator's own defaults. A `random` one is seeded.
+    colour: str
+    marker: str
+
+
+@dataclass(frozen=True)
+class Theory:
+    """What is known of a method's mean risk. `compare.bounds` reads it."""
+
+    bound: str | None = None  # the import path of bound(law, n, lam, tau)
+    unpenalised: bool = False  # it is a maximum likelihood fit, as any method is at λ = 0
+    hedges: bool = False  # on a singular sample it still exists, with an infinite variance
+    capped: bool = False  # a prior's own term, or a ball, caps its risk whatever the training noise
+    basis_free: bool = False  # it is finite under separation, and does not depend on the basis
+
+
+@dataclass(frozen=True)
+class Record:
+    """All that the harness knows of a built-in method.
+
+    `estimators` gives an import path for each kind of response ("real", "class" or "count"), or for one
+    family by its name. `strength` is the estimator's keyword for λ or τ. A study may set its `keys` and
+    those of `PREPROCESSING`. `defaults` are its keywords everywhere, and `real_defaults` for a real response.
     """
 
     summary: str
     estimators: dict[str, str]
-    kind: str = "other"
+    look: Look
+    theory: Theory = Theory()
     strength: str | None = None
     keys: tuple[str, ...] = ()
     defaults: dict[str, Any] = field(default_factory=dict)
-    tuned: bool = False
-    random: bool = False
-    user_model: str | None = None  # the estimator that takes a NumPyro model
+    real_defaults: dict[str, Any] = field(default_factory=dict)
+    role: Literal["improper", "bayes", "rival"] = "rival"  # reports set the first two against each other
+    variant: bool = False  # whether another method is the usual form of its role
+    tuned: bool = False  # whether it keeps the estimator's own defaults
     untuned: bool = False  # whether σ and τ must be numbers
+    random: bool = False  # whether it takes a seed
+    user_model: str | None = None  # the estimator that takes a NumPyro model
+    on_tables: int = 0  # its place among the default methods of `klrisk data`, from 1
+    predicts: tuple[str, ...] = ()  # the responses for which it is the default of `klrisk predict`
+
+    def estimator(self, family: Any) -> str | None:
+        """The import path of its estimator of this family, if it has one."""
+        return self.estimators.get(family.name) or self.estimators.get(family.response)
 
 
-def _all_models(stem: str) -> dict[str, str]:
-    return {"gaussian": f"{stem}Regressor", "logistic": f"{stem}Classifier", "softmax": f"{stem}Classifier"}
+def _every(stem: str, responses: tuple[str, ...] = ("real", "class", "count")) -> dict[str, str]:
+    return {name: stem + ("Classifier" if name == "class" else "Regressor") for name in responses}
 
 
-_SMP = _all_models("improper:SMP")
-_RIDGE = _all_models("compare.baselines:Ridge")
-_MIXTURE = _all_models("bayesmix:ProgressiveMixture")
+_RIDGE = _every("compare.baselines:Ridge")
+_MLE = Theory(unpenalised=True)
+SMP = Record(
+    "The sample minmax predictor, at λ = R²/(n+1), or λ = 0 for the Gaussian model",
+    _every("improper:SMP"),
+    Look("#0072B2", "o"),
+    Theory("compare.bounds:smp_bound", hedges=True),
+    "lam",
+    (*_STRENGTH, "x_bound", "tol"),
+    real_defaults={"lam": 0.0},
+    role="improper",
+    user_model="improper:SMP",
+)
+MIXTURE = Record(
+    "The progressive mixture by NUTS, at τ = B/√d",
+    _every("bayesmix:ProgressiveMixture"),
+    Look("#D55E00", "s"),
+    Theory("compare.bounds:mixture_bound", capped=True),
+    "prior_scale",
+    _STRENGTH + _SAMPLING,
+    role="bayes",
+    random=True,
+    user_model="bayesmix:ProgressiveMixture",
+)
 
 
-def _mixture(summary: str, **defaults: Any) -> Entry:
-    keys, user_model = _STRENGTH + _SAMPLING, "bayesmix:ProgressiveMixture"
-    return Entry(summary, _MIXTURE, "mixture", "prior_scale", keys, defaults, False, True, user_model)
+def _mixture(summary: str, look: Look, **defaults: Any) -> Record:
+    return replace(MIXTURE, summary=summary, look=look, defaults=MIXTURE.defaults | defaults, variant=True)
 
 
+POSTERIOR = replace(
+    _mixture("The last posterior's predictive by NUTS, at τ = B/√d", Look("#CC79A7", "D"), start=1.0),
+    role="rival",
+)
 CATALOG = {
-    "mle": Entry("Maximum likelihood", _all_models("compare.baselines:MLE"), "mle"),
-    "mle-ball": Entry(
+    "mle": Record(
+        "Maximum likelihood", _every("compare.baselines:MLE"), Look("#000000", "v"), _MLE, on_tables=5
+    ),
+    "mle-ball": Record(
         "Maximum likelihood on the ball of radius B",
-        _all_models("compare.baselines:Ball"),
-        "ball",
+        _every("compare.baselines:Ball", ("real", "class")),
+        Look("#888888", "<"),
+        Theory(capped=True),
         keys=("radius",),
         untuned=True,
     ),
-    "ridge": Entry("The penalised fit, at λ = R²/(n+1)", _RIDGE, "ridge", "lam", (*_STRENGTH, "x_bound")),
-    "smp": Entry(
-        "The sample minmax predictor, at λ = R²/(n+1), or λ = 0 for the Gaussian model",
-        _SMP,
-        "smp",
-        "lam",
-        (*_STRENGTH, "x_bound", "tol"),
-        user_model="improper:SMP",
+    "ridge": Record(
+        "The penalised fit, at λ = R²/(n+1)",
+        _RIDGE,
+        Look("#009E73", "^"),
+        strength="lam",
+        keys=(*_STRENGTH, "x_bound"),
     ),
-    "mixture": _mixture("The progressive mixture by NUTS, at τ = B/√d"),
-    "mixture-full": _mixture("The same, with chains on every prefix", prefixes="all"),
-    "mixture-averaged": _mixture("The same, averaged over row orders", order="average"),
-    "mixture-exact": Entry(
+    "smp": SMP,
+    "mixture": MIXTURE,
+    "mixture-full": _mixture("The same, with chains on every prefix", Look("#882255", "P"), prefixes="all"),
+    "mixture-averaged": _mixture("The same, averaged over row orders", Look("#CC6677", "8"), order="average"),
+    "mixture-exact": Record(
         "The progressive mixture in conjugate form",
         {"gaussian": "compare.baselines:ExactMixtureRegressor"},
-        "mixture",
+        Look("#997700", "h"),
+        MIXTURE.theory,
         "prior_scale",
         (*_STRENGTH, "order", "start"),
+        role="bayes",
+        variant=True,
         random=True,
     ),
-    "posterior": _mixture("The last posterior's predictive by NUTS, at τ = B/√d", start=1.0),
-    "laplace": Entry(
+    "posterior": POSTERIOR,
+    "laplace": Record(
         "The Laplace predictive, at τ = B/√d",
-        _all_models("compare.baselines:Laplace"),
+        _every("compare.baselines:Laplace"),
+        Look("#AA4499", "X"),
         strength="prior_scale",
         keys=_STRENGTH,
     ),
-    "firth": Entry("Firth's bias-reduced fit", {"logistic": "compare.baselines:FirthClassifier"}, "firth"),
-    "aioli": Entry(
+    "firth": Record(
+        "Firth's bias-reduced fit",
+        {"logistic": "compare.baselines:FirthClassifier"},
+        Look("#44AA99", "P"),
+        Theory(basis_free=True),
+    ),
+    "aioli": Record(
         "AIOLI, averaged over its rounds",
         {"logistic": "compare.baselines:AIOLIClassifier"},
-        "aioli",
+        Look("#999933", "H"),
+        Theory("compare.bounds:aioli_bound"),
         keys=("radius", "x_bound"),
     ),
-    "nested-cp": Entry(
+    "nested-cp": Record(
         "Least squares on the first k columns, with k chosen by Mallows' Cp",
         {"gaussian": "compare.selection:NestedCpRegressor"},
-        "mle",
+        Look("#6699CC", "<"),
+        _MLE,
         keys=("constant",),
         untuned=True,
     ),
-    "nested-mixture": Entry(
+    "nested-mixture": Record(
         "The progressive mixture over all those models, at τ = B/√d",
         {"gaussian": "compare.selection:NestedMixtureRegressor"},
+        Look("#994455", "h"),
         strength="prior_scale",
         keys=(*_STRENGTH, "order"),
         random=True,
         untuned=True,
     ),
-    "ridge-auto": Entry("The penalised fit, tuned on the sample", _RIDGE, tuned=True),
-    "smp-auto": Entry("SMP, tuned on the sample", _SMP, keys=("tol",), tuned=True),
-    "smp-calibrated": Entry(
+    "ridge-auto": Record(
+        "The penalised fit, tuned on the sample", _RIDGE, Look("#117733", ">"), tuned=True, on_tables=4
+    ),
+    "smp-auto": Record(
+        "SMP, tuned on the sample",
+        SMP.estimators,
+        Look("#332288", "p"),
+        keys=("tol",),
+        role="improper",
+        tuned=True,
+        on_tables=1,
+        predicts=("real", "count"),
+    ),
+    "smp-calibrated": Record(
         "Tuned SMP, with its log odds rescaled by leave-one-out",
-        {model: path for model, path in _SMP.items() if model != "gaussian"},
+        _every("improper:SMP", ("class",)),
+        Look("#56B4E9", "*"),
         keys=("tol",),
         defaults={"calibrate": True},
+        role="improper",
+        variant=True,
         tuned=True,
+        on_tables=2,
+        predicts=("class",),
     ),
-    "mixture-auto": Entry(
-        "The progressive mixture, tuned on the sample", _MIXTURE, keys=_SAMPLING, tuned=True, random=True
+    "mixture-auto": Record(
+        "The progressive mixture, tuned on the sample",
+        MIXTURE.estimators,
+        Look("#E69F00", "d"),
+        keys=_SAMPLING,
+        role="bayes",
+        tuned=True,
+        random=True,
+        on_tables=3,
     ),
 }
+
+
+def named(**traits: Any) -> list[str]:
+    """The methods whose records have these traits."""
+    return [name for name, record in CATALOG.items() if traits.items() <= vars(record).items()]
+
+
+def for_tables(family: Any) -> list[str]:
+    """The methods that `klrisk data` compares by default."""
+    names = [name for name, record in CATALOG.items() if record.on_tables and record.estimator(family)]
+    return sorted(names, key=lambda name: CATALOG[name].on_tables)
+
+
+def for_predicting(family: Any) -> str:
+    """The method that `klrisk predict` uses by default."""
+    return next(name for name, record in CATALOG.items() if family.response in record.predicts)

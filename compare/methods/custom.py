@@ -132,17 +132,17 @@ def _adapted(estimator: Any, setting: Setting) -> Any:
     if not hasattr(estimator, "fit"):
         raise InputError(f"A method must give an estimator with fit(X, y), not {estimator!r}.")
     tags = estimator.__sklearn_tags__() if hasattr(estimator, "__sklearn_tags__") else None
-    gaussian = setting.classes is None
-    if getattr(tags, "estimator_type", None) == ("classifier" if gaussian else "regressor"):
+    numeric = setting.classes is None
+    if getattr(tags, "estimator_type", None) == ("classifier" if numeric else "regressor"):
         raise NotDefined(f"it is not defined for the {setting.model} model")
     if hasattr(estimator, "predict_dist"):
         return estimator
     if hasattr(estimator, "predict_proba"):
-        if gaussian:
-            raise NotDefined("it is not defined for the gaussian model")
+        if numeric:
+            raise NotDefined(f"it is not defined for the {setting.model} model")
         return ProbabilityAdapter(estimator, np.asarray(setting.classes))
     last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-    if gaussian and hasattr(last, "predict") and "return_std" in inspect.signature(last.predict).parameters:
+    if numeric and hasattr(last, "predict") and "return_std" in inspect.signature(last.predict).parameters:
         return NormalAdapter(estimator)
     raise InputError(
         f"{type(estimator).__name__} predicts no distribution. It needs predict_dist(X), "

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
+from compare.methods.catalog import named
 from compare.report.ranking import POOL, SETTING
 
-SMP = ("smp", "smp-auto", "smp-calibrated")
-MIXTURE = ("mixture", "mixture-auto", "mixture-full", "mixture-averaged", "mixture-exact")
+SMP, MIXTURE = named(role="improper"), named(role="bayes")
 
 
 def on_front(frame: pd.DataFrame) -> pd.Series:
@@ -41,8 +41,8 @@ def break_even(frame: pd.DataFrame) -> pd.DataFrame:
     """
     timed = frame.assign(
         query_seconds=frame["predict_seconds"] / frame["queries"],
-        tuned=frame["method_name"].isin(["smp-auto", "smp-calibrated", "mixture-auto"]),
-        variant=(frame["method"] != frame["method_group"]) | (frame["method_name"] == "smp-calibrated"),
+        tuned=frame["method_name"].isin(named(tuned=True)),
+        variant=(frame["method"] != frame["method_group"]) | frame["method_name"].isin(named(variant=True)),
     )
     timed = timed[np.isfinite(timed["fit_seconds"] + timed["query_seconds"])]
     timed = timed[[*SETTING, "processor", "method", "tuned", "variant", "fit_seconds", "query_seconds"]]

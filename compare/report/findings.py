@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from compare.methods.catalog import named
 from compare.report import costs, views
 from compare.report.numbers import counted, duration, listed, number
 from compare.report.ranking import LEVEL, SETTING
@@ -112,7 +113,7 @@ def _head_to_head(pairs: pd.DataFrame, crossings: pd.DataFrame) -> Iterator[str]
 def _main(crossings: pd.DataFrame) -> pd.DataFrame:
     """Keep the rows of at most two mixtures for each SMP, the plainest first."""
     duels = crossings.drop_duplicates(["method", "method_smp"])
-    plain = duels["method"].isin(["mixture", "mixture-auto"])
+    plain = duels["method"].isin(named(role="bayes", variant=False))
     chosen = duels[plain] if plain.any() else duels.head(2)
     return crossings[crossings["method"].isin(chosen["method"])]
 

@@ -5,14 +5,13 @@ Figures are made without pyplot, and our settings hold only while one is being b
     @style.styled
     def plot(...):
         figure = style.figure(5.5, 3.2)
-        figure.subplots().plot(x, y, color=style.look("smp").colour, label=style.text(name))
+        figure.subplots().plot(x, y, color=style.look(method).colour, label=style.text(name))
         return figure
 """
 
 import functools
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -26,6 +25,7 @@ from matplotlib.font_manager import findfont, get_font
 from matplotlib.style import context
 from PIL import Image
 
+from compare.methods.catalog import CATALOG, Look
 from compare.report.tables import cell
 
 P = ParamSpec("P")
@@ -40,34 +40,6 @@ COLOURS = (
     *("#332288", "#882255", "#117733", "#999933", "#44AA99", "#AA4499", "#997700", "#888888", "#CC6677"),
 )
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">", "p", "h", "d", "*", "H", "8")
-
-
-@dataclass(frozen=True)
-class Look:
-    """A method's colour, and the marker that tells it apart where colour does not."""
-
-    colour: str
-    marker: str
-
-
-_BUILT_IN = {
-    "smp": Look("#0072B2", "o"),
-    "mixture": Look("#D55E00", "s"),
-    "ridge": Look("#009E73", "^"),
-    "posterior": Look("#CC79A7", "D"),
-    "mle": Look("#000000", "v"),
-    "mle-ball": Look("#888888", "<"),
-    "smp-auto": Look("#332288", "p"),
-    "smp-calibrated": Look("#56B4E9", "*"),
-    "mixture-auto": Look("#E69F00", "d"),
-    "ridge-auto": Look("#117733", ">"),
-    "mixture-full": Look("#882255", "P"),
-    "mixture-exact": Look("#997700", "h"),
-    "mixture-averaged": Look("#CC6677", "8"),
-    "laplace": Look("#AA4499", "X"),
-    "firth": Look("#44AA99", "P"),
-    "aioli": Look("#999933", "H"),
-}
 
 # Both ship with Matplotlib. The first matches a paper's text, and is much quicker to embed in a PDF.
 _FONTS = ["STIXGeneral", "DejaVu Sans"]
@@ -145,7 +117,7 @@ def _glyph(letter: str) -> str:
 
 def look(method: str) -> Look:
     """Return the look of a built-in method."""
-    return _BUILT_IN[method]
+    return CATALOG[method].look
 
 
 def looks(frame: pd.DataFrame) -> dict[str, Look]:
@@ -158,7 +130,7 @@ def looks(frame: pd.DataFrame) -> dict[str, Look]:
     names = dict(zip(labels["series"], labels["method_name"], strict=True))
     bases: dict[str, Look] = {}
     for series in sorted(names, key=lambda series: series != names[series]):
-        if names[series] in _BUILT_IN and look(names[series]) not in bases.values():
+        if names[series] in CATALOG and look(names[series]) not in bases.values():
             bases[series] = look(names[series])
     taken = {base.colour for base in bases.values()}
     colours = [colour for colour in reversed(COLOURS) if colour not in taken] + sorted(taken)

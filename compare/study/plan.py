@@ -131,9 +131,9 @@ def _theory(prepared: Prepared, setting: Setting) -> dict[str, Any]:
     status, bound = "finite", None
     if law is not None:
         learnt = {"fit_intercept": prepared.fit_intercept, "learns_noise": prepared.learns_noise}
-        status = bounds.mean_status(prepared.kind, law, n, prepared.lam, **learnt)
+        status = bounds.mean_status(prepared.theory, law, n, prepared.lam, **learnt)
         if prepared.guaranteed:
-            bound = bounds.bound(prepared.kind, law, n, prepared.lam, prepared.tau)
+            bound = bounds.bound(prepared.theory, law, n, prepared.lam, prepared.tau)
     return {
         "n": n,
         "d": int(setting.d),

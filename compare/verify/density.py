@@ -84,7 +84,7 @@ def mixture(rng: Generator) -> Check:
     for name, scenario in _gaussian_laws().items():
         for n in SIZES:
             law = scenario.at(n)
-            if stated := bounds.bound("mixture", law, n, tau=tau):
+            if stated := bounds.mixture_bound(law, n, None, tau):
                 cases.append(Case(name, n, *excess_risk(method, law, n, 60, rng), stated))
     return Check(
         SOURCE,

@@ -93,7 +93,7 @@ def test_the_class_regret_bound_holds_and_is_nearly_reached(family):
         ("mle", "linear-student", {"df": 4}, 100, None, "no-variance"),
         ("mixture", "linear-student", {"df": 4}, 100, None, "finite"),
         ("mle", "linear-student", {}, 100, None, "finite"),
-        ("ball", "linear-student", {"df": 3}, 100, None, "finite"),
+        ("mle-ball", "linear-student", {"df": 3}, 100, None, "finite"),
         ("smp", "logistic", {}, 1000, 0.0, "undefined"),
         ("firth", "logistic", {"design": "rademacher"}, 1000, None, "undefined"),
         ("firth", "logistic", {}, 5, None, "infinite"),
@@ -108,12 +108,12 @@ def test_mean_status(kind, name, parameters, n, lam, status):
 @pytest.mark.parametrize(
     ("kind", "name", "n", "lam", "status"),
     [
-        ("other", "linear", 1, None, "undefined"),
-        ("other", "linear", 3, None, "infinite"),
-        ("other", "linear", 5, None, "no-variance"),
-        ("other", "linear", 6, None, "finite"),
-        ("other", "grunwald", 500, None, "infinite"),
-        ("other", "grunwald-control", 500, None, "finite"),
+        ("ridge-auto", "linear", 1, None, "undefined"),
+        ("ridge-auto", "linear", 3, None, "infinite"),
+        ("ridge-auto", "linear", 5, None, "no-variance"),
+        ("ridge-auto", "linear", 6, None, "finite"),
+        ("ridge-auto", "grunwald", 500, None, "infinite"),
+        ("ridge-auto", "grunwald-control", 500, None, "finite"),
         ("mle", "linear", 6, None, "undefined"),
         ("mle", "linear", 8, None, "infinite"),
         ("mle", "linear", 10, None, "no-variance"),
@@ -126,5 +126,5 @@ def test_mean_status_with_an_intercept_and_a_learnt_noise(kind, name, n, lam, st
 
 
 def test_an_unknown_kind_is_refused():
-    with pytest.raises(InputError, match="kind must be one of"):
+    with pytest.raises(InputError, match="Did you mean .smp."):
         bound("SMP", build("linear").at(9), 9)
