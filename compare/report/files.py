@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from compare.report import style, tables
-from compare.report.page import Image, Table
+from compare.report.page import Image, Listing
 
 
 class Files:
@@ -31,11 +31,11 @@ class Files:
         caption: str = "",
         shown: pd.DataFrame | None = None,
         strong: np.ndarray | None = None,
-    ) -> Table:
+    ) -> Listing:
         """Save `frame` as CSV, and its form for reading, `shown`, as Markdown and LaTeX."""
         stem = self._stem("tables", name)
         tables.save(frame, self.folder / stem, shown, strong)
-        return Table(frame if shown is None else shown, caption, stem, strong)
+        return Listing(frame if shown is None else shown, caption, stem, strong)
 
     def _stem(self, subfolder: str, name: str) -> str:
         plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()

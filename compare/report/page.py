@@ -43,7 +43,7 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Table:
+class Listing:
     """A frame, less its index. `stem` is as for `Image`; the mask `strong` marks cells to set in bold."""
 
     frame: pd.DataFrame
@@ -66,7 +66,7 @@ class Fold:
     open: bool = False
 
 
-Block = str | Bullets | Image | Table | Code | Fold
+Block = str | Bullets | Image | Listing | Code | Fold
 
 
 @dataclass(frozen=True)

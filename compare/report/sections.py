@@ -11,7 +11,7 @@ from compare.report import costs, findings, style, verdicts, views
 from compare.report.figures import boxes, curves, front, reliability
 from compare.report.files import Files
 from compare.report.numbers import duration, estimate, listed, number
-from compare.report.page import Block, Bullets, Fold, Section, Table
+from compare.report.page import Block, Bullets, Fold, Listing, Section
 from compare.report.ranking import SETTING, comparisons, standings
 
 if TYPE_CHECKING:
@@ -283,7 +283,7 @@ def _fronts(rows: pd.DataFrame) -> list[Block]:
         )
         for (apart, n), part in best.groupby(["apart", "n"])
     ]
-    return [Table(pd.DataFrame(fronts, columns=["n", "on the front, cheapest first"]))] if fronts else []
+    return [Listing(pd.DataFrame(fronts, columns=["n", "on the front, cheapest first"]))] if fronts else []
 
 
 def _linear(fit: float, query: float) -> str:

@@ -177,10 +177,13 @@ class Rendered(NamedTuple):
         return self.png
 
 
+@styled
 def render(drawing: Figure) -> Rendered:
     """Return the figure in both formats, laying it out only once."""
+    if engine := drawing.get_layout_engine():
+        engine.execute(drawing)
+    drawing.set_layout_engine(None)  # "none" would leave a placeholder, for which each saving draws twice
     image, document = png(drawing), io.BytesIO()
-    drawing.set_layout_engine("none")
     drawing.savefig(document, format="pdf", metadata={"CreationDate": None})
     return Rendered(image, document.getvalue())
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from tabulate import tabulate
 
 from compare.report import views
 from compare.report.numbers import number
@@ -80,15 +82,16 @@ def render(frame: pd.DataFrame, format: str = "table", strong: np.ndarray | None
     if format == "csv":
         return _csv(frame)
     header, rows, right = cells(frame)
+    sides = ["right" if flag else "left" for flag in right] if rows else None
+    aligned = partial(tabulate, colalign=sides, disable_numparse=True)
     if format == "table":
-        return _aligned(header, rows, right)
+        return aligned(rows, header) + "\n"
     escape, bold = (_markdown, "**{}**") if format == "markdown" else (_latex, r"\textbf{{\boldmath {}}}")
     header, rows = list(map(escape, header)), [list(map(escape, row)) for row in rows]
     for i, j in [] if strong is None else np.argwhere(strong):
         rows[i][j] = bold.format(rows[i][j])
     if format == "markdown":
-        rule = ["---:" if flag else ":---" for flag in right]
-        return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
+        return aligned(rows, header, "pipe") + "\n"
     head, *body = (" & ".join(row) + r" \\" for row in [header, *rows])
     begin = rf"\begin{{tabular}}{{{''.join('r' if flag else 'l' for flag in right)}}}"
     return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
@@ -153,22 +156,3 @@ def _latex_letter(letter: str) -> str:
     if _PDFLATEX_KNOWS.fullmatch(letter):
         return letter
     return rf"\ifdefined\Umathchar{{}}{letter}\else{{[U+{ord(letter):04X}]}}\fi{{}}"
-
-
-def _width(text: str) -> int:
-    """Return how many terminal columns `text` fills."""
-    if text.isascii():
-        return len(text)
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
-
-
-def _aligned(header: list[str], rows: list[list[str]], right: list[bool]) -> str:
-    widths = [max(map(_width, column)) for column in zip(header, *rows, strict=True)]
-    lines = []
-    for row in [header, ["-" * width for width in widths], *rows]:
-        gaps = [" " * (width - _width(text)) for text, width in zip(row, widths, strict=True)]
-        padded = [
-            gap + text if flag else text + gap for text, gap, flag in zip(row, gaps, right, strict=True)
-        ]
-        lines.append("  ".join(padded).rstrip())
-    return "\n".join([*lines, ""])

@@ -72,7 +72,7 @@ def _regression(files: Files, exercise: Exercise1) -> page.Section:
             "Each dimension that fits only noise lowers the empirical risk by σ²/n on average, so below K "
             "= 1 the largest models win. The slope heuristics finds that jump, and doubles its penalty. A "
             "large K pays in approximation error instead.",
-            page.Table(table, "Mean risk of the chosen estimator, ± its standard error."),
+            page.Listing(table, "Mean risk of the chosen estimator, ± its standard error."),
         ],
     )
 
@@ -114,7 +114,7 @@ def _zero_error(files: Files, exercise: Exercise3) -> page.Section:
             "which is never wrong. Of those that make no training error we take the worst, which is wrong "
             "in every empty cell.",
             files.figure("zero-error", plots.plot_zero_error(exercise), "The risk against its two bounds."),
-            page.Table(table),
+            page.Listing(table),
         ],
     )
 

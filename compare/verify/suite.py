@@ -135,7 +135,7 @@ def _write(folder: Path, outcomes: Sequence[Outcome], seed: int) -> None:
     sections = [page.Section("Verdicts", [*findings, page.Bullets(MEANINGS)])]
     for source in frame["source"].unique():
         columns = ["statement", "verdict", "measured", "stated", "claim", "assumptions", "case"]
-        rows = page.Table(shown.loc[shown["source"] == source, columns], TITLES[source], "tables/verify")
+        rows = page.Listing(shown.loc[shown["source"] == source, columns], TITLES[source], "tables/verify")
         sections.append(
             page.Section(source, [rows, *(o.image for o in outcomes if o.check.source == source)])
         )

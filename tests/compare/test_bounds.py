@@ -126,5 +126,5 @@ def test_mean_status_with_an_intercept_and_a_learnt_noise(kind, name, n, lam, st
 
 
 def test_an_unknown_kind_is_refused():
-    with pytest.raises(InputError, match="Did you mean .smp."):
+    with pytest.raises(InputError, match="Did you mean 'smp'"):
         bound("SMP", build("linear").at(9), 9)

@@ -7,7 +7,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from compare.report import style, views
-from compare.report.figures.canvas import Row, fit_axis, grid, text_width, wrapped
+from compare.report.figures.canvas import Row, fit_axis, grid, wrapped
 from compare.report.figures.curves import axis_label, line, panel_title, pools
 from compare.report.style import Look
 from compare.results.summary import quantiles
@@ -33,7 +33,7 @@ def over_replicates(
         )
         for name, pool, methods in parts
     ]
-    figure, axes = grid(views.heading(rows), layout, left=text_width(labels.values()) + 0.25)
+    figure, axes = grid(views.heading(rows), layout)
     for (_, pool, methods), row in zip(parts, axes, strict=True):
         risks = trials[_COLUMNS[pool["measure"].iloc[0]]].mask(trials["failed"], np.inf)
         cells = dict(list(risks.groupby([trials["method"], trials["n"]])))

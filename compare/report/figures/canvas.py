@@ -1,20 +1,15 @@
-"""A grid of panels with a legend for each row, and axes that can show any sign and size of risk.
-
-Margins are worked out from the text, once. Matplotlib's layout engines would draw each figure twice.
-"""
+"""A grid of panels with a legend for each row, and axes that can show any sign and size of risk."""
 
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
@@ -22,8 +17,7 @@ from compare.report import style
 from compare.report.numbers import duration, tick
 
 WIDTH = 6.5  # Inches, like all lengths here: the text width of an article.
-LINE = 0.19
-_LEFT, _RIGHT, _ABOVE, _BELOW, _BETWEEN = 0.8, 0.15, 0.26, 0.52, 0.68
+_LINE, _LETTER = 0.19, 0.06  # Of a legend.
 _WIDE_RANGE = 12  # Values further apart than this factor get a logarithmic axis.
 
 Direction = Literal["x", "y"]
@@ -40,86 +34,47 @@ class Row:
     height: float = 2.5
 
 
-@dataclass(frozen=True)
-class _Legend:
-    """A row's legend, with the width of one of its columns and its height."""
-
-    labels: list[str]
-    properties: list[dict[str, Any]]
-    columns: int
-    width: float
-    height: float
-
-    @classmethod
-    def of(cls, row: Row, beside: bool) -> "_Legend":
-        labels = [wrapped(label) for label in row.legend]
-        if not labels:
-            return cls([], [], 1, 0, 0)
-        width = text_width(labels) + 0.55
-        in_one_line = not beside and sum(text_width([label]) + 0.55 for label in labels) < WIDTH - _LEFT
-        columns = len(labels) if in_one_line else 1 if beside else max(1, int((WIDTH - _LEFT) / width))
-        lines = np.array_split([label.count("\n") + 1 for label in labels], columns)
-        return cls(labels, list(row.legend.values()), columns, width, LINE * max(map(sum, lines)) + 0.1)
-
-    def draw(self, figure: Figure, corner: tuple[float, float]) -> None:
-        if self.labels:
-            handles = [Line2D([], [], **properties) for properties in self.properties]
-            place: dict[str, Any] = {
-                "loc": "upper left",
-                "bbox_to_anchor": corner,
-                "borderaxespad": 0,
-                "columnspacing": 1.2,
-            }
-            figure.legend(handles, self.labels, ncols=self.columns, **place)
-
-
 def wrapped(label: object, width: int = 38, lines: int = 3) -> str:
     """Return a user's label as safe text in a few short lines."""
     parts = textwrap.wrap(str(label), width, max_lines=lines, placeholder="…", break_on_hyphens=False)
     return "\n".join(map(style.text, parts))
 
 
-def text_width(labels: Iterable[str]) -> float:
-    """Return the width of the longest line of `labels` in the size of legends and ticks."""
-    lines = sorted((line for label in labels for line in label.split("\n")), key=len)[-4:]
-    font = FontProperties(size=style.SMALL)
-    return max((text_to_path.get_text_width_height_descent(s, font, False)[0] for s in lines), default=0) / 72
-
-
-def grid(title: str, rows: Sequence[Row], left: float = _LEFT) -> tuple[Figure, list[list[Axes]]]:
+def grid(title: str, rows: Sequence[Row]) -> tuple[Figure, list[list[Axes]]]:
     """Return a figure with its empty, labelled panels. Call it from a function marked `style.styled`.
 
     Legends stand to the right of single panels, and below rows of several.
     """
     beside = all(len(row.titles) == 1 for row in rows)
-    legends = [_Legend.of(row, beside) for row in rows]
-    room = WIDTH - left - _RIGHT - (max(legend.width for legend in legends) if beside else 0)
-    pairs = list(zip(rows, legends, strict=True))
-    heights = [max(row.height, legend.height * beside) for row, legend in pairs]
-    unders = [_BELOW + (0 if beside or not legend.labels else legend.height + 0.05) for legend in legends]
-    heading = wrapped(title, 90)
-    header = 0.06 + LINE * (heading.count("\n") + 1)
-    total = header + sum(heights) + sum(unders) + len(rows) * _ABOVE
-    figure = style.figure(WIDTH, total, layout="none")
-    figure.text(0.06 / WIDTH, 1 - 0.06 / total, heading, va="top", size=11)
-    panels, top = [], total - header - _ABOVE
-    for (row, legend), height, under in zip(pairs, heights, unders, strict=True):
-        gap = _BETWEEN if row.ylabel else 0.3
-        width = (room - gap * (len(row.titles) - 1)) / len(row.titles)
-        boxes = [(left + k * (width + gap), top - height, width, height) for k in range(len(row.titles))]
-        axes = [figure.add_axes((x / WIDTH, y / total, w / WIDTH, h / total)) for x, y, w, h in boxes]
+    legends = [[wrapped(label) for label in row.legend] for row in rows]
+    columns = [1 if beside else _columns(labels) for labels in legends]
+    heights = []
+    for row, labels, count in zip(rows, legends, columns, strict=True):
+        tall = _LINE * math.ceil(sum(label.count("\n") + 1 for label in labels) / count)
+        heights.append(0.75 + (max(row.height, tall) if beside else row.height + tall))
+    figure = style.figure(WIDTH, sum(heights) + 0.25)
+    figure.suptitle(wrapped(title, 90), x=0.01, ha="left")
+    strips = figure.subfigures(len(rows), squeeze=False, height_ratios=heights)[:, 0]
+    panels = [
+        list(strip.subplots(1, len(row.titles), squeeze=False)[0])
+        for strip, row in zip(strips, rows, strict=True)
+    ]
+    for strip, axes, row, labels, count in zip(strips, panels, rows, legends, columns, strict=True):
         for ax, name in zip(axes, row.titles, strict=True):
-            ax.set_title(wrapped(name, round(13 * (width + gap)), 1), y=1, pad=6, color=style.MUTED)
-            ax.set_xlabel(wrapped(row.xlabel, 60, 1))
-            # Fixed places for the labels spare Matplotlib measuring every tick at every drawing.
-            ax.xaxis.set_label_coords(0.5, -0.27 / height)
-            ax.yaxis.set_label_coords(-(_LEFT - 0.17) / width, 0.5)
+            ax.set_title(wrapped(name, 75 // len(axes), 1), y=1, pad=6, color=style.MUTED)
+            ax.set_xlabel(wrapped(row.xlabel, 90 // len(axes), 1))
         axes[0].set_ylabel(row.ylabel)
-        x, y = (left + room + 0.1, top) if beside else (left, top - height - _BELOW)
-        legend.draw(figure, (x / WIDTH, y / total))
-        panels.append(axes)
-        top -= height + under + _ABOVE
+        if labels:
+            handles = [Line2D([], [], **properties) for properties in row.legend.values()]
+            place = "outside right upper" if beside else "outside lower center"
+            strip.legend(handles, labels, loc=place, ncols=count, columnspacing=1.2)
     return figure, panels
+
+
+def _columns(labels: list[str]) -> int:
+    """Return how many of these labels fit side by side."""
+    widths = [_LETTER * len(line) + 0.55 for label in labels for line in label.split("\n")]
+    return max(1, len(labels) if sum(widths) < WIDTH else int(WIDTH / max(widths)))
 
 
 def fit_axis(
@@ -173,7 +128,8 @@ def value_axis(ax: Axes, values: Sequence[Any]) -> dict[Any, float]:
     labels = [
         tick(value) if numeric and math.isfinite(value) else wrapped(value, 14, 1) for value in distinct
     ]
-    inches = ax.transData.transform([(place, 1) for place in places])[:, 0] / ax.figure.dpi
+    # The layout is not settled yet, and a legend or other panels will take some of the room.
+    inches = 0.7 * ax.transData.transform([(place, 1) for place in places])[:, 0] / ax.figure.dpi
     shown, end = {}, -math.inf
     for place, label, centre in zip(places, labels, inches, strict=True):
         half = 0.033 * len(label) + 0.02

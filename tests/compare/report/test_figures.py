@@ -119,7 +119,7 @@ def test_labels_stay_text_and_inside_the_figure(draw):
     figure = draw(
         Planted(cell(label, around(k), NASTY[3], n) for k, label in enumerate(labels) for n in (5, 9))
     )
-    shown = [text for text in texts(figure) if text.axes is None and text.get_figure() is figure]
+    shown = [text for text in texts(figure) if text.axes is None]
     assert {style.text(label) for label in NASTY} <= {text.get_text() for text in shown}
     assert not any(mpl.cbook.is_math_text(text.get_text()) for text in shown)
     box = figure.get_tightbbox()

@@ -65,9 +65,9 @@ def test_csv_keeps_every_digit_and_runs_no_formula():
 
 def test_markdown_escapes_markup_and_leaves_plain_names_alone():
     frame = pd.DataFrame({"excess_risk": ["<script>", "a_b & 5%", "$x$", "_a|b*\nc"]})
-    assert tables.render(frame, "markdown").splitlines() == [
-        "| excess_risk |",
-        "| :--- |",
+    header, rule, *rows = (" ".join(line.split()) for line in tables.render(frame, "markdown").splitlines())
+    assert (header, rule[:5]) == ("| excess_risk |", "|:---")
+    assert rows == [
         "| &lt;script&gt; |",
         "| a_b &amp; 5% |",
         r"| \$x\$ |",
