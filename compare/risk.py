@@ -46,9 +46,7 @@ class Evaluation:
 
     @classmethod
     def draw(cls, law: Law, rng: np.random.Generator, points: int | None = None) -> "Evaluation":
-        if points is None:
-            # Where the comparator misses the true mean, the excess loss at a point has a first-order term.
-            points = (128 if law.classes is None else 256) * (1 if law.response.theta is not None else 4)
+        points = law.default_points if points is None else points
         if points < 1:
             raise InputError(f"The number of evaluation points must be at least 1; got {points}.")
         X, weights = law.points(points, rng)
@@ -105,9 +103,12 @@ class Evaluation:
     def _risk(self, excess: np.ndarray) -> Risk:
         if np.isnan(excess).any():
             raise FitError("The predictive's log probability is NaN at some evaluation points.")
+        if np.isposinf(excess).any():  # whatever the sign of that point's weight
+            return Risk(np.inf, np.inf, np.inf)
         loss = self._comparator_loss + excess
         divergence = np.maximum(self._comparator_loss - self.truth.entropy, 0) + excess
-        return Risk(*(float(self.weights @ values) for values in (loss, excess, divergence)))
+        kl = np.inf if np.isposinf(divergence).any() else self.weights @ divergence
+        return Risk(float(self.weights @ loss), float(self.weights @ excess), float(kl))
 
 
 def _normal_loss(predictive: Normal, truth: RealTruth) -> np.ndarray:

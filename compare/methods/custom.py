@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -18,6 +18,9 @@ from compare.methods.catalog import CATALOG
 from compare.protocol import Setting
 from condmodel.errors import InputError
 from condmodel.predictive import Categorical, Normal
+
+# What a law can tell of its comparator, and no user of real data knows.
+_REVEALING = ("B", "ball", "theta_star", "response", "comparator", "truth")
 
 
 @dataclass
@@ -54,6 +57,17 @@ class NormalAdapter:
         return Normal(*self.estimator.predict(X, return_std=True))
 
 
+class _Watched:
+    """Stands for a law, and notes which of its attributes are read."""
+
+    def __init__(self, law: Any) -> None:
+        self.law, self.asked = law, set[str]()
+
+    def __getattr__(self, name: str) -> Any:
+        self.asked.add(name)
+        return getattr(self.law, name)
+
+
 @dataclass(frozen=True)
 class Custom:
     """`maker` is an estimator, an estimator's class, or `function(setting, **parameters) -> estimator`."""
@@ -80,8 +94,9 @@ class Custom:
         return {"compare.baselines", "compare.selection", "improper", "bayesmix"}
 
     def prepare(self, setting: Setting) -> Prepared:
+        watched = _Watched(setting.law)
         try:
-            estimator = self._make(setting, 0)
+            estimator = self._make(setting if setting.law is None else replace(setting, law=watched), 0)
         except (TypeError, ValueError) as error:
             if isinstance(error, InputError):
                 raise
@@ -89,7 +104,11 @@ class Custom:
         learns = isinstance(estimator, NormalAdapter) or getattr(estimator, "noise_scale", None) == "auto"
         if self.learns_noise is not None:
             learns = self.learns_noise
-        return Prepared(partial(self._make, setting), learns_noise=learns and setting.classes is None)
+        return Prepared(
+            partial(self._make, setting),
+            told_b=not watched.asked.isdisjoint(_REVEALING),
+            learns_noise=learns and setting.classes is None,
+        )
 
     def _make(self, setting: Setting, seed: int) -> Any:
         if _is_instance(self.maker):

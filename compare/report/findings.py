@@ -206,11 +206,17 @@ def _caveats(ranked: pd.DataFrame) -> Iterator[str]:
             f"Ranked apart, because learning σ is playing in a larger model: {methods(ranked['apart'])}. "
             "Compare these with the rest only by KL to the truth."
         )
-    if (meanless := ranked["mean_status"].isin(["infinite", "undefined"])).any():
+    meanless = ranked["mean_status"].isin(["infinite", "undefined"])
+    if (proved := meanless & ranked["by_theory"]).any():
         yield (
-            f"By theory the mean risk of {methods(meanless)} is infinite or undefined in "
-            f"{counted(meanless.sum(), 'case')}, whatever the replicates suggest. The median stands in, "
+            f"By theory the mean risk of {methods(proved)} is infinite or undefined in "
+            f"{counted(proved.sum(), 'case')}, whatever the replicates suggest. The median stands in, "
             "unranked."
+        )
+    if (seen := meanless & ~proved).any():
+        yield (
+            f"The mean risk of {methods(seen)} is infinite in {counted(seen.sum(), 'case')}, because a fit "
+            "gave probability zero to a response that can occur. The median stands in, unranked."
         )
     if (ranked.groupby(SETTING)["replicates"].nunique() > 1).any():
         yield (

@@ -20,7 +20,7 @@ SUMMARY_COLUMNS = {
     **dict.fromkeys(("cost_seconds", "median", "q90", "q99"), "float64"),
     **dict.fromkeys(("mean_given_success", "mean_given_success_se", "lam", "tau"), "float64"),
     "flagged": "int64",
-    "mc_flag": "bool",
+    **dict.fromkeys(("mc_flag", "by_theory"), "bool"),
     **dict.fromkeys(("processor", "device", "method_name"), "str"),
     **dict.fromkeys(("told_b", "learns_noise"), "bool"),
     "model": "str",
@@ -100,6 +100,7 @@ def summarise(cell: CellTrials, machines: dict[int, tuple[str, str]]) -> dict[st
         observed["log_loss"] = observed["log_loss"][0], error
     row: dict[str, Any] = cell.facts | {
         "mean_status": status,
+        "by_theory": status == cell.facts["mean_status"],
         "replicates": len(trials),
         "failed": len(trials) - len(good),
     }

@@ -22,6 +22,7 @@ class Rule(NamedTuple):
     features: np.ndarray  # (nodes, r): X @ basis
     basis: np.ndarray  # (d, r): its span holds the comparator
     weights: np.ndarray  # (nodes,)
+    exact: bool = False  # whether it is a finite sum or a product rule, as opposed to a large sample
 
 
 class Design(ABC):
@@ -60,6 +61,10 @@ class Design(ABC):
     @abstractmethod
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         """n independent rows."""
+
+    def lists_all(self, count: int) -> bool:
+        """Whether `points` gives the whole support when it is asked for this many."""
+        return False
 
     def points(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """About `count` rows, and weights that sum to one and make weighted means unbiased."""
@@ -116,7 +121,8 @@ class Elliptical(Design):
         widths = np.diff(edges)
         norms = np.concatenate([s.upper_quantile(edges[1:] - widths * rng.random(cells)) for s in strata])
         weights = np.concatenate([s.share * widths for s in strata])
-        return self._mix(norms[:, None] * _frames(len(norms), self.d, rng)), weights
+        units = np.concatenate([_frames(cells, self.d, rng) for _ in strata])
+        return self._mix(norms[:, None] * units), weights
 
     def rule(self, directions: np.ndarray, ball: bool) -> Rule:
         """E[X | X @ directions] is linear, so by Jensen's inequality the comparator is in their span."""
@@ -131,7 +137,7 @@ class Elliptical(Design):
         whitened = directions if mixing is None else mixing.T @ directions
         features, weights = self._coordinates(axes.shape[1])
         basis = axes if mixing is None else scipy.linalg.solve_triangular(mixing.T, axes)
-        return Rule(features @ (axes.T @ whitened), features, basis, weights)
+        return Rule(features @ (axes.T @ whitened), features, basis, weights, axes.shape[1] <= 2)
 
     def _coordinates(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """A rule for k coordinates of rU."""

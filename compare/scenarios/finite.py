@@ -46,9 +46,12 @@ class Rows(Design):
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         return self.X[np.searchsorted(self._edges[:-1], rng.random(n), side="right")]
 
+    def lists_all(self, count: int) -> bool:
+        return len(self.X) <= 4 * count
+
     def points(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Every row, if that is at most four times `count`; else a sample stratified by leverage."""
-        if len(self.X) <= 4 * count:
+        """Every row, if they are few; else a sample stratified by leverage."""
+        if self.lists_all(count):
             return self.X, self.weights
         order, edges = self._by_leverage
         levels = np.linspace(0, 1, count + 1) ** 2
@@ -57,7 +60,7 @@ class Rows(Design):
         return self.X[order[rows]], widths
 
     def rule(self, directions: np.ndarray, ball: bool) -> Rule:
-        return Rule(self.X @ directions, self.X @ self.whitener, self.whitener, self.weights)
+        return Rule(self.X @ directions, self.X @ self.whitener, self.whitener, self.weights, True)
 
     @cached_property
     def _edges(self) -> np.ndarray:
@@ -93,9 +96,11 @@ class Rademacher(Design):
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         return 2.0 * rng.integers(2, size=(n, self.d)) - 1
 
+    def lists_all(self, count: int) -> bool:
+        return 2**self.d <= count
+
     def points(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Every corner of the cube, if there are at most `count`."""
-        return _sums_of_signs([1] * self.d) if 2**self.d <= count else super().points(count, rng)
+        return _sums_of_signs([1] * self.d) if self.lists_all(count) else super().points(count, rng)
 
     def rule(self, directions: np.ndarray, ball: bool) -> Rule:
         """Coordinates that the response treats alike share a coefficient, so only their sum matters."""
@@ -104,7 +109,7 @@ class Rademacher(Design):
             X = np.sign(quadrature.unit_cube(self.d) - 0.5)
             return Rule(X @ directions, X, np.eye(self.d), np.full(len(X), 1 / len(X)))
         sums, weights = _sums_of_signs(list(sizes))
-        return Rule(sums @ kinds, sums, np.eye(len(sizes))[kind], weights)
+        return Rule(sums @ kinds, sums, np.eye(len(sizes))[kind], weights, True)
 
 
 def _sums_of_signs(sizes: list[int]) -> tuple[np.ndarray, np.ndarray]:

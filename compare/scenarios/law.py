@@ -6,11 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from compare.scenarios.comparator import population_minimiser
-from compare.scenarios.designs import Design, Elliptical
+from compare.scenarios.controls import POINTS_PER_CONTROL, Controls, crossed_weights
+from compare.scenarios.designs import Design
 from compare.scenarios.responses import Classification, ClassTruth, RealTruth, Response
 from condmodel.errors import InputError
 from condmodel.families import Family, Gaussian
 from condmodel.predictive import Categorical, Normal
+
+MOST_POINTS = 8_192
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,23 +76,36 @@ class Law:
     @property
     def well_specified(self) -> bool:
         """Whether the comparator is the true law."""
+        return self.response.in_model and self._has_true_mean
+
+    @cached_property
+    def _has_true_mean(self) -> bool:
         theta = self.response.theta
-        return bool(self.response.in_model and theta is not None and np.allclose(theta, self._theta, 1e-9, 0))
+        return theta is not None and np.allclose(theta, self._theta, 1e-9, 0)
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         X = self.design.sample(n, rng)
         return X, self.truth(X).sample(rng)
 
-    def points(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Evaluation points and their weights.
+    @cached_property
+    def _controls(self) -> Controls:
+        return Controls.of(self.design, self.response, self._theta, self.ball is not None)
 
-        Where the comparator misses the true mean, the excess loss at x has a first-order term that is zero
-        only on average. Pairing x with −x cancels the part of it that is due to an even error in the mean.
-        """
-        if self.response.theta is not None or not isinstance(self.design, Elliptical):
+    @property
+    def default_points(self) -> int:
+        """How many evaluation points leave a replicate's risk with little noise of their own."""
+        count = max(
+            256 if self.family.response == "class" else 128, POINTS_PER_CONTROL * (self._theta.size + 1)
+        )
+        return min(count if self._has_true_mean else 4 * count, MOST_POINTS)
+
+    def points(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Evaluation points, and weights that sum to one and make weighted means unbiased."""
+        too_few = count < POINTS_PER_CONTROL * (self._theta.size + 1)
+        if self._has_true_mean or too_few or self.design.lists_all(count):
             return self.design.points(count, rng)
-        X, weights = self.design.points(-(-count // 2), rng)
-        return np.concatenate([X, -X]), np.tile(weights / 2, 2)
+        rows, weights = zip(*(self.design.points(-(-count // 2), rng) for _ in range(2)), strict=True)
+        return np.concatenate(rows), crossed_weights(weights, [self._controls(X) for X in rows])
 
     def truth(self, X: np.ndarray) -> RealTruth | ClassTruth:
         return self.response.truth(X)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from compare.scenarios.designs import Design, Rule
 from compare.scenarios.noise import Noise, NormalNoise
 from condmodel.errors import InputError
 from condmodel.families import ClassFamily, Gaussian, class_family
@@ -93,15 +94,23 @@ class Regression:
     def in_model(self) -> bool:
         return self.theta is not None and self.scale == 1 and self.noise == NormalNoise()
 
-    def expected(self, indices: np.ndarray) -> np.ndarray:
+    def expected(self, index: np.ndarray) -> np.ndarray:
         """E[Y | x]."""
-        values = self.mean(indices) if callable(self.mean) else indices @ np.ravel(self.mean)
-        return _checked("mean", values, (len(indices),))
+        values = self.mean(index) if callable(self.mean) else index @ np.ravel(self.mean)
+        return _checked("mean", values, (len(index),))
+
+    def in_model_at(self, eta: np.ndarray) -> np.ndarray:
+        """What the model expects at this predictor."""
+        return eta[:, 0]
+
+    def stand_ins(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Responses and their shares, (values, rows), on which the model's loss is its mean plus a constant."""
+        return expected[None], np.ones((1, len(expected)))
 
     def truth(self, X: np.ndarray) -> RealTruth:
         scale = self.scale(X) if callable(self.scale) else np.full(len(X), float(self.scale))
         scale = _checked("scale", scale, (len(X),), low=0)
-        return RealTruth(self.expected(_indices(self, X)), scale, self.noise)
+        return RealTruth(self.expected(indices(self, X)), scale, self.noise)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,27 +138,42 @@ class Classification:
     def in_model(self) -> bool:
         return self.theta is not None
 
-    def expected(self, indices: np.ndarray) -> np.ndarray:
+    def expected(self, index: np.ndarray) -> np.ndarray:
         """The class probabilities, (rows, classes)."""
         if not callable(self.probs):
-            return np.exp(self.family.log_probs(indices @ self.theta))
-        probs = np.asarray(self.probs(indices), dtype=float)
+            return self.in_model_at(index @ self.theta)
+        probs = np.asarray(self.probs(index), dtype=float)
         if probs.ndim == 1:
             probs = np.column_stack([1 - probs, probs])
-        probs = _checked("probs", probs, (len(indices), self.classes), low=0)
+        probs = _checked("probs", probs, (len(index), self.classes), low=0)
         if np.abs(probs.sum(axis=1) - 1).max(initial=0) > 1e-9:
             raise InputError("The response's probs must sum to one in each row.")
         return probs
 
+    def in_model_at(self, eta: np.ndarray) -> np.ndarray:
+        return np.exp(self.family.log_probs(eta))
+
+    def stand_ins(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return ClassTruth(expected).rule(expected)
+
     def truth(self, X: np.ndarray) -> ClassTruth:
-        return ClassTruth(self.expected(_indices(self, X)))
+        return ClassTruth(self.expected(indices(self, X)))
 
 
 Response = Regression | Classification
 
 
-def _indices(response: Response, X: np.ndarray) -> np.ndarray:
+def indices(response: Response, X: np.ndarray) -> np.ndarray:
     return X if response.directions is None else X @ response.directions
+
+
+def quadrature_of(design: Design, response: Response, ball: bool) -> tuple[Rule, np.ndarray]:
+    """The design's rule for this response, and what is `expected` at its nodes."""
+    if (theta := response.theta) is None:
+        rule = design.rule(np.eye(design.d) if response.directions is None else response.directions, ball)
+        return rule, response.expected(rule.indices)
+    rule = design.rule(theta, ball)
+    return rule, response.in_model_at(rule.indices)
 
 
 def _checked(name: str, values: np.ndarray, shape: tuple[int, ...], low: float = -np.inf) -> np.ndarray:

@@ -10,10 +10,14 @@ from sklearn.tree import DecisionTreeClassifier
 
 import compare
 from compare import scenarios
+from compare.baselines import RidgeRegressor
 from compare.methods.builtin import BuiltIn, build
 from compare.methods.catalog import CATALOG
 from compare.methods.custom import ProbabilityAdapter
 from compare.protocol import Setting
+from compare.report import findings
+from compare.report.costs import break_even
+from compare.report.ranking import comparisons, standings
 from compare.study.simulation import Simulation
 from condmodel.errors import InputError
 from condmodel.families import Gaussian, Logistic
@@ -29,7 +33,7 @@ def test_every_method_that_needs_no_sampler_runs(scenario):
     told = setting(scenario)
     names = [name for name, entry in CATALOG.items() if "bayesmix" not in str(entry.estimators)]
     summary = compare.run(study(*names, scenario=scenario, sizes=[150], replicates=2), workers=0).summary()
-    assert list(summary["method"]) == [name for name in names if told.model in CATALOG[name].estimators]
+    assert list(summary["method"]) == [name for name in names if CATALOG[name].estimator(told.family)]
     assert not summary["failed"].any()
     assert summary["mean_given_success"].between(-0.05, 0.3).all()
 
@@ -211,3 +215,30 @@ def test_on_a_table_a_method_that_cannot_tune_asks_for_each_number(name, given):
         with pytest.raises(InputError, match=f"give it a {key}"):
             build(name, table, **{other: value for other, value in given.items() if other != key})
     assert build(name, table, **given).fit(X, X[:, 0]).predict_dist(X).variance.min() >= 4
+
+
+def oracle(setting):
+    return RidgeRegressor(lam=1 / setting.law.B**2, noise_scale=1.0)
+
+
+def untold(setting):
+    return RidgeRegressor(lam=setting.law.R**2 / setting.n, noise_scale=1.0)
+
+
+def test_a_factory_that_reads_the_comparator_is_told_b():
+    assert compare.run(study(oracle, untold), workers=0).summary().groupby("method")[
+        "told_b"
+    ].all().to_dict() == {
+        "oracle": True,
+        "untold": False,
+    }
+
+
+def test_an_infinite_trial_is_not_put_down_to_theory():
+    results = compare.run(study(DecisionTreeClassifier(), "mle", scenario="logistic"), workers=0)
+    ranked = standings(results)
+    caveats = findings.headlines(ranked, comparisons(results, ranked), break_even(ranked))["Keep in mind"]
+    assert any(line.startswith("By theory the mean risk of mle is") for line in caveats)
+    assert any(
+        "DecisionTreeClassifier is infinite" in line and "probability zero" in line for line in caveats
+    )

@@ -148,12 +148,41 @@ def test_the_noise_of_the_evaluation_shrinks_with_the_excess_risk():
     assert 0 < np.std(risks) < 0.1 * np.mean(risks) < 1e-7
 
 
-def test_an_even_error_in_the_mean_adds_no_first_order_noise():
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("linear-nonlinear", {}),
+        ("linear-nonlinear", {"design": "leverage"}),
+        ("linear", {"ball": 0.5, "design": "correlated"}),
+        ("logistic-separable", {}),
+        ("logistic-noise", {"d": 30, "design": "rademacher"}),
+        ("softmax-noise", {}),
+    ],
+    ids=str,
+)
+def test_a_risk_near_the_comparator_has_no_noise_of_first_order(name, parameters):
+    law, rng = build(name, **parameters).at(10), np.random.default_rng(0)
+    theta = law.theta_star.reshape(law.d, -1)
+    near = theta + 1e-2 * np.roll(np.eye(*theta.shape), 1, axis=0)
+    near *= law.B / np.linalg.norm(near)
+
+    def risk(points):
+        evaluation = Evaluation.draw(law, rng, points)
+        return evaluation.score(law.family.predictive(evaluation.X @ near)).excess_risk
+
+    risks = [risk(None) for _ in range(20)]
+    assert min(risks) > 0
+    assert np.std(risks) < 0.15 * np.mean(risks)
+
+
+@pytest.mark.parametrize("points", [48, 200])
+def test_corrected_weights_are_unbiased(points):
+    """With m(x) = u'x + (v'x)² − 1 and X ~ N(0, I), the law N(0, 4) loses (1 + 2 + 1)/8 + log 2 + ½ log 2π."""
     law, rng = build("linear-nonlinear").at(10), np.random.default_rng(0)
-    for _ in range(5):
-        evaluation = Evaluation.draw(law, rng)
-        risk = evaluation.score(Normal(evaluation.X @ (law.theta_star + 1e-3), 1.0))
-        assert risk.excess_risk == pytest.approx(5e-6 / 2, rel=0.2)
+    draws = [Evaluation.draw(law, rng, points) for _ in range(300)]
+    losses = [e.score(Normal(np.zeros(len(e.X)), 2.0)).log_loss for e in draws]
+    assert abs(np.mean(losses) - 0.5 - np.log(2) - np.log(2 * np.pi) / 2) < 4 * stats.sem(losses)
+    assert draws[0].weights.sum() == pytest.approx(1)
 
 
 def test_infinite_and_impossible_predictions():

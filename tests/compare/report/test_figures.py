@@ -1,5 +1,3 @@
-import io
-
 import matplotlib as mpl
 import numpy as np
 import pytest
@@ -31,7 +29,7 @@ def curve(ax, label):
 
 
 def texts(figure):
-    figure.savefig(io.BytesIO(), dpi=40)
+    figure.draw_without_rendering()
     return [text for text in figure.findobj(Text) if text.get_visible() and text.get_text()]
 
 
