@@ -104,7 +104,7 @@ class Regression:
         return eta[:, 0]
 
     def stand_ins(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Responses and their shares, (values, rows), on which the model's loss is its mean plus a constant."""
+        """Responses and their shares, (values, rows), whose loss is the mean loss plus a constant."""
         return expected[None], np.ones((1, len(expected)))
 
     def truth(self, X: np.ndarray) -> RealTruth:

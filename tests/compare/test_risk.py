@@ -177,7 +177,7 @@ def test_a_risk_near_the_comparator_has_no_noise_of_first_order(name, parameters
 
 @pytest.mark.parametrize("points", [48, 200])
 def test_corrected_weights_are_unbiased(points):
-    """With m(x) = u'x + (v'x)² − 1 and X ~ N(0, I), the law N(0, 4) loses (1 + 2 + 1)/8 + log 2 + ½ log 2π."""
+    """The mean is u'x + (v'x)² − 1, so the law N(0, 4) loses (1 + 2 + 1)/8 + log 2 + ½ log 2π."""
     law, rng = build("linear-nonlinear").at(10), np.random.default_rng(0)
     draws = [Evaluation.draw(law, rng, points) for _ in range(300)]
     losses = [e.score(Normal(np.zeros(len(e.X)), 2.0)).log_loss for e in draws]
