@@ -41,7 +41,7 @@ def test_every_method_that_needs_no_sampler_runs(scenario):
 @pytest.mark.parametrize("name", CATALOG)
 def test_every_key_of_the_catalogue_is_a_parameter_of_its_estimator(name):
     entry = CATALOG[name]
-    told = setting("logistic" if "logistic" in entry.estimators else "linear")
+    told = setting("logistic" if entry.estimator(Logistic()) else "linear")
     converted = {"lam", "lam_factor", "prior_scale", "prior_scale_factor"} - {entry.strength}
     assert set(entry.keys) - converted <= build(name, told).get_params().keys()
 
