@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Literal
 
 import numpy as np
@@ -9,34 +10,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables import dates, numbers
-from compare.tables.layout import Grid
-from compare.tables.names import fold, quoted, tidy
-from compare.tables.numbers import mask
+from compare.tables import dates, levels, numbers
+from compare.tables.layout import UNCALCULATED, Grid
+from compare.tables.names import Names, quoted
+from compare.tables.numbers import characters, mask, matches
 from compare.tables.options import Options
 from condmodel.errors import InputError
 
 Kind = Literal["number", "date", "text"]
 
-_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"]
-MISSING_IN_TEXT = ["", "?", "n/a", "nan", "<na>", "null", "\\n", *_ERRORS]
-# These could be categories, so they mean "missing" only among numbers and dates.
-MISSING = [
-    *MISSING_IN_TEXT,
-    "na",
-    "n.a.",
-    "nat",
-    "none",
-    "nil",
-    "missing",
-    "unknown",
-    ".",
-    "..",
-    "-",
-    "--",
-    "–",
-    "—",
-]
+_SHARES = {"%": 100, "‰": 1000}
+_MULTIPLES = {*_SHARES, "k", "K", "M", "B", "bn"}  # a bare number among these may be on either scale
+_LIMIT = r"^(?:[<>]=?|[≤≥]) ?"
+_CLOCK_UNIT = "days"
 
 
 @dataclass(frozen=True)
@@ -49,11 +35,16 @@ class Style:
     kind: Kind
     convention: str | None = None
     unit: str | None = None  # "" for bare numbers; None where it is not known
+    span: tuple[float, float] | None = None  # the least and the greatest value
+    levels: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
 class Parsed:
-    """Floats with NaN for missing (dates as days since 1970), or categories in order of first appearance."""
+    """Floats with NaN for missing (dates as days since 1970), or categories.
+
+    Categories are in their declared order, or else in order of first appearance.
+    """
 
     values: np.ndarray | pd.Categorical
     style: Style
@@ -63,30 +54,31 @@ class Parsed:
 class _UndecidedMark(InputError):
     """A column such as 1.234, 5.678, which the file's other columns may settle."""
 
-    def __init__(self, message: str, mark: str) -> None:
-        super().__init__(message)
-        self.mark = mark
-
 
 @dataclass(frozen=True)
 class _Column:
+    """`style` is what the user or the training file says of the column."""
+
     name: str
     grid: Grid
     options: Options
+    style: Style | None
 
-    def first(self, among: np.ndarray) -> str:
-        """The first of these cells, and where it stands."""
+    @property
+    def span(self) -> tuple[float, float] | None:
+        return self.style.span if self.style else None
+
+    def doubt(self, among: np.ndarray, problem: str, before: str = "") -> InputError:
+        """An error that names the first of these cells, and where it stands."""
         row = int(among.argmax())
-        cell = self.grid.columns[self.name][row].as_py()
-        return f"{quoted([cell])} ({self.grid.place} {self.grid.lines[row]})"
+        cell = str(self.grid.columns[self.name][row].as_py()).strip()
+        where = f"{quoted([cell])} ({self.grid.place} {self.grid.lines[row]})"
+        return InputError(f"Column {self.name!r} holds {before}{where}{problem}")
 
     def refuse(self, expected: str, bad: np.ndarray) -> InputError:
         more = f" and {bad.sum() - 1:,} more like it" if bad.sum() > 1 else ""
-        return InputError(
-            f"Column {self.name!r} holds {expected}, but also {self.first(bad)}{more}. Correct the cell, or "
-            "give --missing VALUE if it marks a missing value, --text COLUMN for categories, "
-            "or --drop COLUMN."
-        )
+        remedy = "--missing VALUE if it marks a missing value, --text COLUMN for categories, or --drop COLUMN"
+        return self.doubt(bad, f"{more}. Correct the cell, or give {remedy}.", f"{expected}, but also ")
 
 
 def parse_columns(
@@ -97,17 +89,18 @@ def parse_columns(
     undecided: dict[str, _UndecidedMark] = {}
     for name in names:
         try:
-            parsed[name] = _parse(_Column(name, grid, options), styles.get(name), options.decimal)
+            parsed[name] = _parse(_Column(name, grid, options, styles.get(name)), options.decimal)
         except _UndecidedMark as doubt:
             undecided[name] = doubt
     marks = _decimal_marks(column.style for column in parsed.values()) or _decimal_marks(styles.values())
     for name, error in undecided.items():
         # With no other evidence a point is a decimal point, except among semicolons, which come from places
         # where 1.234 is a whole number.
-        known = marks or ({"."} if error.mark == "." and grid.separator != ";" else set())
+        pointed = b"," not in characters(as_text(grid.columns[name])) and grid.separator != ";"
+        known = marks or ({"."} if pointed else set())
         if len(known) != 1:
             raise InputError(str(error))
-        parsed[name] = _parse(_Column(name, grid, options), styles.get(name), min(known))
+        parsed[name] = _parse(_Column(name, grid, options, styles.get(name)), min(known))
     return {name: parsed[name] for name in names}
 
 
@@ -119,158 +112,235 @@ def as_text(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(pc.cast(cells, pa.large_string()))
 
 
-def _blanked(cells: pa.Array, marks: Collection[str]) -> pa.Array:
-    marked = pc.is_in(pc.utf8_lower(cells), pa.array([mark.strip().lower() for mark in marks], cells.type))
-    return pc.if_else(marked, None, cells)
-
-
-def _parse(column: _Column, style: Style | None, decimal: str | None) -> Parsed:
-    cells, options = column.grid.columns[column.name], column.options
+def _parse(column: _Column, decimal: str | None) -> Parsed:
+    cells, kind = column.grid.columns[column.name], column.style.kind if column.style else None
     if pa.types.is_dictionary(cells.type):  # declared to be categories
-        cells, style = cells.dictionary_decode(), style or Style("text")
-    kind = style.kind if style else None
-    if pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
-        raise InputError(
-            f"Column {column.name!r} holds values of type {cells.type}. Leave it out with --drop."
-        )
+        if kind in (None, "text"):
+            return _text(column, cells)
+        cells = cells.dictionary_decode()
     if kind in (None, "date") and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
-        return Parsed(dates.days(cells.to_pandas()), Style("date"))
+        return _checked(column, dates.days(cells.to_pandas()), Style("date"))
     if kind in (None, "number") and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
-        return _finite(column, Parsed(numbers.floats(cells), Style("number", unit="")))
-    try:
+        return _checked(column, numbers.floats(cells), Style("number", unit=""))
+    if not pa.types.is_large_string(cells.type):
         cells = as_text(cells)
-    except pa.ArrowException as error:
+    if kind in (None, "number") and (found := _plain(column, cells, decimal)):
+        return found
+    cells = as_text(cells)
+    if (pending := mask(pc.equal(cells, UNCALCULATED))).any():
         raise InputError(
-            f"Column {column.name!r} is not text or numbers. Leave it out with --drop."
-        ) from error
-    if style and kind == "text":
-        return _text(cells, options, exact=style.convention == "exact")
-    values = _blanked(cells, [*MISSING, *options.missing])
-    found = _number(column, values, style, decimal) if kind != "date" else None
+            f"Column {column.name!r} holds formulas that were never calculated (row "
+            f"{column.grid.lines[pending.argmax()]}). Open the workbook and save it again, or give --drop."
+        )
+    if kind == "text":
+        return _text(column, cells)
+    text = characters(cells)
+    if kind is None and text.isascii() and not any(digit in text for digit in b"0123456789"):
+        found = _text(column, cells)
+        if not {level.lower() for level in found.style.levels or ()} <= set(levels.MISSING):
+            return found
+    values = levels.blanked(cells, column.options.missing)
+    found = None
+    if kind != "date":
+        found = _plain(column, values, decimal) or _clock(column, values) or _number(column, values, decimal)
     if found is None and kind != "number":
-        found = _date(column, values, style)
-    return found or _text(cells, options, exact=False)
+        found = _date(column, values)
+    return found or _text(column, cells)
 
 
-def _finite(column: _Column, parsed: Parsed) -> Parsed:
-    """Blank the numbers that --missing names, however they are written, and refuse infinities."""
-    values = np.asarray(parsed.values)
-    if column.options.missing:
-        marks = pd.to_numeric([mark.replace(",", ".") for mark in column.options.missing], errors="coerce")
-        values = np.where(np.isin(values, marks), np.nan, values)
-    if np.isinf(values).any():
+def _checked(column: _Column, values: np.ndarray, style: Style) -> Parsed:
+    """Blank what --missing names however it is written, and ask about what may not be a measurement."""
+    is_date, options = style.kind == "date", column.options
+    if options.missing:
+        marks = pd.Series(options.missing).str.replace(",", ".")
+        named = dates.days(marks[marks.str.len() > 7]) if is_date else pd.to_numeric(marks, errors="coerce")
+        values = np.where(np.isin(values, named), np.nan, values)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    if np.isinf([low, high]).any():
         raise column.refuse("finite numbers", np.isinf(values))
-    return replace(parsed, values=values)
+    code = numbers.sentinel(values, dates.SENTINELS if is_date else numbers.SENTINELS, column.span)
+    option = "keep" if is_date else "number"
+    if code is not None and column.name not in _named(column.grid, getattr(options, option)):
+        mark = np.datetime64(int(code), "D") if is_date else f"{code:.10g}"
+        raise column.doubt(
+            values == code,
+            f", which lies far from its other values and often marks a missing one. Give --missing={mark} "
+            f"if it does, or --{option} COLUMN if it is a value.",
+        )
+    share = _SHARES.get(style.unit or "", 1)
+    style = replace(style, span=None if np.isnan(low) else (float(low / share), float(high / share)))
+    if column.style and style.span and not is_date:
+        _check_unit(column, style, ~np.isnan(values))
+    return Parsed(values / share if share > 1 else values, style)
+
+
+def _named(grid: Grid, entries: Iterable[str]) -> set[str]:
+    names = Names(list(grid.columns))
+    return {name for entry in entries for part in (entry, *entry.split(",")) for name in names.matches(part)}
+
+
+def _check_unit(column: _Column, style: Style, present: np.ndarray) -> None:
+    """New rows may leave the unit out, or give 12% as 0.12, if their size shows that they do."""
+    before = column.style.unit if column.style else None
+    if before in (None, style.unit) or not column.span or not style.span:
+        return
+    old, new = (max(map(abs, span)) for span in (column.span, style.span))
+    if before in _SHARES and not style.unit:
+        same = new <= max(min(1, 10 * old), 1.5 * old)
+    elif style.unit in _SHARES and not before:
+        same = old <= max(min(1, 30 * new), 3 * new) or (old <= 1 and not new)
+    else:
+        same = not style.unit and before not in (_CLOCK_UNIT, *_MULTIPLES)
+    if not same:
+        had = f"was in {before}" if before else "had no unit"
+        raise column.doubt(present, f", but {had} in training. Write both files in one way.")
 
 
 def _intruded(cells: pa.Array, good: np.ndarray, bad: np.ndarray) -> bool:
     """Whether the unreadable cells are slips or marks among readable ones, and not levels of a category."""
-    if good.sum() <= bad.sum():
+    if not good.any():
         return False
     varied = pc.count_distinct(cells.filter(good)).as_py() > 10
     few_marks = pc.count_distinct(cells.filter(bad)).as_py() <= 5
-    return bad.sum() <= max(1, 0.01 * good.sum()) or (varied and (few_marks or bad.sum() <= 0.1 * good.sum()))
+    rare = bad.sum() < good.sum() and bad.sum() <= max(1, 0.01 * good.sum())
+    return rare or (varied and (few_marks or bad.sum() <= 0.1 * good.sum()))
 
 
-def _number(column: _Column, cells: pa.Array, style: Style | None, decimal: str | None) -> Parsed | None:
-    if style is None and _zero_padded(cells):
-        return None
-    if plain := _plain(column, cells, decimal):
-        return _finite(column, plain)
-    cells, unit = numbers.without_unit(numbers.normalised(cells))
-    present = mask(cells.is_valid())
-    readable = {mark: numbers.readable(cells, mark) for mark in ".,"}
-    mark = decimal or max(readable, key=lambda mark: readable[mark].sum())
-    bad = present & ~readable[mark]
-    if bad.any() and (readable["."] | readable[","])[present].all():
-        raise InputError(
-            f"Column {column.name!r} holds {column.first(bad)}, which is no number with the decimal mark "
-            f"{mark!r}. Write all numbers in one way, or give --decimal, or --text COLUMN for categories."
-        )
-    if bad.any():
-        if style or _intruded(cells, readable[mark], bad):
-            raise column.refuse("numbers", bad)
-        return None
-    if style and style.unit is not None and unit not in ("", style.unit):
-        before = style.unit or "no unit"
-        raise InputError(f"Column {column.name!r} is in {unit}, but had {before} in training. Convert it.")
-    if decimal is None and numbers.like_groups(cells):
-        raise _UndecidedMark(
-            f"Column {column.name!r} holds {column.first(numbers.marked(cells))}, whose mark could start "
-            "the decimals or separate thousands. Give --decimal . or --decimal ,",
-            "," if numbers.contains(cells, ",") else ".",
-        )
-    convention = mark if numbers.marked(cells).any() else None
-    return _finite(column, Parsed(numbers.convert(cells, mark), Style("number", convention, unit)))
-
-
-def _zero_padded(cells: pa.Array) -> bool:
+def _is_code(column: _Column, cells: pa.Array, text: bytes) -> bool:
     """Whole numbers such as 01234 are codes."""
-    if not pc.any(pc.starts_with(cells, "0")).as_py() or not pc.all(pc.ascii_is_decimal(cells)).as_py():
-        return False
-    return bool(pc.any(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 2))).as_py())
+    return column.style is None and text.isdigit() and bool(matches(cells, r"^0\d\d").any())
 
 
 def _plain(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | None:
     """The quick way, for numbers with one kind of mark at most, which can only be the decimal one."""
-    values = numbers.plain(cells)
-    if values is None:
+    text, separator = characters(cells), column.grid.separator
+    marks = [mark for mark in ".," if mark.encode() in text]
+    if len(marks) > 1 or (values := numbers.plain(cells)) is None:
         return None
-    marks = [mark for mark in ".," if numbers.contains(cells, mark)]
     if not marks:
-        return Parsed(values, Style("number", unit=""))
-    mark, separator = marks[0], column.grid.separator
-    is_stored = (
-        mark == "." and separator is None
-    )  # a workbook's or a frame's numbers have no mark to overrule
+        return None if _is_code(column, cells, text) else _checked(column, values, Style("number", unit=""))
+    mark = marks[0]
+    is_stored = mark == "." and separator is None  # a workbook's numbers have no mark, to show or to overrule
     is_settled = decimal == mark or (decimal is None and mark == "." and separator == ",")
-    if len(marks) > 1 or (decimal not in (None, mark) and not is_stored):
+    if (decimal not in (None, mark) and not is_stored) or (not is_settled and numbers.like_groups(cells)):
         return None
-    if not is_settled and numbers.like_groups(cells):
-        return None
-    return Parsed(values, Style("number", mark, ""))
+    return _checked(column, values, Style("number", None if is_stored else mark, ""))
 
 
-def _date(column: _Column, cells: pa.Array, style: Style | None) -> Parsed | None:
-    present, shaped = mask(cells.is_valid()), dates.readable(cells)
+def _number(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | None:
+    present, style = mask(cells.is_valid()), column.style
+    if _is_code(column, cells, characters(cells.drop_null())):
+        return None
+    if style is None and matches(cells, r"^\(\d+\)$")[present].all():
+        return None
+    if style and matches(cells, f"(?i)^({'|'.join(levels.ANSWERS)})$")[present].all():
+        truth = np.where(present, matches(cells, "(?i)^[ty]"), np.nan)
+        if not style.span or set(style.span) <= {0, 1}:
+            return _checked(column, truth, Style("number", unit=""))
+    written = numbers.signed(numbers.normalised(cells))
+    cells, unit = numbers.without_unit(written)
+    bare = mask(pc.equal(cells, written)) & ~matches(cells, r"^0([.,]0*)?$") & (unit in _MULTIPLES)
+    censored, below = matches(cells, _LIMIT + r"[-+.,]?\d"), matches(cells, "^[<≤]")
+    cells = pc.replace_substring_regex(cells, _LIMIT, "") if censored.any() else cells
+    readable = {mark: numbers.readable(cells, mark) & ~bare for mark in ".,"}
+    mark = decimal or max(readable, key=lambda mark: readable[mark].sum())
+    bad = present & ~readable[mark]
+    if bad.any() and (readable["."] | readable[","])[present].all():
+        raise column.doubt(
+            bad,
+            f", which is no number with the decimal mark {mark!r}. Write all numbers in one way, or give "
+            "--decimal, or --text COLUMN for categories.",
+        )
+    if bad.any():
+        if style or _intruded(cells, readable[mark], bad):
+            raise column.refuse(f"numbers in {unit}" if unit else "numbers", bad)
+        return None
+    marked = matches(cells, "[.,]")
+    if censored.any() and column.options.censored is None:
+        measured = present & ~censored
+        if not (style or marked[measured].any() or _intruded(written, measured, censored)):
+            return None  # bands such as 0, 1, 2, >2
+        raise column.doubt(
+            censored,
+            ", a limit in place of a measurement. Give --censored limit to read it as the limit, --censored "
+            "half for half of a lower limit, --missing VALUE, or --text COLUMN for categories.",
+            "numbers, but also ",
+        )
+    if decimal is None and numbers.like_groups(cells):
+        problem = (
+            ", whose mark could start the decimals or separate thousands. Give --decimal . or --decimal ,"
+        )
+        raise _UndecidedMark(str(column.doubt(marked, problem)))
+    values = numbers.convert(cells, mark) / np.where(below & (column.options.censored == "half"), 2, 1)
+    parsed = _checked(column, values, Style("number", mark if marked.any() else None, unit))
+    remark = f"{censored.sum():,} beyond a limit, by --censored {column.options.censored}"
+    return replace(parsed, remark=remark) if censored.any() else parsed
+
+
+def _clock(column: _Column, cells: pa.Array) -> Parsed | None:
+    """Times of day and durations. A few cells such as 1:10 and 1:20 are ratios."""
+    if b":" not in characters(cells):
+        return None
+    values, present = dates.clock(cells), mask(cells.is_valid())
+    good = ~np.isnan(values)
+    if (present & ~good).any():
+        if good.any() and (column.style or _intruded(cells, good, present & ~good)):
+            raise column.refuse("times", present & ~good)
+        return None
+    if not column.style and matches(cells, r"^\d:\d\d$")[present].all() and len(pc.unique(cells)) <= 10:
+        return None
+    two_fields = matches(cells, r"^\d+:\d\d$")
+    if (values[two_fields] > 1).any() and (present & ~two_fields).any():
+        raise column.doubt(two_fields, ", which could be hours or minutes. Write all as h:mm:ss.")
+    return _checked(column, values, Style("number", unit=_CLOCK_UNIT))
+
+
+def _date(column: _Column, cells: pa.Array) -> Parsed | None:
+    present, shaped, style = mask(cells.is_valid()), dates.readable(cells), column.style
     if (present & ~shaped).any():
         if style or _intruded(cells, shaped, present & ~shaped):
             raise column.refuse("dates", present & ~shaped)
         return None
-    given = column.options.dates or ("dmy" if dates.dotted(cells) else None)
-    readings = {order: dates.convert(cells, order) for order in ([given] if given else ["dmy", "mdy"])}
-    bad = {order: present & np.isnan(values) for order, values in readings.items()}
+    given, century = column.options.dates, column.options.century
+    # Two digits settle a year that is near the training file's, or else from 1969 to this year.
+    first, last = 1969.0, date.today().year + 1.0
+    if column.span:
+        low, high = map(dates.year, column.span)
+        margin = min(10, (99 - (high - low)) / 2)
+        first, last = (low - margin, high + margin) if margin > 0 else (first, first)
+    start = century or int(first)
+    readings = {
+        order: dates.convert(cells, order, start) for order in ([given] if given else dates.orders(cells))
+    }
+    bad = {order: present & np.isnan(values) for order, (values, _) in readings.items()}
     possible = [order for order in readings if not bad[order].any()]
     if not possible:
         closest = min(bad.values(), key=np.sum)
-        if style or 2 * closest.sum() < present.sum() or column.options.dates:
+        if style or given or 2 * closest.sum() < present.sum():
             raise column.refuse("dates", closest)
         return None
-    if len(possible) == 1:
-        return Parsed(readings[possible[0]], Style("date", possible[0]))
-    differ = present & (readings["dmy"] != readings["mdy"])
-    known = style.convention if style else None
-    if differ.any() and known is None:
-        raise InputError(
-            f"Column {column.name!r} holds dates such as {column.first(differ)}, which could start with "
-            "the day or the month. Give --dates dmy or --dates mdy."
+    order = style.convention if style and style.convention in possible else possible[0]
+    values, short = readings[str(order)]
+    differ = present & np.any([readings[other][0] != values for other in possible], axis=0)
+    if differ.any() and not (style and style.convention == order):
+        choices = " or ".join(f"--dates {order}" for order in possible)
+        raise column.doubt(
+            differ, f", which could be in more than one order. Give {choices}.", "dates such as "
         )
-    return Parsed(readings[known or "dmy"], Style("date", known))
+    if century is None and (late := short & (dates.year(values) > last)).any():
+        problem = ", whose century is in doubt. Give --century YEAR, the first year that two digits can mean."
+        raise column.doubt(late, problem)
+    shown = order if matches(cells, r"^\d\d?[-/]\d").any() else None
+    return _checked(column, values, Style("date", shown))
 
 
-def _text(cells: pa.Array, options: Options, exact: bool) -> Parsed:
-    marks = ["", *options.missing] if exact else [*MISSING_IN_TEXT, *options.missing]
-    encoded = pc.dictionary_encode(_blanked(cells, marks))
-    spellings = [tidy(text) for text in encoded.dictionary.to_pylist()]
-    indices = encoded.indices.fill_null(-1).to_numpy()
-    keys = spellings if exact else [fold(text) for text in spellings]
-    if len(set(keys)) == 1 < len(set(spellings)):  # AA, Aa, aa: case is all that tells the levels apart
-        keys, exact = spellings, True
-    level_of = pd.factorize(np.array(keys, dtype=object))[0]
-    by_count = np.argsort(-np.bincount(indices[indices >= 0], minlength=len(keys)), kind="stable")
-    commonest = by_count[np.unique(level_of[by_count], return_index=True)[1]]
-    labels = [spellings[i] for i in commonest]
-    merged = [i for i, text in enumerate(spellings) if text != labels[level_of[i]]]
-    remark = f"{spellings[merged[0]]!r} read as {labels[level_of[merged[0]]]!r}" if merged else ""
-    values = pd.Categorical.from_codes(np.append(level_of, -1)[indices], pd.Index(labels, dtype="str"))
-    return Parsed(values, Style("text", "exact" if exact else None), remark)
+def _text(column: _Column, cells: pa.Array) -> Parsed:
+    style = column.style or Style("text")
+    coded = cells if pa.types.is_dictionary(cells.type) else pc.dictionary_encode(cells)
+    coded = pa.DictionaryArray.from_arrays(
+        coded.indices, as_text(coded.dictionary), ordered=coded.type.ordered
+    )
+    values, exact, remark = levels.categories(
+        coded, column.options.missing, style.convention == "exact", style.levels
+    )
+    return Parsed(values, Style("text", "exact" if exact else None, levels=tuple(values.categories)), remark)

@@ -1,58 +1,91 @@
-"""Read dates, with or without a time, as days since 1970. A time with no zone is taken as UTC."""
+"""Read dates as days since 1970, and times of day and durations as days. A time with no zone is UTC."""
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables.numbers import mask
+from compare.tables.numbers import matches
 
-_TIME = r"(?:[T ,]+(?P<time>\d{1,2}:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|utc|[-+]\d\d:?(?:\d\d)?))?))?$"
-_FIELDS = r"(?i)^(?P<a>\d{4}|\d\d?)[-/.] ?(?P<b>\d\d?)[-/.] ?(?P<c>\d{4}|\d\d?)" + _TIME
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_DAY_AND_MONTH = rf"(?:{_DAY}[-. ]+{_MONTH}|{_MONTH} {_DAY})[-, ]+(?:\d\d)?\d\d"
-_PLAIN = rf"(?i)^(?:{_DAY_AND_MONTH}|{_MONTH}[- ]\d{{4}}|\d{{4}}-[01]\d){_TIME}"
-_VERSION = r"^\d\.\d\d?\.\d\d?$|^\d\d?\.\d\.\d\d?$|^\d\d?[-/.]\d\d?[-/.]\d$"
+_TIME = r"(?:[T ,:]+(?P<time>\d{1,2}:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?))?))?$"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+_DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:\d\d)?\d\d"
+_SHAPES = (
+    rf"(?i)^(?:\d{{4}}[-/.] ?\d\d?[-/.] ?\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?{_YEAR}|\d{{4}}-(?:0[1-9]|1[0-2])"
+    rf"|{_DAY}[-./ ]*{_MONTH}[-,/ ]*{_YEAR}|{_MONTH} {_DAY}[-, ]+{_YEAR}|{_MONTH}[- ]\d{{4}}){_TIME}"
+)
+_VERSION = r"^\d\.\d\d?\.\d\d?$|^\d\d?\.\d\.\d\d?$"
+_FIELD = r"\d+|[a-z]+"
+_FIELDS = rf"(?i)^(?P<a>{_FIELD})(?:st|nd|rd|th)?\W*(?P<b>{_FIELD})(?:st|nd|rd|th)?\W*(?P<c>\d*){_TIME}"
+_CLOCK = (
+    r"(?i)^(?:(?P<d>-?\d+) days?,? \+?)?"
+    r"(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?$"
+)
+_DAYS_A_YEAR = 365.2425
+SENTINELS = frozenset(
+    np.array(["0001-01-01", "1899-12-30", "1900-01-01", "2999-12-31", "9999-12-31"], "M8[D]").astype(float)
+)
 
 
 def readable(cells: pa.Array) -> np.ndarray:
     """Which cells have the shape of a date."""
-    fields, plain, version = (mask(pc.match_substring_regex(cells, p)) for p in (_FIELDS, _PLAIN, _VERSION))
-    return (fields & ~version) | plain
+    return matches(cells, _SHAPES) & ~matches(cells, _VERSION)
 
 
 def days(stamps: pd.Series) -> np.ndarray:
-    elapsed = pd.to_datetime(stamps, utc=True).dt.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")
-    return (elapsed / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
-
-
-def _free_form(texts: pd.Series) -> np.ndarray:
-    return days(pd.to_datetime(texts, format="mixed", utc=True, errors="coerce"))
-
-
-def convert(cells: pa.Array, order: str) -> np.ndarray:
-    """Days since 1970 where the year comes first, or last after `order`; NaN where there is no such date."""
-    parts = pc.extract_regex(cells, _FIELDS)
-    a, b, c = (
-        pc.cast(pc.struct_field(parts, i), pa.float64()).to_numpy(zero_copy_only=False) for i in range(3)
+    moments = pd.to_datetime(stamps, format="mixed", utc=True, errors="coerce").dt.as_unit("us")
+    return ((moments - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)).to_numpy(
+        float, na_value=np.nan
     )
-    year_first = a > 31
-    year = np.where(year_first, a, c)
-    year = year + np.select([year < 69, year < 100], [2000, 1900])
-    month = np.where(year_first | (order == "dmy"), b, a)
-    day = np.where(year_first, c, a if order == "dmy" else b)
-    known = ~np.isnan(a)
-    values = np.full(len(cells), np.nan)
-    fields = pd.DataFrame({"year": year[known], "month": month[known], "day": day[known]})
-    values[known] = days(pd.to_datetime(fields, errors="coerce"))
-    times = pc.struct_field(parts, 3).filter(known).to_pandas()
-    values[known] += _free_form("1970-01-01 " + times)
-    named = mask(pc.match_substring_regex(cells, _PLAIN))
-    values[named] = _free_form(cells.filter(named).to_pandas())
-    return values
 
 
-def dotted(cells: pa.Array) -> bool:
-    """Whether all dates are like 01.02.2024, a form that always puts the day first."""
-    return bool(pc.all(pc.match_substring_regex(cells, r"^\d\d?\. ?\d")).as_py())
+def year(day: float) -> float:
+    return 1970 + day / _DAYS_A_YEAR
+
+
+def orders(cells: pa.Array) -> list[str]:
+    """The orders that the dates' form allows. 01.02.2024 always puts the day first."""
+    present = len(cells) - cells.null_count
+    if not matches(cells, r"^\d\d?[-/]").any():
+        return ["dmy"]
+    return ["dmy", "mdy", "ymd"] if matches(cells, r"^\d\d-\d\d-\d\d\b").sum() == present else ["dmy", "mdy"]
+
+
+def convert(cells: pa.Array, order: str, century: int) -> tuple[np.ndarray, np.ndarray]:
+    """Days since 1970, NaN where there is no such date; and which years had two digits.
+
+    `order` applies where the form leaves it open. A two-digit year is the first from `century` on.
+    """
+    parts = pc.extract_regex(cells, _FIELDS).flatten()
+    a, b, c = (_field(part) for part in parts[:3])
+    named_a, named_b = (matches(part, r"^\D") for part in parts[:2])
+    digits = [pc.binary_length(part).fill_null(0).to_numpy() for part in parts[:3]]
+    as_told = np.where(named_a, "mdy", np.where(named_b, "dmy", np.where(digits[0] == 4, "ymd", order)))
+    no_day = np.isnan(c)
+    years = np.where(as_told == "ymd", a, np.where(no_day, b, c))
+    month = np.where(as_told == "mdy", a, b)
+    day = np.where(no_day, 1, np.select([as_told == "ymd", as_told == "mdy"], [c, b], a))
+    short = np.where(as_told == "ymd", digits[0], digits[2]) == 2
+    years = np.where(short, century + (years - century) % 100, years)
+    months = np.nan_to_num((years - 1970) * 12 + month - 1).astype("M8[M]")
+    first, following = (start.astype("M8[D]").astype(float) for start in (months, months + 1))
+    exists = (month >= 1) & (month <= 12) & (day >= 1) & (first + day <= following)
+    times = pc.dictionary_encode(parts[3].fill_null(""))
+    within = days("1970-01-01 " + times.dictionary.to_pandas())[times.indices.to_numpy()]
+    return np.where(exists, first + day - 1 + within, np.nan), short
+
+
+def _field(part: pa.Array) -> np.ndarray:
+    """The number, or the number of the named month."""
+    named = pc.index_in(pc.utf8_slice_codeunits(pc.utf8_lower(part), 0, 3), pa.array(_MONTHS, part.type))
+    number = pc.if_else(pc.match_substring_regex(part, r"^\d"), part, None).cast(pa.float64())
+    return pc.coalesce(number, pc.add(named, 1.0)).to_numpy(zero_copy_only=False)
+
+
+def clock(cells: pa.Array) -> np.ndarray:
+    """Times such as 9:30 PM and durations such as 36:00:00 or 2 days 01:00:00, as days; NaN for all else."""
+    *fields, half = pc.extract_regex(cells, _CLOCK).flatten()
+    d, h, m, s = (_field(part) for part in fields)
+    h = np.where(matches(half, "."), h % 12 + 12 * matches(half, "[pP]"), h)
+    return np.nan_to_num(d) + (3600 * h + 60 * m + np.nan_to_num(s)) / 86_400

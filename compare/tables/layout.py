@@ -1,176 +1,223 @@
 """Find the table among a sheet's or a text file's rows: its header, its data, and what is neither."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables import limits
-from compare.tables.names import distinct, fold, name_key, quoted, tidy
+from compare.tables.levels import MISSING
+from compare.tables.names import distinct, name_key, quoted, tidy
+from compare.tables.numbers import mask
+from compare.tables.options import Options
 from condmodel.errors import InputError
 
-Row = tuple[int, list[str]]  # the line number, and the cells
+UNCALCULATED = "=?"  # stands for a formula whose result the workbook does not hold
 
-HEAD_ROWS = 100
-_BLOCK_CELLS = 10_000  # small enough to stay in the cache
-_FOOT_ROWS = 10
-_NUMBER = re.compile(r"\s*[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?\s*")
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totale?|mean|average|合計|合计|итого")
+_HEAD_ROWS, _FOOT_ROWS = 40, 10
+_NUMBER = re.compile(r"\s*[-+−<>($€£]*[.,]?\d[-\d.,:/\sT]*([eE][-+]?\d+)?[%)Z]?\s*")  # or a date
+_UNIT = re.compile(
+    r"(?i)[\[({].*[\])}]|.*[%°/$€£²³µ].*|[kmcnu]?[gmls]|mol|mmhg|[kh]?pa|lbs?|in|ft|min|h|(year|month|week|day)s"
+    r"|yrs?|eur|usd|gbp|units?|pp[mb]|bpm"
+)
+_NOTE = re.compile(r"(?i)(sources?|notes?)\b.*|[*#`©(].*|.*: .*|(\S+ ){4}.*")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user said, the column names to look for, and whether the rows are new ones to predict."""
+
+    options: Options
+    expected: Collection[str]
+    new: bool
+
+
+@dataclass(frozen=True)
+class Rows:
+    """All of a file's rows as columns of text, with the line and the number of fields of each."""
+
+    columns: list[pa.Array]
+    lines: np.ndarray
+    fields: np.ndarray
+
+    def cells(self, rows: np.ndarray) -> list[list[str]]:
+        picked = pa.table(self.columns, names=[""] * len(self.columns)).take(rows).columns
+        whole = zip(*(cells.to_pylist() for cells in picked), strict=True)
+        return [[c.strip() for c in row[:count]] for row, count in zip(whole, self.fields[rows], strict=True)]
+
+    def equal_to(self, values: Sequence[str], start: int = 0) -> np.ndarray:
+        """The rows whose cells, from column `start` on, are `values` and then empty."""
+        rows = np.arange(len(self.lines))
+        for j, cells in enumerate(self.columns[start:]):
+            if not len(rows):
+                break
+            picked = pc.utf8_trim_whitespace(cells.take(rows) if j else cells)
+            rows = rows[mask(pc.equal(picked, values[j] if j < len(values) else ""))]
+        return rows
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Named columns of cells, as text or as the file's own types, and the line that each row came from."""
+    """Named columns of cells, as text or as the file's own types, and the line that each row came from.
+
+    `index` names the columns that were saved as a pandas index.
+    """
 
     columns: dict[str, pa.Array]
     lines: np.ndarray
     notes: tuple[str, ...] = ()
     place: str = "line"
     separator: str | None = None
+    index: tuple[str, ...] = ()
+
+    def without(self, rows: Sequence[int], reason: str) -> "Grid":
+        if not len(rows):
+            return self
+        kept = np.delete(np.arange(len(self.lines)), rows)
+        note = f"Left out {self.place} {listed(self.lines[rows])}: {reason}."
+        columns = {name: cells.take(kept) for name, cells in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[kept], notes=(*self.notes, note))
 
 
-def filled(cells: Sequence[str]) -> int:
-    return sum(map(bool, map(str.strip, cells)))
+def listed(lines: np.ndarray) -> str:
+    return ", ".join(map(str, lines[:8])) + (", …" if len(lines) > 8 else "")
 
 
-def nonblank(rows: Iterable[Row]) -> Iterator[Row]:
-    return (row for row in rows if any(map(str.strip, row[1])))
+def cell_text(value: Any) -> str:
+    """A stored value as text that means the same: 1.234 becomes 1.2340, which no mark can turn into 1234."""
+    if isinstance(value, timedelta):
+        return str(pd.Timedelta(value))
+    text = str(value)
+    if not isinstance(value, float | np.floating):
+        return text
+    return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text.removesuffix(".0")
+
+
+def filled(cells: Iterable[str]) -> int:
+    return sum(map(bool, cells))
 
 
 def _numbers(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if _NUMBER.fullmatch(cell))
+    return sum(1 for cell in cells[:200] if _NUMBER.fullmatch(cell))
 
 
-def _header_position(head: Sequence[Row], expected: Collection[str]) -> int:
+def _header_position(head: list[list[str]], expected: Collection[str]) -> int:
     """Titles and export details fill fewer cells than the table does."""
-    counts = [filled(cells) for _, cells in head]
+    counts = [filled(cells) for cells in head]
     most = max(counts)
     wide = [i for i, count in enumerate(counts) if 2 * count > most] if most > 2 else range(len(head))
     wanted = set(map(name_key, expected))
 
     def is_named(i: int) -> bool:
-        return counts[i] >= min(most, 2) and not wanted.isdisjoint(map(name_key, head[i][1]))
+        return counts[i] >= min(most, 2) and not wanted.isdisjoint(map(name_key, head[i]))
 
     first = next(filter(is_named, wide[:20]), wide[0]) if wanted else wide[0]
     fuller = next((i for i in range(first + 1, len(head) - 1) if counts[i] > counts[first]), None)
     if fuller is None or (is_named(first) and not is_named(fuller)):
         return first
-    return fuller if not _numbers(head[fuller][1]) and _numbers(head[fuller + 1][1]) else first
+    if any(map(_numbers, head[first + 1 : fuller + 1])) and counts[first] > 2:
+        return first
+    return fuller if not _numbers(head[fuller]) and _numbers(head[fuller + 1]) else first
 
 
-def _holds_units(body: Sequence[Row]) -> bool:
-    """Whether the first row has no number at all, but a word above a column of numbers."""
-    if len(body) < 4 or _numbers(body[0][1]):
-        return False
-    below = zip(body[0][1], *(cells for _, cells in body[1:4]), strict=False)
-    pairs = [(unit.strip(), _numbers(cells) == 3) for unit, *cells in below]
-    above_numbers = any(numeric and unit not in ("", "NA", "?", "N/A", "NaN") for unit, numeric in pairs)
-    repeats_data = any(
-        cell.strip() and cell == other
-        for _, cells in body[1:]
-        for cell, other in zip(body[0][1], cells, strict=False)
-    )
-    return above_numbers and not repeats_data
+def _subheaders(body: list[list[str]], request: Request) -> int:
+    """How many rows below the header hold units, or a survey's questions and their codes."""
+    for count, cells in enumerate(body[:3], 1):
+        if all(cell.startswith('{"') for cell in cells if cell):
+            return count
+    marks = {*MISSING, *map(str.lower, request.options.missing)}
+    count = next((i for i, cells in enumerate(body[:4]) if _numbers(cells)), 0)
+    data = list(zip(*body[count:], strict=False))
+    numeric = [0 < _numbers(cells) == sum(c.lower() not in marks for c in cells) for cells in data]
+    for position, cells in enumerate(body[:count]):
+        words = [(c, j) for j, c in enumerate(cells[: len(data)]) if c.lower() not in marks]
+        above_numbers = [cell for cell, j in words if numeric[j]]
+        plain = all(_UNIT.fullmatch(c) for c, _ in words) or len({c for c in above_numbers if " " in c}) > 1
+        unsure = request.new or len(body) - count < 3
+        if not above_numbers or any(c in data[j] for c, j in words) or (unsure and not plain):
+            return position
+    return count
 
 
-def _is_footer(row: Row, previous_line: int, width: int) -> bool:
-    line, cells = row
-    first = next(cell for cell in cells if cell.strip())
-    if width < 2 or _NUMBER.fullmatch(first):
-        return False
-    apart = len(cells) < width or line > previous_line + 1 or (width > 2 and " " in first.strip())
-    return filled(cells) == 1 and apart
+def _footnotes(rows: Rows, data: np.ndarray, width: int, new: bool) -> int:
+    """How many of the last rows are remarks: one cell of text, which is not a value of its column."""
+    last = data[-_FOOT_ROWS - 1 :]
+    count = 0
+    for row, above, cells in zip(last[:0:-1], last[-2::-1], rows.cells(last[:0:-1]), strict=True):
+        text = max(cells, key=len)
+        if width < 2 or filled(cells) > 1 or _NUMBER.fullmatch(text):
+            break
+        short, apart = len(cells) < width, row > above + 1
+        likely = (short and apart) if new else (short or apart or (width > 2 and " " in text))
+        if not (likely or _NOTE.fullmatch(text)):
+            break
+        if not short and pc.sum(pc.equal(rows.columns[cells.index(text)], text)).as_py() > 1:
+            break
+        count += 1
+    return count
 
 
-def _is_total(row: Row, seen: Sequence[Row]) -> bool:
-    position, first = next((i, cell) for i, cell in enumerate(row[1]) if cell.strip())
-    if not _TOTAL.fullmatch(fold(first).rstrip(":")):
-        return False
-    return not any(first in cells[position : position + 1] for _, cells in seen if cells is not row[1])
-
-
-def _without_footer(rows: Iterator[Row], head: Sequence[Row], width: int, footer: list[int]) -> Iterator[Row]:
-    """Yield the rows but the notes and totals at the end, whose lines go to `footer`."""
-    held: list[Row] = []
-    while block := list(islice(rows, max(1, _BLOCK_CELLS // width))):
-        held += block
-        yield from held[:-_FOOT_ROWS]
-        del held[:-_FOOT_ROWS]
-    while len(held) > 1 and (_is_footer(held[-1], held[-2][0], width) or _is_total(held[-1], [*head, *held])):
-        footer.insert(0, held.pop()[0])
-    yield from held
-
-
-def _fitted(row: Row, header: Sequence[str], place: str) -> list[str]:
-    """The row's cells at the header's width. Only empty cells may be cut, and unnamed ones added."""
-    line, cells = row
-    if filled(cells[len(header) :]) or filled(header[len(cells) :]):
+def _check_widths(rows: Rows, data: np.ndarray, header: list[str]) -> None:
+    """Only empty cells may be cut, and unnamed ones added."""
+    named = max((j for j, name in enumerate(header, 1) if name), default=0)
+    bad = rows.fields[data] < named
+    if len(rows.columns) > len(header):
+        bad |= ~np.isin(data, rows.equal_to([], len(header)))
+    for row in data[bad][:1]:
         raise InputError(
-            f"{place.capitalize()} {line} has {len(cells)} fields, but the header has {len(header)}: "
-            f"{quoted(cells, 4)}. Complete the row, put quotes around values that hold the separator, "
-            "or give --separator or --header."
+            f"Line {rows.lines[row]} has {rows.fields[row]} fields, but the header has {len(header)}: "
+            f"{quoted(rows.cells(np.array([row]))[0], 4)}. Complete the row, put quotes around values that "
+            "hold the separator, or give --separator, --header or --skip."
         )
-    return (cells + [""] * len(header))[: len(header)]
 
 
-def _has_row_names(header: Sequence[str], body: Sequence[Row]) -> bool:
+def _has_row_names(header: list[str], body: list[list[str]]) -> bool:
     """R's write.table gives the column of row names no field in the header."""
-    longer = len(header) > 1 and all(len(cells) == len(header) + 1 for _, cells in body)
-    return (
-        longer and any(cells[-1].strip() for _, cells in body) and len({c[0] for _, c in body}) == len(body)
-    )
+    longer = len(header) > 1 and all(len(cells) == len(header) + 1 for cells in body)
+    return longer and any(cells[-1] for cells in body) and len({cells[0] for cells in body}) == len(body)
 
 
-def _collect(rows: Iterator[Row], header: list[str], place: str, owner: str) -> tuple[pa.Array, np.ndarray]:
-    """All cells in one array, row after row, without repeats of the header."""
-    width = len(header)
-    blocks, lines, count = [], [], 0
-    while block := list(islice(rows, max(1, _BLOCK_CELLS // width))):
-        block = [row for row in block if row[1] != header]
-        count += len(block)
-        limits.check_shape(count, width, owner)
-        cells = (row[1] if len(row[1]) == width else _fitted(row, header, place) for row in block)
-        blocks.append(pc.utf8_trim_whitespace(pa.array(list(chain.from_iterable(cells)), pa.large_string())))
-        lines.append(np.array([line for line, _ in block], dtype=np.int64))
-    if not count:
+def arrange(rows: Rows, owner: str, place: str, request: Request) -> Grid:
+    """Build the grid. A row that holds one of the expected names is preferred as the header."""
+    options = request.options
+    used = (rows.lines >= (options.header or 1)) & ~np.isin(rows.lines, options.skip)
+    used[rows.equal_to([])] = False
+    data = np.flatnonzero(used)
+    if not len(data):
+        raise InputError(
+            f"{owner} is empty" + (f" from {place} {options.header} on." if options.header else ".")
+        )
+    head = rows.cells(data[: max(8, min(_HEAD_ROWS, 20_000 // len(rows.columns)))])
+    position = 0 if options.header else _header_position(head, request.expected)
+    header, body = head[position], head[position + 1 :]
+    notes = [f"The header is {place} {rows.lines[data[position]]}; what stands above it is left out."][
+        :position
+    ]
+    data = data[position + 1 :]
+    data = data[~np.isin(data, rows.equal_to(header))]
+    above = _subheaders([cells for cells in body if cells != header], request)
+    below = _footnotes(rows, data[above:], len(header), request.new)
+    for left, what in (data[:above], "units or descriptions"), (data[len(data) - below :], "notes"):
+        if len(left := left[~np.isin(rows.lines[left], options.include)]):
+            notes.append(f"Left out {place} {listed(rows.lines[left])}: {what}. Overrule with --include.")
+            data = data[~np.isin(data, left)]
+    if not len(data):
         raise InputError(f"{owner} has a header but no rows of data.")
-    return pa.concat_arrays(blocks), np.concatenate(lines)
-
-
-def arrange(
-    rows: Iterable[Row], owner: str, place: str, header_line: int | None, expected: Collection[str]
-) -> Grid:
-    """Build the grid. A row that holds one of the `expected` names is preferred as the header."""
-    rest = nonblank(row for row in rows if row[0] >= (header_line or 1))
-    head = list(islice(rest, 1))
-    if not head:
-        raise InputError(f"{owner} is empty" + (f" from {place} {header_line} on." if header_line else "."))
-    limits.check_shape(0, len(head[0][1]), owner)
-    head += islice(rest, HEAD_ROWS)
-    position = 0 if header_line else _header_position(head, expected)
-    (line, header), body = head[position], head[position + 1 :]
-    notes = [f"The header is {place} {line}; what stands above it is left out."] if position else []
-    if _holds_units(body):
-        notes.append(f"Left out {place} {body.pop(0)[0]}, which holds units or descriptions.")
-    if _has_row_names(header, body):
+    if _has_row_names(header, body[above : len(data)]):
         header = ["", *header]
-    if place == "row":  # a sheet's rows end at their last value, so they have no width of their own
-        header = header + [""] * (max(len(cells) for _, cells in head) - len(header))
-    footer: list[int] = []
-    data = _without_footer(chain(body, rest), body, len(header), footer)
-    if place == "row":
-        data = ((line, cells + [""] * (len(header) - len(cells))) for line, cells in data)
-    cells, lines = _collect(data, header, place, owner)
-    if footer:
-        notes.append(f"Left out the totals or notes below the data ({place} {', '.join(map(str, footer))}).")
-    starts = np.arange(len(lines)) * len(header)
-    columns = [(tidy(name), cells.take(starts + j)) for j, name in enumerate(header)]
-    columns = [(name, column) for name, column in columns if name or pc.any(pc.not_equal(column, "")).as_py()]
+    _check_widths(rows, data, header)
+    whole = data[-1] - data[0] + 1 == len(data)
+    columns = [
+        (tidy(name), cells.slice(data[0], len(data)) if whole else cells.take(data))
+        for name, cells in zip(header, rows.columns, strict=False)
+    ]
+    columns = [
+        (n, c) for n, c in columns if n or pc.any(pc.not_equal(pc.utf8_trim_whitespace(c), "")).as_py()
+    ]
     names = distinct([name for name, _ in columns])
-    return Grid(
-        {name: column for name, (_, column) in zip(names, columns, strict=True)}, lines, tuple(notes), place
-    )
+    return Grid(dict(zip(names, (c for _, c in columns), strict=True)), rows.lines[data], tuple(notes), place)

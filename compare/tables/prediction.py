@@ -86,7 +86,7 @@ def _read_new(
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """The features, the columns that label the rows, and notes."""
     options = replace(table.options, **overrides)
-    grid = open_grid(new, options, list(table.styles))
+    grid = open_grid(new, options, list(table.styles), new=True)
     found = _match(grid, table)
     absent = [name for name in table.styles if name not in found]
     if absent:

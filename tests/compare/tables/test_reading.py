@@ -44,7 +44,8 @@ SAME = {
     "group names": "who,who,,body,money,\n" + CLEAN,
     "units row": f"{HEAD}\n,,,kg,EUR,\n{BODY}",
     "repeated header": CLEAN.replace("\n21,", f"\n{HEAD}\n21,"),
-    "totals and source": CLEAN + "Total,,,2950.1,1800000,\n\nSource: our survey\n",
+    "totals and source": CLEAN
+    + f"Total,,,,{sum(float(row[4]) for row in rows()):.0f},\n\nSource: our survey\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": HEAD + "\n" + BODY.replace("\n", ",\n"),
     "row names without a header": CLEAN.removeprefix("id,"),
@@ -167,7 +168,8 @@ def test_values(tmp_path, content, expected):
         ("utf-8", ["Ä", "É", "È"]),
         ("cp1252", ["°C", "très bon", "não"]),
         ("cp1251", ["возраст", "да", "нет"]),
-        ("cp932", ["年齢", "はい", "いいえ"]),
+        ("cp1252", ["price", "£5 or less", "over £5"]),
+        ("cp932", ["性別", "男性", "女性"]),
     ],
 )
 def test_encodings(tmp_path, encoding, words):
@@ -188,7 +190,10 @@ def test_encodings(tmp_path, encoding, words):
         ("a,b\n2024-02-30,1\n2024-02-01,2\n2024-02-02,2\n", "t.csv", r"'2024-02-30' \(line 2\)"),
         ("a,b\n1,2\n", "t.xlsx", "xlsx workbook"),
         ("a,b\n1,2\n", "t.parquet", "Parquet"),
-        ("a,b\n1,2\n", "t.xls", "Save the table as"),
+        ("a,b\n1,2\n", "t.xls", "xls workbook"),
+        ("a,b\n1,2\n", "t.dta", "cannot be read"),
+        ("a,b\n1,2\n", "t.csv.gz", "cannot be read"),
+        ("a,b\n1,2\n", "t.rds", "Save the table as"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(tmp_path, content, name, message):

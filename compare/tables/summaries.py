@@ -1,0 +1,164 @@
+"""Find the rows that summarise others: totals, subtotals, means and the like, wherever they stand.
+
+A label only raises the question. The row's numbers answer it.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from compare.tables import numbers
+from compare.tables.layout import Grid, Request
+from condmodel.errors import InputError
+
+Statistic = Callable[[np.ndarray], float]
+
+_SUM = r"(?:sub-? ?)?totals?|sum|summe|gesamt\w*|ergebnis|totale|totaal|suma|somme|合計|合计|总计|итого"
+_MEAN = r"means?|averages?|avg|mittelwert|moyenne|promedio|平均"
+# These words are also states, names and compass points, so they count only beside a total or a mean.
+_OTHERS: dict[str, list[Statistic]] = {
+    r"s\.?d\.?|st(?:an)?d(?:ard)?\.? ?(?:dev\w*\.?)?|stdev": [lambda x: x.std(ddof=1), np.std],
+    r"s\.?e\.?m?|st(?:an)?d(?:ard)?\.? ?err\w*": [lambda x: x.std(ddof=1) / np.sqrt(len(x))],
+    r"var(?:iance)?": [lambda x: x.var(ddof=1), np.var],
+    r"median|50%": [np.median],
+    r"25%|75%|q[13]": [lambda x: np.quantile(x, 0.25), lambda x: np.quantile(x, 0.75)],
+    r"min(?:imum)?|max(?:imum)?|range": [np.min, np.max, np.ptp],
+    r"n|count": [len],
+}
+_STATISTICS: dict[str, list[Statistic]] = {_SUM: [np.sum, np.mean], _MEAN: [np.mean], **_OTHERS}
+_LABEL = rf"(?i)^\s*(?:(?:.*\s)?(?:{_SUM}|{_MEAN})(?:[\s:].*)?|(?:{'|'.join(_OTHERS)}):?\s*)$"
+_FEWEST_ROWS = 12  # below this, a row may well be the sum or mean of the others by chance
+_TRIED = 50  # rows with one word that are checked before it is taken for a level
+
+
+class _Label(NamedTuple):
+    text: str
+    word: str  # a key of _STATISTICS
+    rest: str  # "north" in "North Total"
+
+
+def without_summaries(grid: Grid, request: Request) -> Grid:
+    if len(grid.lines) > 2:
+        grid = grid.without(np.flatnonzero(np.isin(grid.lines, request.options.skip)).tolist(), "--skip")
+    values, labels = _values(grid), _labels(grid)
+    included = set(np.flatnonzero(np.isin(grid.lines, request.options.include)))
+    labels = {row: label for row, label in labels.items() if row not in included}
+    data = np.delete(np.arange(len(grid.lines)), list(labels))
+    if len(data) < 2 or not values.size:
+        return grid
+    by_word = defaultdict(list)
+    for row, label in labels.items():
+        by_word[label.word].append(row)
+    found, doubtful = [], []
+    for word, rows in by_word.items():
+        if request.new and len(data) < (5 if word == _SUM else _FEWEST_ROWS):
+            continue
+        if 2 * sum(_summarises(values, row, labels[row], data) for row in rows[:_TRIED]) > len(rows[:_TRIED]):
+            for row in rows:
+                (found if _summarises(values, row, labels[row], data) else doubtful).append(row)
+        else:
+            doubtful += [row for row in rows[:_TRIED] if _stands_out(grid, row, labels[row], data, len(rows))]
+    if not request.new:
+        for row in sorted(doubtful)[:1]:
+            line = grid.lines[row]
+            raise InputError(
+                f"{grid.place.capitalize()} {line} is labelled {labels[row].text!r}, but its numbers are not "
+                f"that summary of the other rows. Give --skip {line} to leave it out, or --include {line} "
+                "if it is data."
+            )
+        found += [row for row in _unlabelled_totals(values, found) if row not in included]
+    return grid.without(sorted(found), "totals or other summaries of the rows. Overrule with --include")
+
+
+def _values(grid: Grid) -> np.ndarray:
+    """Columns that hold numbers; of a large table, a few that are spread across it."""
+    most = int(np.clip(200_000 // len(grid.lines), 4, 40))
+    columns = list(grid.columns.values())
+    columns = [c for c in columns[:: 1 + len(columns) // 100] if np.isfinite(numbers.rough(c[:20])).any()]
+    picked = np.unique(np.linspace(0, len(columns) - 1, min(most, len(columns))).round().astype(int))
+    return np.array([numbers.rough(columns[j]) for j in picked]).T
+
+
+def _labels(grid: Grid) -> dict[int, _Label]:
+    labels: dict[int, _Label] = {}
+    for cells in grid.columns.values():
+        cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+        if not pa.types.is_large_string(cells.type) or not numbers.has_letters(cells):
+            continue
+        texts = pc.unique(cells)
+        texts = texts.filter(pc.match_substring_regex(texts, _LABEL))
+        meanings = [_meaning(text.strip()) for text in texts.to_pylist()]
+        which = pc.index_in(cells, texts).fill_null(-1).to_numpy() if meanings else np.zeros(0)
+        rows = np.flatnonzero(which >= 0)
+        if 2 * len(rows) > len(cells):
+            continue
+        main = np.array([meaning.word not in _OTHERS for meaning in meanings], bool)[which[rows].astype(int)]
+        run = np.cumsum(np.diff(rows, prepend=-2) > 1)
+        labels = {int(row): meanings[which[row]] for row in rows[np.isin(run, run[main])]} | labels
+    return dict(sorted(labels.items()))
+
+
+def _meaning(text: str) -> _Label:
+    for word in _STATISTICS:
+        rest, count = re.subn(rf"(?:^|\s)(?:(?:grand|overall) )?(?:{word})(?:[\s:]|$)", "", text.lower())
+        if count:
+            break
+    return _Label(text, word, rest.strip(" :"))
+
+
+def _summarises(values: np.ndarray, row: int, label: _Label, data: np.ndarray) -> bool:
+    """Whether most of the row's numbers summarise the block above it, the block below it, or all rows."""
+    at = int(np.searchsorted(data, row))
+    # Within a block, a row's position in the table and its position among the data differ by one amount.
+    shift = data - np.arange(len(data))
+    blocks = [data[shift == shift[i]] for i in (at - 1, at) if 0 <= i < len(data)]
+    stated = np.flatnonzero(np.isfinite(values[row]))
+    for block in (*blocks, data[:at], data):
+        agree = sum(_agrees(values[row, j], values[block, j], label) for j in stated)
+        if agree and 2 * agree >= len(stated) + (len(block) < 5):
+            return True
+    return False
+
+
+def _agrees(value: float, column: np.ndarray, label: _Label) -> bool:
+    """Whether the value is the statistic, up to a rounding that is fine enough to rule out chance."""
+    column = column[np.isfinite(column)]
+    if len(column) < 2 or np.ptp(column) == 0:
+        return bool(
+            label.word == _SUM and value and (label.rest or len(column) > 1) and value == column.sum()
+        )
+    rounding = 0.51 * 10.0 ** -next((d for d in range(9) if round(value, d) == value), 9)
+    for statistic in _STATISTICS[label.word]:
+        slack = min(rounding, 0.1 * column.std()) * (np.sqrt(len(column)) if statistic is np.sum else 1)
+        if abs(statistic(column) - value) <= slack + 0.01 * column.std():
+            return True
+    return False
+
+
+def _stands_out(grid: Grid, row: int, label: _Label, data: np.ndarray, uses: int) -> bool:
+    """Whether the label is where a summary's would be: alone at the foot, or naming the group above it."""
+    if not label.rest:
+        return uses == 1 and row > data[-1]
+    above = (str(cells[row - 1].as_py()).strip().lower() for cells in grid.columns.values())
+    return row > 0 and label.word == _SUM and label.rest in above
+
+
+def _unlabelled_totals(values: np.ndarray, found: list[int]) -> list[int]:
+    """A row that is the sum of all others in two columns or more, and larger than each of them."""
+    rows = np.delete(np.arange(len(values)), found)
+    if len(rows) < _FEWEST_ROWS:
+        return []
+    votes = []
+    for column in values.T:
+        column = np.nan_to_num(column[rows], posinf=0, neginf=0) / len(rows)
+        top = np.abs(column).argmax()
+        if np.count_nonzero(column) > 5 and np.isclose(2 * column[top], column.sum(), rtol=5e-4, atol=0):
+            votes.append(rows[top])
+    counts = pd.Series(votes, dtype=int).value_counts()
+    return list(counts.index[counts > 1])
