@@ -1,59 +1,24 @@
 """The progressive mixture of the built-in models, as scikit-learn estimators."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.posteriors.linear import LinearPosteriors
-from bayesmix.sampler.sampling import sample_mixture
+from bayesmix.posteriors.linear import LinearMixture
 from bayesmix.sampler.settings import MAX_DRAWS, Settings
 from bayesmix.targets.gaussian import GaussianTarget
 from bayesmix.targets.linear import ClassTarget
 from bayesmix.targets.noise import NoiseTarget
 from bayesmix.targets.normals import SampledNormals
 from bayesmix.targets.predict import class_log_probs
-from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
+from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.predictive import Categorical
 from condmodel.tuning.auto import settle_prior
 from condmodel.validation import Sample
 
 
-class _LinearMixture(LinearPosteriors, ConditionalEstimator):
-    """What the classifier and the regressor share."""
-
-    random_state: Any
-    target_: Any
-
-    def _sample(self, target: ClassTarget | GaussianTarget, settings: Settings) -> None:
-        self.mixture_ = sample_mixture(target, settings, self.random_state)
-        self.target_, self.order_, self.diagnostics_ = target, self.mixture_.order, self.mixture_.diagnostics
-        self.prior_scale_, self.lam_ = target.problem.prior_scale, target.problem.lam
-
-    def _predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> Any:
-        raise NotImplementedError
-
-    def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray) -> Any:
-        return self._predictive(self.target_.problem.design.matrix(X), z, weights)
-
-    def _predict(self, X: np.ndarray) -> Any:
-        return self._under(self.mixture_.z, self.mixture_.weights, X)
-
-    def predict_parts(self, X: ArrayLike, offset: ArrayLike | None = None) -> list[Any]:
-        """Independent estimates of the mixture. Their mean is `predict_dist(X)`; their spread, its error."""
-        check_is_fitted(self)
-        return [self.predictive(X, z, weights, offset) for z, weights in self.mixture_.parts()]
-
-    def predictive(
-        self, X: ArrayLike, z: np.ndarray, weights: np.ndarray, offset: ArrayLike | None = None
-    ) -> Any:
-        """The law of y under other draws of the sampler, (draws, dim), with weights that sum to 1."""
-        return self._answer(X, offset, partial(self._under, z, weights))
-
-
-class ProgressiveMixtureClassifier(_LinearMixture, ConditionalClassifier):
+class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
     """The mean over i = 0, …, n of the posterior predictive given the first i rows: Mourtada's (25).
 
     The model is logistic, or softmax for more than two classes, with the prior θ ~ N(0, τ²I).
@@ -98,17 +63,17 @@ class ProgressiveMixtureClassifier(_LinearMixture, ConditionalClassifier):
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
 
-    def _fit(self, sample: Sample) -> None:
-        """Sample the mixture."""
-        settings = Settings.of(self)
-        self._sample(ClassTarget(settle_prior(self._pose(sample), self.prior_scale)), settings)
+    def _target(self, sample: Sample, settings: Settings) -> ClassTarget:
+        return ClassTarget(settle_prior(self._pose(sample), self.prior_scale))
 
-    def _predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> Categorical:
-        family, theta = self.target_.problem.family, self.target_.theta(z)
-        return Categorical(class_log_probs(family, Z, theta, weights), self.classes_)
+    def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray) -> Categorical:
+        problem, theta = self.target_.problem, self.target_.theta(z)
+        return Categorical(
+            class_log_probs(problem.family, problem.design.matrix(X), theta, weights), self.classes_
+        )
 
 
-class ProgressiveMixtureRegressor(_LinearMixture, ConditionalRegressor):
+class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
     """Mourtada's (25) for the Gaussian linear model. The other keywords are the classifier's.
 
     Args:
@@ -138,18 +103,17 @@ class ProgressiveMixtureRegressor(_LinearMixture, ConditionalRegressor):
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
 
-    def _fit(self, sample: Sample) -> None:
-        """Sample the mixture."""
-        settings = Settings.of(self)
+    def _target(self, sample: Sample, settings: Settings) -> GaussianTarget:
         problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
-        self._sample(
-            NoiseTarget(problem) if self.noise_scale == "auto" else GaussianTarget(problem), settings
-        )
+        return NoiseTarget(problem) if self.noise_scale == "auto" else GaussianTarget(problem)
+
+    def _fit(self, sample: Sample) -> None:
+        super()._fit(sample)
         noise, weights = self.target_.noise(self.mixture_.z), self.mixture_.weights
         self.noise_scale_ = float(np.quantile(noise, 0.5, weights=weights, method="inverted_cdf"))
 
-    def _predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> SampledNormals:
-        target = self.target_
+    def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray) -> SampledNormals:
+        target, problem = self.target_, self.target_.problem
         theta = np.ascontiguousarray(target.theta(z)[..., 0].T)
         scale = target.noise(z) if target.samples_noise else self.noise_scale_
-        return SampledNormals.of(Z, theta, target.problem.centre, scale, weights)
+        return SampledNormals.of(problem.design.matrix(X), theta, problem.centre, scale, weights)

@@ -1,16 +1,18 @@
 """The posteriors of the built-in models, in the user's units and names."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayesmix.posteriors.posterior import MAX_VALUES, Posteriors, Variables
+from bayesmix.posteriors.posterior import MAX_VALUES, Variables
+from bayesmix.shell import MixtureEstimator
 from condmodel import limits
 from condmodel.blocks import row_blocks
-from condmodel.families import Gaussian, Softmax
+from condmodel.validation import Sample
 
 
-class LinearPosteriors(Posteriors):
+class LinearMixture(MixtureEstimator):
     """The variables are `coef`, `intercept` if there is one, and `sigma` if it is sampled.
 
     With more than two classes they have an axis `label`, along which they sum to zero.
@@ -19,6 +21,10 @@ class LinearPosteriors(Posteriors):
     target_: Any
     classes_: np.ndarray
     n_features_in_: int
+
+    def _fit(self, sample: Sample) -> None:
+        super()._fit(sample)
+        self.prior_scale_, self.lam_ = self.target_.problem.prior_scale, self.target_.problem.lam
 
     def _variables(self, z: np.ndarray, rng: np.random.Generator) -> tuple[Variables, dict[str, Any]]:
         problem, design = self.target_.problem, self.target_.problem.design
@@ -34,7 +40,7 @@ class LinearPosteriors(Posteriors):
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
         coords: dict[str, Any] = {"feature": np.asarray(names, str)}
         variables: Variables
-        if isinstance(problem.family, Softmax):
+        if problem.family.outputs > 1:
             coords["label"] = self.classes_
             slopes, intercept = slopes @ problem.family.contrasts, intercept @ problem.family.contrasts
             variables = {"coef": (("feature", "label"), slopes), "intercept": (("label",), intercept)}
@@ -52,8 +58,8 @@ class LinearPosteriors(Posteriors):
     def _log_lik(self, z: np.ndarray, rows: np.ndarray) -> np.ndarray:
         problem, theta = self.target_.problem, self.target_.theta(z)
         family = problem.family
-        if isinstance(family, Gaussian):
-            family = Gaussian(self.target_.noise(z)[:, None])
+        if self.target_.samples_noise:
+            family = replace(family, scale=self.target_.noise(z)[:, None])
         table = np.empty((len(z), len(rows)))
         for block in row_blocks(len(rows), len(z) * family.outputs):
             eta = np.tensordot(theta, problem.Z[rows[block]], (1, 1)).swapaxes(1, 2)
@@ -62,6 +68,4 @@ class LinearPosteriors(Posteriors):
 
     def _observed(self) -> tuple[str, np.ndarray]:
         problem = self.target_.problem
-        return "y", problem.y + problem.centre if isinstance(problem.family, Gaussian) else self.classes_[
-            problem.y
-        ]
+        return "y", self.classes_[problem.y] if problem.family.response == "class" else problem.observed

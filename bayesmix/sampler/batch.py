@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmix.sampler.kernel import MAX_STEP, SEGMENT, STATS, Lanes, Schedule, advance
-from bayesmix.sampler.potential import Data, run
+from bayesmix.sampler.potential import Data
 from bayesmix.sampler.target import Frames, Target
 from condmodel.errors import FitError
+from condmodel.jaxenv import run
 
 _WALL_DIVERGENCES = 0.1  # the share of transitions that may diverge on a target with `only_walls`
 

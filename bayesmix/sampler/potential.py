@@ -7,7 +7,7 @@ so a short prefix costs what its rows need, and neither the prefix nor n changes
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,7 +16,7 @@ import numpy as np
 
 from condmodel.blocks import row_blocks
 from condmodel.families import Array
-from condmodel.jaxenv import disk_cache
+from condmodel.jaxenv import run
 
 # Capacity: rows in a block. Past the last, capacities grow by a quarter, to bound the memory wasted.
 _CAPACITIES = {256: 32, 2048: 128, 16384: 256, 131072: 256}
@@ -123,26 +123,3 @@ def _derivatives(
         return value, slope, hessian
 
     return jax.vmap(one_chain)(seen, z)
-
-
-def run(function: Callable[..., Any], static: tuple[Hashable, ...], *arguments: Any) -> Any:
-    """function(*static, *arguments), compiled once for each `static` and each set of shapes."""
-    leaves, tree = jax.tree.flatten(arguments)
-    leaves = [leaf if isinstance(leaf, jax.Array) else np.asarray(leaf) for leaf in leaves]
-    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    return _compiled(function, static, tree, shapes)(*leaves)
-
-
-@lru_cache(maxsize=48)  # bounded, because each program holds memory and memory mappings
-def _compiled(function: Callable[..., Any], static: tuple[Hashable, ...], tree: Any, shapes: Any) -> Any:
-    def program(*leaves: Array) -> Any:
-        return function(*static, *jax.tree.unflatten(tree, leaves))
-
-    with (
-        jax.numpy_dtype_promotion("standard"),
-        jax.numpy_rank_promotion("allow"),
-        jax.default_matmul_precision("highest"),
-    ):
-        lowered = jax.jit(program).lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes))
-    with disk_cache():
-        return lowered.compile()

@@ -18,6 +18,7 @@ from bayesmix.targets.linear import LinearTarget
 from condmodel.families import Array
 from condmodel.fitting.leastsquares import thin_svd
 from condmodel.problem import Problem
+from condmodel.tuning.evidence import Spectrum
 
 # σ stays above this share of its prior median. An exact fit would drive it down to rounding error.
 _FLOOR = 1e-6
@@ -78,26 +79,18 @@ class NoiseTarget(GaussianTarget):
         vectors[:, :d, :d], values[:, :d], moments[:, :d] = right.mT, singular**2, singular * along
         live[:, :d] = 1
         centre, factor = np.zeros((chains, self.dim)), np.tile(np.eye(self.dim), (chains, 1, 1))
-        centre[:, 0], factor[:, 0, 0] = self._marginal(summary.count, summary.rest, singular**2, along**2)
+        squares = (each[:, None] for each in (singular**2, along**2, summary.rest, summary.count))
+        centre[:, 0], factor[:, 0, 0] = self._marginal(Spectrum(*squares))
         return Frames(centre, factor, (summary, vectors, values, moments, live))
 
-    def _marginal(
-        self, rows: np.ndarray, rest: np.ndarray, values: np.ndarray, along: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Roughly the posterior mean and deviation of s, from grids that close in on it.
-
-        `values` are the squared singular values of each chain's Z, and `along` its y's squares along them.
-        """
+    def _marginal(self, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
+        """Roughly the posterior mean and deviation of each chain's s, from grids that close in on it."""
         precision, _, deviation = self.constants
-        mean, spread = np.full(len(rows), -4.0), np.full(len(rows), 4.0)
+        mean, spread = np.full((2, len(spectrum.rows)), [[-4.0], [4.0]])
         grid = np.linspace(-4, 4, 17)
         while True:
             s = mean[:, None] + spread[:, None] * grid
-            variance = self.noise(s[..., None]) ** 2
-            ridge = values[:, None] + (precision * variance)[..., None]
-            misfit = rest[:, None] / variance + precision * np.sum(along[:, None] / ridge, axis=2)
-            volume = (rows[:, None] - values.shape[1]) * np.log(variance) + np.log(ridge).sum(axis=2)
-            energy = (misfit + volume + (s / deviation) ** 2) / 2
+            energy = spectrum.loss(self.noise(s[..., None]), precision) + (s / deviation) ** 2 / 2
             mass = np.exp(energy.min(axis=1, keepdims=True) - energy)
             mass /= mass.sum(axis=1, keepdims=True)
             mean = np.sum(mass * s, axis=1)

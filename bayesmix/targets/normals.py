@@ -13,10 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesmix.sampler.potential import run
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.families import Array
-from condmodel.jaxenv import float64
+from condmodel.jaxenv import float64, run
 from condmodel.normal_mixture import NormalMixture, Scale
 from condmodel.predictive import per_row
 

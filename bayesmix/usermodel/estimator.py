@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.posteriors.posterior import Posteriors, Variables
-from bayesmix.sampler.sampling import sample_mixture
+from bayesmix.posteriors.posterior import Variables
 from bayesmix.sampler.settings import MAX_DRAWS, Settings
 from bayesmix.sampler.target import Probe, Target
+from bayesmix.shell import MixtureEstimator
 from condmodel.errors import InputError
 from condmodel.families import Array
 from condmodel.predictive import Predictive
@@ -63,7 +62,7 @@ class ModelTarget(Target):
         return Probe(lambda z: np.exp(crossed(self.model, "log_prob", z, X, y, _PROBE_TILE)), weights)
 
 
-class ProgressiveMixture(Posteriors, UserModelEstimator):
+class ProgressiveMixture(MixtureEstimator, UserModelEstimator):
     """The mean over i = 0, …, n of the posterior predictive given the first i rows, for any model.
 
     The sampling keywords and the attributes are those of `ProgressiveMixtureClassifier`.
@@ -92,27 +91,14 @@ class ProgressiveMixture(Posteriors, UserModelEstimator):
         self.order, self.start, self.prefixes, self.mc_tol = order, start, prefixes, mc_tol
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
 
-    def _fit(self, sample: Sample) -> None:
-        """Sample the mixture."""
-        settings = Settings.of(self)
+    def _target(self, sample: Sample, settings: Settings) -> ModelTarget:
         rows, response = self._adapt(sample)
         if settings.start < 1:
             self._refuse_flat(f"the mixture with start={settings.start:g}", ", or pass start=1")
-        target = ModelTarget(self.model_, rows, response)
-        self.mixture_ = sample_mixture(target, settings, self.random_state)
-        self.target_, self.order_, self.diagnostics_ = target, self.mixture_.order, self.mixture_.diagnostics
+        return ModelTarget(self.model_, rows, response)
 
-    def _predict(self, X: np.ndarray) -> Predictive:
-        """The mixture's law of y, for each row of X."""
-        return mixture(self.model_, X, self.mixture_.z, self.mixture_.weights, self.classes_)
-
-    def predict_parts(self, X: ArrayLike) -> list[Predictive]:
-        """Independent estimates of the mixture, whose mean is `predict_dist(X)`."""
-        check_is_fitted(self)
-        return [self.predictive(X, z, weights) for z, weights in self.mixture_.parts()]
-
-    def predictive(self, X: ArrayLike, z: np.ndarray, weights: np.ndarray) -> Predictive:
-        return self._answer(X, None, lambda rows: mixture(self.model_, rows, z, weights, self.classes_))
+    def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray) -> Predictive:
+        return mixture(self.model_, X, z, weights, self.classes_)
 
     def _refuse_flat(self, what: str, remedy: str = "") -> None:
         if self.model_.flat:
