@@ -8,6 +8,7 @@ from scipy.linalg import qr
 from condmodel.blocks import row_blocks
 
 _ROUNDING = 8 * float(np.finfo(float).eps)
+_FEW_COPIES = 250
 
 
 def freeze(*arrays: np.ndarray | None) -> None:
@@ -40,22 +41,33 @@ class Design:
         freeze(self.centre, self.weight, self.basis, self.mixing)
 
     @classmethod
-    def learn(cls, X: np.ndarray, fit_intercept: bool, standardize: bool, reduce: bool = True) -> "Design":
+    def learn(
+        cls,
+        X: np.ndarray,
+        fit_intercept: bool,
+        standardize: bool,
+        reduce: bool = True,
+        weights: np.ndarray | None = None,
+    ) -> "Design":
         """Learn the map from training rows. Without an intercept, columns are scaled but not centred."""
         rows, columns = X.shape
+        n, counts = (rows, np.broadcast_to(1.0, rows)) if weights is None else (weights.sum(), weights)
         centre, spread = np.zeros(columns), np.ones(columns)
         if standardize:
             low, high = X.min(axis=0), X.max(axis=0)
             if fit_intercept:
-                centre = np.where(low == high, low, X.mean(axis=0))
+                centre = np.where(low == high, low, X.mean(axis=0) if weights is None else weights / n @ X)
             reach = np.maximum(high - centre, centre - low)
             unit = np.where(reach > 0, reach, 1)  # squares in this unit neither overflow nor vanish
-            squares = sum((((X[block] - centre) / unit) ** 2).sum(axis=0) for block in row_blocks(*X.shape))
-            spread = unit * np.sqrt(squares / rows)
+            squares = sum(
+                counts[block].copy() @ ((X[block] - centre) / unit) ** 2 for block in row_blocks(*X.shape)
+            )
+            spread = unit * np.sqrt(squares / n)
             # A column that varies by rounding alone, like 0.3 beside 0.1 + 0.2, gets the weight 0.
             spread[(reach > 0) & (reach <= _ROUNDING * np.abs(centre))] = np.inf
         design = cls(centre, 1 / np.where(spread > 0, spread, 1), float(fit_intercept), standardize)
-        if reduce and columns > 2 * rows:
+        # While it costs little, weighted rows get the very coordinates that their copies would.
+        if reduce and columns > 2 * max(rows, min(n, _FEW_COPIES)):
             scaled = (X - centre) * design.weight
             return replace(design, basis=qr(scaled.T, mode="economic", check_finite=False)[0])
         return design
@@ -70,11 +82,9 @@ class Design:
         features = Z[:, self.first :]
         return features if self.basis is None else features[:, :-1] @ self.basis.T
 
-    def centred(self, Z: np.ndarray) -> tuple["Design", np.ndarray]:
-        """The unscaled design with centred columns, if it has an intercept, and the training rows' new Z."""
-        if not self.intercept:
-            return self, Z
-        means = np.append(0, Z[:, 1:].mean(axis=0))
+    def centred(self, Z: np.ndarray, means: np.ndarray) -> tuple["Design", np.ndarray]:
+        """The unscaled design less these means of Z's columns, and the training rows' new Z."""
+        means = np.append(0, means[1:])
         return replace(self, centre=self.columns(means[None])[0]), Z - means
 
     def reweighted(self, Z: np.ndarray, factors: np.ndarray) -> tuple["Design", np.ndarray]:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from condmodel import limits, validation
 from condmodel.derived import shifted
 from condmodel.errors import InputError
-from condmodel.families import Family, Gaussian, class_family
+from condmodel.families import Family, class_family, family_named
 from condmodel.predictive import Categorical, Predictive
 from condmodel.problem import Problem, pose
 from condmodel.validation import Sample
@@ -104,7 +104,10 @@ class ConditionalEstimator(BaseEstimator):
 
     def _pose(self, sample: Sample, reduce: bool = True) -> Problem:
         """The sample's unpenalised problem."""
-        return pose(sample.X, sample.y, self._family(), self.fit_intercept, self.standardize, reduce)
+        settings = self._family(), self.fit_intercept, self.standardize, reduce
+        return pose(
+            sample.X, sample.y, *settings, weights=sample.weights, offset=sample.offset, groups=sample.groups
+        )
 
     def _validated(
         self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any, reset: bool = True
@@ -218,13 +221,13 @@ class ConditionalRegressor(RegressorMixin, ConditionalEstimator):
         return (law.mean, np.sqrt(law.variance)) if return_std else law.mean
 
     def _family(self) -> Family:
-        return Gaussian()
+        return family_named(getattr(self, "family", "gaussian"))
 
     def _shifts(self) -> bool:
-        return getattr(self._family(), "response", "real") == "real"
+        return self._family().quadratic
 
     def _response(self, y: np.ndarray, order: list[Any] | None, reset: bool) -> np.ndarray:
         response = y if y.dtype == float and np.isfinite(y).all() else validation.numbers("y", y, len(y))
-        if not self._shifts():
+        if self._family().response == "count":
             validation.check_counts(response)
         return response

@@ -7,30 +7,33 @@ import numpy as np
 
 from condmodel import limits
 from condmodel.design import Design, freeze
-from condmodel.errors import positive
+from condmodel.errors import InputError, positive
 from condmodel.families import Family
+from condmodel.fitting import newton
 from condmodel.fitting.leastsquares import triangle
 from condmodel.fitting.objective import Objective
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem(Objective):
-    """An `Objective`, with the `design` that gave its Z. A query's predictor is zθ + `centre`.
+    """An `Objective`, with the `design` that gave its Z. A query's predictor is zθ + `centre` + its offset.
 
     `precision` is 2(n+1)λ for the penalty of Mourtada's (33), and 1/τ² for the prior N(0, τ²I).
-    `y` holds class codes, or responses; a quadratic family's have had `centre` taken from them.
+    `y` holds class codes, or responses. The training rows' `centre` and offsets have been taken from the y of
+    a quadratic family. For any other they are in `offset`. `groups` are codes 0, 1, …, for tuning.
     """
 
     design: Design
     centre: float = 0.0
+    groups: np.ndarray | None = None
     upper: np.ndarray | None = None  # the QR triangle of [Z, y], where tuning a regression has computed it
 
     def __post_init__(self) -> None:
-        freeze(self.Z, self.y, self.upper)
+        freeze(self.Z, self.y, self.weights, self.offset, self.upper)
 
     @property
     def observed(self) -> np.ndarray:
-        """The responses as they were given."""
+        """The responses as they were given, less any offset of a quadratic family."""
         return self.y + self.centre if self.family.quadratic else self.y
 
     @property
@@ -51,6 +54,13 @@ class Problem(Objective):
             return super().triangle(ridge)
         return triangle(self.upper[:, :-1], self.upper[:, -1], ridge)
 
+    def centred_at(self, centre: float) -> "Problem":
+        """The problem whose predictors all have this much more added."""
+        if self.family.quadratic:
+            return replace(self, y=self.y - centre, centre=self.centre + centre)
+        offset = np.full(len(self.y), centre) if self.offset is None else self.offset + centre
+        return replace(self, offset=offset, centre=self.centre + centre)
+
     def radius(self, x_bound: float | None) -> float:
         """R: `x_bound` if it is given, else the largest norm of a training row."""
         if x_bound is not None:
@@ -65,12 +75,42 @@ class Problem(Objective):
         return replace(self, precision=2 * (self.n + 1) * lam)
 
 
+def _best_constant(problem: Problem) -> float:
+    """The constant predictor that fits best. A slight penalty keeps it finite, as when every count is 0."""
+    if problem.family.quadratic:
+        return float(problem.y[0] + problem.mean(problem.y - problem.y[0]))
+    middle = 0.0 if problem.offset is None else -float(problem.mean(problem.offset))
+    constant = replace(problem.centred_at(middle), Z=np.ones((len(problem.y), 1)), precision=0.01)
+    return middle + newton.fit(constant).theta.item()
+
+
 def pose(
-    X: np.ndarray, y: np.ndarray, family: Family, fit_intercept: bool, standardize: bool, reduce: bool = True
+    X: np.ndarray,
+    y: np.ndarray,
+    family: Family,
+    fit_intercept: bool,
+    standardize: bool,
+    reduce: bool = True,
+    *,
+    weights: np.ndarray | None = None,
+    offset: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> Problem:
-    """Build the unpenalised problem. A regression with an intercept has its response centred."""
+    """Build the unpenalised problem. Weights are positive. A regression with an intercept is centred."""
     size = min(X.shape) if reduce else X.shape[1]
     limits.check("coefficients", size * family.outputs, limits.MAX_COEFFICIENTS)
-    design = Design.learn(X, fit_intercept, standardize, reduce)
-    centre = float(y[0] + np.mean(y - y[0])) if family.quadratic and fit_intercept else 0
-    return Problem(family, design.matrix(X), y - centre, design=design, centre=centre)
+    if family.quadratic and offset is not None:
+        y, offset = y - offset, None
+    weights, offset = (None if given is None else given.copy() for given in (weights, offset))
+    design = Design.learn(X, fit_intercept, standardize, reduce, weights)
+    problem = Problem(family, design.matrix(X), y.copy(), 0.0, weights, offset, design=design, groups=groups)
+    if family.response == "real" and not family.quadratic:
+        with np.errstate(all="ignore"):
+            outside = ~np.isfinite(family.log_prob(np.zeros((len(y), 1)), y))
+        if outside.any():
+            raise InputError(f"y holds {y[outside][0]:g}, which the {family.name} family cannot give.")
+    return (
+        problem.centred_at(_best_constant(problem))
+        if fit_intercept and family.response != "class"
+        else problem
+    )

@@ -57,6 +57,8 @@ class SMPClassifier(ConditionalClassifier):
         calibration_: The factor on the log odds; 1 unless `calibrate`.
     """
 
+    honours = ("sample_weight", "offset")
+
     def __init__(
         self,
         lam: float | str = "auto",
@@ -85,27 +87,29 @@ class SMPClassifier(ConditionalClassifier):
         self.lam_ = problem.lam
         self.calibration_ = tuning.calibration(problem) if self.calibrate else 1.0
 
-    def _predict(self, X: np.ndarray) -> Categorical:
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Categorical:
         """The predicted law of the label, for each row of X."""
-        terms = self._terms(X)
-        return Categorical(log_softmax(self.calibration_ * terms), self.classes_)
+        return Categorical(log_softmax(self.calibration_ * self._terms(X, offset)), self.classes_)
 
-    def leverage(self, X: ArrayLike) -> np.ndarray:
+    def leverage(self, X: ArrayLike, offset: ArrayLike | None = None) -> np.ndarray:
         """The logarithm of the normaliser of (34) at each row of X, whose mean is the bound (28)."""
-        return logsumexp(self._terms(self._queries(X)), axis=1)
+        queries = self._queries(X)
+        return logsumexp(self._terms(queries, self._checked_offset(offset, len(queries))), axis=1)
 
-    def virtual_fits(self, X: ArrayLike) -> VirtualFits:
+    def virtual_fits(self, X: ArrayLike, offset: ArrayLike | None = None) -> VirtualFits:
         """θ^(x,y) for each row of X and each of `classes_`, refined as if `tol` were 1e-9."""
         queries, C = self._queries(X), len(self.classes_)
-        design = self.refitter_.base.problem.design
+        shifts = self._checked_offset(offset, len(queries))
+        design, centre = self.refitter_.base.problem.design, self.refitter_.base.problem.centre
 
         def fits(block: slice) -> np.ndarray:
-            return self.refitter_.refit(design.matrix(queries[block]), _FIT_TOL, 1)[1]
+            shift = 0.0 if shifts is None else shifts[block]
+            return self.refitter_.refit(design.matrix(queries[block]), _FIT_TOL, 1, shift)[1]
 
         theta = np.concatenate(map_blocks(fits, self._blocks(queries)))
         slopes, intercepts = (a.swapaxes(0, 1) for a in in_user_units(design, queries, theta.swapaxes(0, 1)))
         if C == 2:
-            return VirtualFits(slopes[..., 0], intercepts[..., 0])
+            return VirtualFits(slopes[..., 0], intercepts[..., 0] + centre)
         contrasts = Softmax(C).contrasts
         return VirtualFits((slopes @ contrasts).swapaxes(-1, -2), intercepts @ contrasts)
 
@@ -117,7 +121,7 @@ class SMPClassifier(ConditionalClassifier):
     def _blocks(self, queries: np.ndarray) -> list[slice]:
         return row_blocks(len(queries), self.refitter_.cells, cells=_BLOCK_CELLS)
 
-    def _terms(self, queries: np.ndarray) -> np.ndarray:
+    def _terms(self, queries: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         """The logarithms of the numerators of (34), (rows, classes)."""
         design, tol = self.refitter_.base.problem.design, self._checked_tol() / max(self.calibration_, 1)
 
@@ -126,7 +130,8 @@ class SMPClassifier(ConditionalClassifier):
         np.empty(2 * _BLOCK_CELLS)
 
         def terms(block: slice) -> np.ndarray:
-            return self.refitter_.refit(design.matrix(queries[block]), tol, len(queries))[0]
+            shift = 0.0 if offset is None else offset[block]
+            return self.refitter_.refit(design.matrix(queries[block]), tol, len(queries), shift)[0]
 
         return np.concatenate(map_blocks(terms, self._blocks(queries)))
 
@@ -143,12 +148,14 @@ class SMPRegressor(ConditionalRegressor):
         noise_scale: σ, or "auto" to estimate it from the training rows.
         fit_intercept: Add a constant column, and centre y.
         standardize: Scale the columns, and centre them if there is an intercept.
+        family: The law of y given its linear predictor.
 
     Attributes:
         lam_: The λ used.
         noise_scale_: The σ used.
     """
 
+    honours = ("sample_weight", "offset")
     _scans_queries = True
 
     def __init__(
@@ -158,15 +165,21 @@ class SMPRegressor(ConditionalRegressor):
         noise_scale: float | str = "auto",
         fit_intercept: bool = True,
         standardize: bool = True,
+        family: str = "gaussian",
     ) -> None:
         self.lam = lam
         self.x_bound = x_bound
         self.noise_scale = noise_scale
+        self.family = family
         self.fit_intercept = fit_intercept
         self.standardize = standardize
 
     def _fit(self, sample: Sample) -> None:
         """Settle λ and σ, and factor the design."""
+        if not self._family().quadratic:
+            raise InputError(
+                f"SMP has no form for the {self.family} family. Write it for improper.SMP(model)."
+            )
         problem = tuning.settle(self._pose(sample), self.lam, self.x_bound, self.noise_scale)
         self.solution_ = GaussianFit.fit(problem)
         self.lam_, self.noise_scale_ = problem.lam, problem.noise_scale
@@ -180,9 +193,10 @@ class SMPRegressor(ConditionalRegressor):
         queries = self._queries(X)
         return self.solution_.log_normaliser(queries)
 
-    def virtual_fits(self, X: ArrayLike, y: ArrayLike) -> VirtualFits:
+    def virtual_fits(self, X: ArrayLike, y: ArrayLike, offset: ArrayLike | None = None) -> VirtualFits:
         """θ^(x,y) for each row of X, with virtual responses y: a number, or of shape (..., rows)."""
         queries = self._queries(X)
-        theta = self.solution_.refit(queries, per_row("y", y, len(queries)))
+        shift = self._checked_offset(offset, len(queries))
+        theta = self.solution_.refit(queries, per_row("y", y, len(queries)) - (0 if shift is None else shift))
         slopes, intercepts = in_user_units(self.solution_.design, queries, theta[..., None])
         return VirtualFits(slopes[..., 0], intercepts[..., 0] + self.solution_.centre)

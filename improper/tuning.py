@@ -34,7 +34,7 @@ def _virtual_log_probs(family: Family, part: LeftOut) -> np.ndarray:
 
 def _loss(problem: Problem, found: NewtonFit) -> float:
     def observed(part: LeftOut) -> float:
-        return _virtual_log_probs(problem.family, part)[np.arange(len(part.y)), part.y].sum()
+        return part.total(_virtual_log_probs(problem.family, part)[np.arange(len(part.y)), part.y])
 
     return -leave_out(problem, found, observed)
 
@@ -46,10 +46,16 @@ def _variance(problem: Problem, found: NewtonFit) -> float:
     root = whitener @ vectors
     for rows in row_blocks(len(problem.Z), len(root), cells=2**15):
         squares = (problem.Z[rows] @ root) ** 2
-        free = np.maximum(1 - squares @ np.ones(len(root)), 1e-15)
+        free = np.maximum(
+            1
+            - squares
+            @ np.ones(len(root))
+            * (1 if problem.weights is None else np.minimum(problem.weights[rows], 1)),
+            1e-15,
+        )
         inflation = 1 + 2 * problem.lam * (squares @ np.maximum(values, 0)) / free**2
-        total += (problem.y[rows] - problem.Z[rows] @ found.theta[:, 0]) ** 2 @ inflation
-    return total / len(problem.y)
+        total += (problem.y[rows] - problem.Z[rows] @ found.theta[:, 0]) ** 2 @ problem.weigh(inflation, rows)
+    return total / problem.n
 
 
 def settle(
@@ -66,8 +72,8 @@ def calibration(problem: Problem) -> float:
     def losses(part: LeftOut) -> np.ndarray:
         log_probs = _virtual_log_probs(problem.family, part).T
         below = np.ascontiguousarray(log_probs - log_probs.max(axis=0))
-        normalisers = [np.log(np.exp(factor * below).sum(axis=0)).sum() for factor in _FACTORS]
-        return normalisers - _FACTORS * below[part.y, np.arange(len(part.y))].sum()
+        normalisers = [part.total(np.log(np.exp(factor * below).sum(axis=0))) for factor in _FACTORS]
+        return normalisers - _FACTORS * part.total(below[part.y, np.arange(len(part.y))])
 
     prior = np.log(_FACTORS / _USUAL_FACTOR) ** 2 / (2 * _FACTOR_SPREAD**2)
     return float(_FACTORS[np.argmin(prior + leave_out(problem, found, losses))])

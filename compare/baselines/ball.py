@@ -59,12 +59,13 @@ class BallClassifier(PluginClassifier):
 
 @dataclass(eq=False, repr=False)
 class BallRegressor(PluginRegressor):
-    """Least squares with ‖θ‖ ≤ `radius`, and a known noise scale."""
+    """Maximum likelihood with ‖θ‖ ≤ `radius`, and a known noise scale."""
 
     radius: float = 1.0
     noise_scale: float = 1.0
     fit_intercept: bool = True
     standardize: bool = True
+    family: str = "gaussian"
 
     def _fit(self, sample: Sample) -> None:
         problem = settle_lam(self._pose(sample), 0.0, None, positive("noise_scale", self.noise_scale))

@@ -40,14 +40,15 @@ def firth(problem: Problem) -> np.ndarray:
     def propose(theta: np.ndarray, _: float) -> tuple[np.ndarray, float, bool]:
         nonlocal previous
         whitener = dtrtri(factor)[0]
-        A, weight, tilt = Z @ whitener, family.curvature(eta)[:, 0, 0], 1 - 2 * sigmoid(eta[:, 0])
+        A, variance, tilt = Z @ whitener, family.curvature(eta)[:, 0, 0], 1 - 2 * sigmoid(eta[:, 0])
+        weight = problem.weigh(variance)
         leverage = weight * np.einsum("ij,ij->i", A, A)
-        step = downhill = A.T @ (family.gradient(eta, y)[:, 0] + leverage * tilt / 2)
+        step = downhill = A.T @ (problem.weigh(family.gradient(eta, y)[:, 0]) + leverage * tilt / 2)
         size = downhill @ downhill
         if size < 1e-16:
             return 0 * step, 0.0, True
         if size > previous / 20:
-            root, concave = dpotrf(_exact_curvature(A, weight * tilt, leverage * (1 - 6 * weight)))
+            root, concave = dpotrf(_exact_curvature(A, weight * tilt, leverage * (1 - 6 * variance)))
             step = downhill if concave else dpotrs(root, downhill)[0]
         previous = size
         return whitener @ step, step @ downhill, False

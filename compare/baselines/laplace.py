@@ -9,15 +9,16 @@ from scipy.stats import qmc
 
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
-from condmodel.families import Softmax, log_softmax, sigmoid, softplus
+from condmodel.families import Family, Softmax, log_softmax, sigmoid, softplus
 from condmodel.fitting import newton
-from condmodel.predictive import Categorical, Normal
+from condmodel.predictive import Categorical, Mixture, Normal, Predictive
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_prior
 from condmodel.validation import Sample
 
 _NARROW = 1.5  # the largest standard deviation that 24 Gauss-Hermite nodes integrate to 1e-6
 _SOFTMAX_NODES = 1024
+_MOST_GRID_NODES = 500
 
 
 def _log_smaller_probability(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -59,7 +60,17 @@ def softmax_normal(family: Softmax, mean: np.ndarray, root: np.ndarray, nodes: n
     return log_softmax(top[:, :, 0] + np.log(terms.sum(axis=2)))
 
 
+def scalar_normal(family: Family, mean: np.ndarray, spread: np.ndarray) -> Mixture:
+    """The family's law when its one predictor is N(mean, spread²), on a grid finer than that law's width."""
+    with np.errstate(over="ignore"):
+        sharpness = spread * np.sqrt(family.curvature((mean + 2 * spread)[:, None])[:, 0, 0])
+    grid = np.linspace(-7, 7, 2 * int(np.clip(10 * sharpness.max(), 12, _MOST_GRID_NODES // 2)) + 1)
+    return Mixture([family.predictive((mean + spread * z)[:, None]) for z in grid], np.exp(-(grid**2) / 2))
+
+
 class _Laplace(ConditionalEstimator):
+    honours = ("sample_weight", "offset")
+
     def _keep(self, problem: Problem) -> None:
         found = newton.fit(problem)
         self.family_, self.design_, self.centre_ = problem.family, problem.design, problem.centre
@@ -90,13 +101,14 @@ class LaplaceClassifier(_Laplace, ConditionalClassifier):
             self.nodes_ = np.vstack([half, -half])
         self._keep(problem)
 
-    def _predict(self, X: np.ndarray) -> Categorical:
-
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Categorical:
         def on_block(block: slice) -> np.ndarray:
             mean, root = self._predictor(X[block])
             if isinstance(self.family_, Softmax):
                 return softmax_normal(self.family_, mean, root, self.nodes_)
-            return logistic_normal(mean[:, 0], np.linalg.norm(root[:, 0], axis=1))
+            return logistic_normal(
+                mean[:, 0] + (0 if offset is None else offset[block]), np.linalg.norm(root[:, 0], axis=1)
+            )
 
         nodes = _SOFTMAX_NODES if isinstance(self.family_, Softmax) else 32
         blocks = row_blocks(len(X), len(self.classes_) * (nodes + self.theta_.size))
@@ -105,18 +117,22 @@ class LaplaceClassifier(_Laplace, ConditionalClassifier):
 
 @dataclass(eq=False, repr=False)
 class LaplaceRegressor(_Laplace, ConditionalRegressor):
-    """The posterior predictive of the Gaussian model, for which Laplace's approximation is exact."""
+    """The Laplace predictive. For the Gaussian family it is the exact posterior predictive."""
 
     prior_scale: float | str = "auto"
     noise_scale: float | str = "auto"
     fit_intercept: bool = True
     standardize: bool = True
+    family: str = "gaussian"
 
     def _fit(self, sample: Sample) -> None:
         problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
         self.noise_scale_ = problem.noise_scale
         self._keep(problem)
 
-    def _predict(self, X: np.ndarray) -> Normal:
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Predictive:
         mean, root = self._predictor(X)
-        return Normal(mean[:, 0], np.sqrt(self.noise_scale_**2 + np.einsum("ijk,ijk->i", root, root)))
+        mean, variance = mean[:, 0] + (0 if offset is None else offset), np.einsum("ijk,ijk->i", root, root)
+        if self.family_.quadratic:
+            return Normal(mean, np.sqrt(self.noise_scale_**2 + variance))
+        return scalar_normal(self.family_, mean, np.sqrt(variance))

@@ -11,7 +11,7 @@ from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, Con
 from condmodel.families import class_family
 from condmodel.fitting import newton
 from condmodel.fitting.leastsquares import RowSpan
-from condmodel.predictive import Categorical, Normal
+from condmodel.predictive import Categorical, Predictive
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_lam
 from condmodel.validation import Sample
@@ -49,33 +49,36 @@ def minimise(problem: Problem) -> PointFit:
 class PluginEstimator(ConditionalEstimator):
     """Keeps one θ, and shows it in the user's units as `coef_` and `intercept_`."""
 
+    honours = ("sample_weight", "offset")
+
     def _keep(self, problem: Problem, estimate: PointFit) -> None:
         self.design_, self.estimate_, self.centre_ = problem.design, estimate, problem.centre
+        self.family_ = problem.family
         theta = estimate.theta @ getattr(problem.family, "contrasts", np.eye(1))
         slopes, intercept = problem.design.coefficients(theta)
         self.coef_, self.intercept_ = slopes.T, intercept + problem.centre
         if problem.family.response != "class":
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
-            self.noise_scale_ = problem.family.scale
+            self.noise_scale_ = problem.noise_scale
 
-    def _predictor(self, X: np.ndarray) -> np.ndarray:
+    def _predictor(self, X: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         Z, span = self.design_.matrix(X), self.estimate_.span
         if span is not None and not span.contains(Z).all():
             raise FitError("The training design is singular, so the fit is not determined at every query.")
-        return Z @ self.estimate_.theta + self.centre_
+        return Z @ self.estimate_.theta + self.centre_ + (0 if offset is None else offset[:, None])
 
 
 class PluginClassifier(PluginEstimator, ConditionalClassifier):
-    def _predict(self, X: np.ndarray) -> Categorical:
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Categorical:
         """The fitted model's law of the label, for each row of X."""
-        eta = self._predictor(X)
+        eta = self._predictor(X, offset)
         return Categorical(class_family(len(self.classes_)).log_probs(eta), self.classes_)
 
 
 class PluginRegressor(PluginEstimator, ConditionalRegressor):
-    def _predict(self, X: np.ndarray) -> Normal:
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Predictive:
         """The fitted model's law of the response, for each row of X."""
-        return Normal(self._predictor(X)[:, 0], self.noise_scale_)
+        return self.family_.predictive(self._predictor(X, offset))
 
 
 @dataclass(eq=False, repr=False)
@@ -93,11 +96,12 @@ class MLEClassifier(PluginClassifier):
 
 @dataclass(eq=False, repr=False)
 class MLERegressor(PluginRegressor):
-    """Least squares. With `noise_scale="auto"`, σ² is the residual sum of squares over n − rank."""
+    """Maximum likelihood. But for the Gaussian family `noise_scale="auto"` is √(RSS/(n − rank))."""
 
     noise_scale: float | str = "auto"
     fit_intercept: bool = True
     standardize: bool = True
+    family: str = "gaussian"
 
     def _fit(self, sample: Sample) -> None:
         problem = settle_lam(self._pose(sample), 0.0, None, self.noise_scale)
@@ -129,6 +133,7 @@ class RidgeRegressor(PluginRegressor):
     noise_scale: float | str = "auto"
     fit_intercept: bool = True
     standardize: bool = True
+    family: str = "gaussian"
 
     def _fit(self, sample: Sample) -> None:
         problem = settle_lam(self._pose(sample), self.lam, self.x_bound, self.noise_scale)

@@ -11,17 +11,24 @@ from condmodel.blocks import row_blocks
 _EPSILON = float(np.finfo(float).eps)
 
 
-def triangle(Z: np.ndarray, y: np.ndarray, ridge: float = 0.0) -> np.ndarray:
+def triangle(
+    Z: np.ndarray, y: np.ndarray, ridge: float = 0.0, weights: np.ndarray | None = None
+) -> np.ndarray:
     """The (d+1, d+1) upper triangle [[R, b], [0, r]] of the QR factorisation of [[Z, y], [√ridge I, 0]].
 
     So R'R = Z'Z + ridge·I, and ‖y − Zθ‖² + ridge‖θ‖² = ‖b − Rθ‖² + r². The diagonal is not negative.
+    Each row of [Z, y] is first multiplied by the root of its weight.
     """
-    upper = extend_triangle(np.diag(np.append(np.full(Z.shape[1], np.sqrt(ridge)), 0)), Z, y)
+    upper = extend_triangle(np.diag(np.append(np.full(Z.shape[1], np.sqrt(ridge)), 0)), Z, y, None, weights)
     return upper * np.where(np.diag(upper) < 0, -1, 1)[:, None]
 
 
 def extend_triangle(
-    upper: np.ndarray, Z: np.ndarray, y: np.ndarray, rows: np.ndarray | None = None
+    upper: np.ndarray,
+    Z: np.ndarray,
+    y: np.ndarray,
+    rows: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """A `triangle`, up to its rows' signs, with these rows of [Z, y] added. Z may be padded on the right."""
     d = len(upper) - 1
@@ -29,6 +36,8 @@ def extend_triangle(
         chosen = block if rows is None else rows[block]
         stack = np.empty((block.stop - block.start, d + 1), order="F")
         stack[:, :d], stack[:, d] = Z[chosen, :d], y[chosen]
+        if weights is not None:
+            stack *= np.sqrt(weights[chosen, None])
         if len(stack):
             upper = dtpqrt(0, min(d + 1, max(8, d // 8)), upper, stack, overwrite_b=True)[0]
     return upper

@@ -10,10 +10,11 @@ from condmodel.errors import FitError
 from condmodel.fitting.descent import descend_one
 from condmodel.fitting.objective import Objective
 
-_NO_MINIMISER = (
-    "The maximum likelihood estimate does not exist: the classes are separated, wholly or in part. "
-    "Use a penalty."
-)
+_NO_MINIMISER = {
+    "class": "the classes are separated, wholly or in part",
+    "count": "the columns single out some rows whose counts are all 0",
+    "real": "the likelihood rises without end",
+}
 
 
 @dataclass(frozen=True)
@@ -79,5 +80,6 @@ def fit(objective: Objective, start: np.ndarray | None = None, tol: float = 1e-1
         if precision or np.sqrt(previous) * reach(objective.Z, found.whitener()) < 1e-2:
             return found
     if not precision:
-        raise FitError(_NO_MINIMISER)
+        cause = _NO_MINIMISER[objective.family.response]
+        raise FitError(f"The maximum likelihood estimate does not exist: {cause}. Use a penalty.")
     raise FitError("The penalty is too small to fit these data in float64. Raise it, or standardise.")

@@ -34,14 +34,25 @@ class Objective:
         """Each of these rows' terms, along the first axis, times its weight."""
         return terms if self.weights is None else (terms.T * self.weights[rows]).T
 
+    def mean(self, terms: np.ndarray) -> np.ndarray:
+        """The weighted mean of the rows' terms, along the first axis."""
+        return terms.mean(axis=0) if self.weights is None else self.weights @ terms / self.n
+
+    def mean_squares(self, columns: np.ndarray) -> np.ndarray:
+        """`mean(columns**2)`, with no array of that size."""
+        if self.weights is None:
+            return np.einsum("ij,ij->j", columns, columns) / self.n
+        return np.einsum("ij,ij,i->j", columns, columns, self.weights) / self.n
+
     def predictor(self, theta: np.ndarray, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """eta, (..., rows, K), from θ of shape (..., d, K)."""
         eta = self.Z[rows] @ theta
         return eta if self.offset is None else eta + self.offset[rows, None]
 
     def triangle(self, ridge: float = 0.0) -> np.ndarray:
-        """The `leastsquares.triangle` of the rows."""
-        return triangle(self.Z, self.y, ridge)
+        """The `leastsquares.triangle` of the weighted rows, with the offset taken from y."""
+        y = self.y if self.offset is None else self.y - self.offset
+        return triangle(self.Z, y, ridge, self.weights)
 
     def value(self, theta: np.ndarray, eta: np.ndarray | None = None) -> np.ndarray:
         """The loss, for θ of shape (..., d, K)."""

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from condmodel.errors import InputError, positive
-from condmodel.families import Gaussian
 from condmodel.fitting import newton
+from condmodel.fitting.leastsquares import RowSpan
 from condmodel.fitting.leaveout import leave_out
 from condmodel.fitting.newton import NewtonFit
 from condmodel.problem import Problem
@@ -39,11 +40,11 @@ class Criterion:
 
 
 def _left_out_loss(problem: Problem, found: NewtonFit) -> float:
-    return -leave_out(problem, found, lambda part: problem.family.log_prob(part.eta, part.y).sum())
+    return -leave_out(problem, found, lambda part: part.total(problem.family.log_prob(part.eta, part.y)))
 
 
 def _left_out_variance(problem: Problem, found: NewtonFit) -> float:
-    return leave_out(problem, found, lambda part: np.sum((part.y - part.eta[:, 0]) ** 2)) / len(problem.y)
+    return leave_out(problem, found, lambda part: part.total((part.y - part.eta[:, 0]) ** 2)) / problem.n
 
 
 def _evidence_loss(problem: Problem, found: NewtonFit) -> float:
@@ -79,8 +80,8 @@ def _search(problem: Problem, criterion: Criterion) -> tuple[float, float]:
 
     Walks both ways from a middle precision, until the loss has clearly risen or is flat far out.
     """
-    (n, d), first = problem.Z.shape, problem.design.first
-    squares = np.einsum("ij,ij->j", problem.Z, problem.Z)[first:].sum() / n or 1.0
+    n, d, first = problem.n, problem.Z.shape[1], problem.design.first
+    squares = problem.mean_squares(problem.Z)[first:].sum() or 1.0
     columns = max(1, int(np.count_nonzero(problem.design.weight)))
     middle = math.log(squares / math.sqrt(columns))
     usual = math.log(squares / columns / 100), math.log(4 * squares * max(n / columns, 4))
@@ -104,14 +105,46 @@ def _search(problem: Problem, criterion: Criterion) -> tuple[float, float]:
     return min(losses.values()), max(math.exp(middle + best * _STEP), least)
 
 
-def _tune_classes(problem: Problem, criterion: Criterion) -> Problem:
+def _tune_precision(problem: Problem, criterion: Criterion) -> Problem:
     """The marginal likelihood chooses every estimator's shape, and its own criterion the precision."""
-    problem, *others = tried = shapes(problem, classes=True)
+    problem, *others = tried = shapes(problem)
     if others:
         (_, precision), problem = min(((_search(each, EVIDENCE), each) for each in tried), key=lambda p: p[0])
     if not others or criterion is not EVIDENCE:
         precision = _search(problem, criterion)[1]
     return _at_precision(problem, precision)
+
+
+def _at_scale(problem: Problem, scale: float) -> Problem:
+    return replace(problem, family=replace(problem.family, scale=scale))  # type: ignore[type-var]
+
+
+def _likeliest_scale(problem: Problem) -> float:
+    """The scale of greatest marginal likelihood or, with no penalty, of greatest likelihood."""
+    if not problem.precision:
+        kept = RowSpan.of(problem.triangle()[:-1, :-1], len(problem.y)).kept
+        problem = replace(problem, Z=problem.Z[:, kept])
+    start = None
+
+    def loss(log_scale: float) -> float:
+        nonlocal start
+        found = newton.fit(posed := _at_scale(problem, math.exp(log_scale)), start)
+        start = found.theta
+        return _evidence_loss(posed, found) if posed.precision else float(posed.value(start))
+
+    unit = math.log(np.std(problem.y) or 1.0) if problem.family.response == "real" else 0.0
+    bounds = min(unit, 0) - 7, max(unit, 0) + 3
+    return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-7}).x)
+
+
+def _settle_by_newton(problem: Problem, tune: bool, scale: float | None, criterion: Criterion) -> Problem:
+    """A scale that is not given is estimated at the precision that suits a scale of 1."""
+    if problem.family.scale is not None:
+        scale = scale or _likeliest_scale(_tune_precision(problem, EVIDENCE) if tune else problem)
+        problem = _at_scale(problem, scale)
+    elif scale not in (None, 1):
+        raise InputError(f"The {problem.family.name} family has no scale, so `noise_scale` cannot be set.")
+    return _tune_precision(problem, criterion) if tune else problem
 
 
 def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) -> Problem:
@@ -120,14 +153,14 @@ def _tune_gaussian(problem: Problem, sigma: float | None, criterion: Criterion) 
     spectrum = Spectrum.of(problem)
     ridge = spectrum.ridge(sigma)
     noise = spectrum.noise_at_ridge(ridge)
-    spread = max(float(np.std(problem.y)), noise)
+    spread = max(math.sqrt(problem.mean((problem.y - problem.mean(problem.y)) ** 2)), noise)
     unit = _at_precision(problem, ridge, _INTERCEPT_SCALE * spread / (sigma or noise))
     if sigma is None and criterion.variance is not None and n > 2:
         variance = criterion.variance(unit, newton.fit(unit))
         # Log loss punishes too small a variance more than too large a one, as Student's law allows for.
         noise = max(math.sqrt(variance * (n + 2) / (n - 2)), least_noise(problem))
     sigma = sigma or noise
-    return replace(unit, family=Gaussian(sigma), precision=ridge / sigma**2)
+    return replace(_at_scale(unit, sigma), precision=ridge / sigma**2)
 
 
 def _check_units(problem: Problem) -> None:
@@ -137,18 +170,19 @@ def _check_units(problem: Problem) -> None:
 
 
 def _settle(problem: Problem, tune: bool, noise_scale: float | str, criterion: Criterion) -> Problem:
-    if not problem.family.quadratic:
-        return _tune_classes(problem, criterion) if tune else problem
     sigma = None if noise_scale == "auto" else positive("noise_scale", noise_scale, words=("auto",))
-    if sigma is None and problem.design.intercept and len(problem.y) == 1:
-        raise InputError("The noise cannot be estimated from 1 sample. Give `noise_scale`, or more rows.")
+    if not problem.family.quadratic:
+        return _settle_by_newton(problem, tune, sigma, criterion)
+    if sigma is None and problem.n <= problem.design.first * (1 + 1e-9):
+        size = "1 sample" if problem.weights is None else f"weights that add up to {problem.n:g} samples"
+        raise InputError(f"The noise cannot be estimated from {size}. Give `noise_scale`, or more rows.")
     if tune or sigma is None:
         _check_units(problem)
     if tune:
-        return _tune_gaussian(shapes(problem, classes=False)[0], sigma, criterion)
+        return _tune_gaussian(shapes(problem)[0], sigma, criterion)
     if sigma is None and problem.precision:
         sigma = Spectrum.of(problem).noise_at_precision(problem.precision)
-    return replace(problem, family=Gaussian(sigma or least_squares_noise(problem)))
+    return _at_scale(problem, sigma or least_squares_noise(problem))
 
 
 def settle_lam(

@@ -34,7 +34,7 @@ class Spectrum:
         upper = problem.triangle()[first:, first:]
         left, singular, _ = thin_svd(upper[:-1, :-1])
         rest = upper[-1, -1] ** 2 + least_noise(problem) ** 2
-        return cls(singular**2, (upper[:-1, -1] @ left) ** 2, rest, max(1, len(problem.y) - first))
+        return cls(singular**2, (upper[:-1, -1] @ left) ** 2, rest, max(1, problem.n - first))
 
     def residual(self, ridge: Array) -> np.ndarray:
         """Q(a) for each ridge a."""
@@ -83,12 +83,12 @@ def least_noise(problem: Problem) -> float:
 
 def least_squares_noise(problem: Problem) -> float:
     """√(RSS/(n − rank))."""
-    n, d = problem.Z.shape
+    n, (rows, d) = problem.n, problem.Z.shape
     upper = problem.triangle()
-    kept = RowSpan.of(upper[:d, :d], n).kept
+    kept = RowSpan.of(upper[:d, :d], rows).kept
     if n <= len(kept):
         raise FitError(
-            f"Least squares fits all {n} rows exactly, which leaves nothing to estimate the noise from. "
+            f"Least squares fits all {n:g} rows exactly, which leaves nothing to estimate the noise from. "
             "Give `noise_scale`, or use a penalty."
         )
     residual = triangle(upper[:, kept], upper[:, -1])[-1, -1]

@@ -15,13 +15,13 @@ _LARGEST_RATIO = 20.0
 _ISOTROPIC_SHARE = 0.1  # keeps directions that the training rows do not explore uncertain
 
 
-def _relevance(columns: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
+def _relevance(problem: Problem, columns: np.ndarray, count: int) -> np.ndarray:
     """1 + (n·R² − t)/3 for each standardised column, kept between 1 and 20.
 
     R² is that of the column with the class, and t is the n·R² that the best of `count` unrelated columns
     would reach. That threshold keeps noise from being favoured, however wide the table.
     """
-    members = [y == label for label in np.unique(y)]
+    members = [problem.weigh(problem.y == label) for label in np.unique(problem.y)]
     association = sum((member @ columns) ** 2 / member.sum() for member in members)
     return np.clip(1 + (association - chdtri(max(1, len(members) - 1), 1 / count)) / 3, 1, _LARGEST_RATIO)
 
@@ -29,32 +29,37 @@ def _relevance(columns: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
 def _correlated(problem: Problem, count: int) -> Problem:
     """The problem with a prior covariance proportional to C + 0.1·I, C being that of the columns."""
     columns = problem.Z[:, 1:]
-    values, vectors = np.linalg.eigh(columns.T @ columns / len(columns))
+    values, vectors = np.linalg.eigh(columns.T @ problem.weigh(columns) / problem.n)
     variances = values + _ISOTROPIC_SHARE
     mixing = (vectors * np.sqrt(variances * count / (values @ variances))) @ vectors.T
     Z = np.column_stack([problem.Z[:, 0], columns @ mixing])
     return replace(problem, design=replace(problem.design, mixing=mixing), Z=Z)
 
 
-def shapes(problem: Problem, classes: bool) -> list[Problem]:
+def shapes(problem: Problem) -> list[Problem]:
     """The problem on each design that is worth trying. Each keeps its columns' mean square.
 
     A column constant in training has no unit, so it gets the weight 0. The rest needs centred columns.
     Correlations are too noisy with fewer rows than half the columns, and idle with a hundred rows a column.
     """
     design = problem.design
+    classes = problem.family.response == "class"
+    if classes and design.intercept and problem.offset is not None:
+        problem = problem.centred_at(-float(problem.mean(problem.offset)))
     if not design.standardized:
-        design, Z = design.centred(problem.Z)  # the intercept's prior is about the middle of the rows
+        if not design.intercept:
+            return [problem]
+        design, Z = design.centred(problem.Z, problem.mean(problem.Z))  # the intercept's prior is about there
         return [replace(problem, design=design, Z=Z)]
     columns = design.columns(problem.Z)
-    factors = (np.einsum("ij,ij->j", columns, columns) > 0.5).astype(float)  # the sums are 0 or n
+    factors = (problem.mean_squares(columns) > 0.5).astype(float)  # they are 0 or 1
     count = int(factors.sum())
     shaped = classes and design.intercept and count > 1
     if shaped:
-        variances = factors * _relevance(columns, problem.y, count)
+        variances = factors * _relevance(problem, columns, count)
         factors = np.sqrt(variances * count / variances.sum())
     design, Z = design.reweighted(problem.Z, factors)
     weighted = replace(problem, design=design, Z=Z)
-    if shaped and len(factors) / 2 <= len(Z) <= 100 * count:
+    if shaped and design.basis is None and len(factors) / 2 <= problem.n <= 100 * count:
         return [weighted, _correlated(weighted, count)]
     return [weighted]

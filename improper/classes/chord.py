@@ -108,7 +108,7 @@ def solve(
             going = ~done & np.isfinite(length)
             count, last = np.count_nonzero(going), [move, gradient] if source.steps > 1 else []
             # Copying the others costs about ten rows of a pass each, so a few finished fits just go on.
-            if (len(going) - count) * (len(base.eta) + 50) > 10 * count:
+            if (len(going) - count) * (base.problem.n + 50) > 10 * count:
                 ended, kept = np.flatnonzero(done), np.flatnonzero(going)
                 index = fits.columns[ended]
                 delta[:, index], margins[:, index] = fits.delta.take(ended, 1), fits.margins.take(ended, 1)

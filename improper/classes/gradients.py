@@ -64,16 +64,19 @@ def _with_penalty(base: Base, likelihood: Callable[[np.ndarray], np.ndarray]) ->
 
 def _logistic(base: Base) -> Callable[[np.ndarray], np.ndarray]:
     """The gradient in θ of the rows' summed loss."""
-    Z, signs = base.problem.Z, 2.0 * base.problem.y - 1
+    Z, offset, signs = base.problem.Z, base.problem.offset, 2.0 * base.problem.y - 1
+    pulls = base.problem.weigh(signs)
 
     def gradient(theta: np.ndarray) -> np.ndarray:
         total = np.zeros(theta.shape[::-1])
         for rows, fits in _tiles(len(Z), theta.shape[1], 8):
             tile = theta[:, fits].T @ Z[rows].T
+            if offset is not None:
+                tile += offset[rows]
             tile *= signs[rows]
             np.exp(tile, out=tile)
             tile += 1
-            total[fits] -= np.divide(signs[rows], tile, out=tile) @ Z[rows]
+            total[fits] -= np.divide(pulls[rows], tile, out=tile) @ Z[rows]
         return total.T
 
     return gradient
@@ -82,13 +85,17 @@ def _logistic(base: Base) -> Callable[[np.ndarray], np.ndarray]:
 def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
     """The same for many classes, from each row's margins. Overflow gives NaN, which ends the fit's steps."""
     problem, d, K = base.problem, base.problem.Z.shape[1], base.family.outputs
-    by_label = [problem.Z[problem.y == label].astype(dtype, copy=False) for label in range(K + 1)]
+    members = [problem.y == label for label in range(K + 1)]
+    by_label = [problem.Z[member].astype(dtype, copy=False) for member in members]
+    weighted = [
+        problem.weigh(*pair).astype(dtype, copy=False) for pair in zip(by_label, members, strict=True)
+    ]
     maps = margin_maps(K + 1)
 
     def gradient(theta: np.ndarray) -> np.ndarray:
         outputs = np.ascontiguousarray(theta.reshape(d, K, -1).transpose(1, 2, 0))  # (K, fits, d)
         total = np.zeros((K, outputs[0].size))
-        for Z, to_margins in zip(by_label, maps, strict=True):
+        for Z, pulls, to_margins in zip(by_label, weighted, maps, strict=True):
             slopes = (to_margins @ outputs.reshape(K, -1)).astype(dtype, copy=False).reshape(outputs.shape)
             sums = np.zeros_like(slopes)
             for rows, fits in _tiles(len(Z), slopes.shape[1], K * Z.itemsize // 2):
@@ -97,7 +104,7 @@ def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
                     np.minimum(tile, _LARGEST_EXPONENT, out=tile)
                 np.exp(tile, out=tile)
                 tile *= 1 / tile.sum(axis=0, initial=1)
-                sums[:, fits] += tile @ Z[rows]
+                sums[:, fits] += tile @ pulls[rows]
             total += to_margins.T @ sums.reshape(K, -1)
         return total.reshape(outputs.shape).transpose(2, 0, 1).reshape(theta.shape)
 
@@ -107,7 +114,7 @@ def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
 def single_precision(base: Base) -> GradientSource:
     """A logistic pass in float32, with a worst-case allowance for its rounding.
 
-    With t = a'δ for a whitened row a, signed so that its probability p is at most ½, and w = p(1 − p):
+    With t = a'δ for a whitened row a, signed so that its probability p is at most ½, and w = weight·p(1 − p):
 
         ∇F(δ) = ∇F(0) + δ + Σ w·a·(g/(1 + pg) − t),   g = exp(t) − 1.
 
@@ -119,7 +126,7 @@ def single_precision(base: Base) -> GradientSource:
     inflated, mass, safe = np.zeros((d, d)), 0.0, np.inf
     for rows, maps, reach, envelope in whitened_rows(base.problem, base.whitener, base.eta, base.radius):
         whitened[rows] = signed = maps[:, 0] * np.where(base.eta[rows] > 0, -1, 1)
-        weighted[rows] = signed * (smaller[rows] * (1 - smaller[rows]))[:, None]
+        weighted[rows] = signed * base.problem.weigh(smaller[rows] * (1 - smaller[rows]), rows)[:, None]
         inflated += signed.T @ (signed * envelope[:, 0])
         mass, safe = mass + envelope.sum(), min(safe, _LARGEST_EXPONENT / reach.max())
     inflation, p = largest_eigenvalue(inflated), smaller.astype(np.float32)

@@ -79,7 +79,8 @@ def taylor(base: Base, degree: int) -> GradientSource:
     coefficients, spread = np.zeros((d, count)), np.zeros((d, d))
     for rows, maps, reach, envelope in whitened_rows(base.problem, base.whitener, base.eta, base.radius):
         a, second = maps[:, 0].T, base.family.curvature(base.eta[rows])[:, 0, 0]
-        third, fourth = a * (second * np.tanh(-base.eta[rows, 0] / 2)), a * (second * (1 - 6 * second))
+        weighted = base.problem.weigh(second, rows)
+        third, fourth = a * (weighted * np.tanh(-base.eta[rows, 0] / 2)), a * (weighted * (1 - 6 * second))
         largest = envelope[:, 0, 0] * _relative_size(degree + 2, base.eta[rows, 0], reach * base.radius)
         spread += (a * (largest * reach**degree)) @ a.T
         for some in _blocks(len(second), count):

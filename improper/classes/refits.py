@@ -9,6 +9,7 @@ import numpy as np
 
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
+from improper.bound import Number
 from improper.classes import chord, gradients, moments, safeguard
 from improper.classes.gradients import GradientSource
 from improper.classes.margins import loss, margin_maps
@@ -45,28 +46,38 @@ class Refitter:
         return self.base.family.n_classes * (self.base.family.outputs + 3) * (len(self.base.theta) + 4)
 
     @np.errstate(all="ignore")
-    def refit(self, Z: np.ndarray, tol: float, workload: int) -> tuple[np.ndarray, np.ndarray]:
+    def refit(
+        self, Z: np.ndarray, tol: float, workload: int, shift: Number = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The logarithm of each numerator of (34), and θ^(x,y): (rows, C) and (rows, C, d, K).
 
         The errors of any two logarithms in a row add up to `tol` at most, and so it bounds those of the log
         probabilities. `workload` is the number of queries in all: it decides what is worth precomputing.
+        `shift` is added to each query's log odds.
         """
         base, (rows, d), C = self.base, Z.shape, self.base.family.n_classes
         maps = margin_maps(C)
         whitened = (base.whitener.reshape(d, -1).T @ Z.T).reshape(C - 1, -1, rows)
         directions = np.einsum("ckl,ljb->kjcb", maps, whitened, order="C").reshape(C - 1, -1, C * rows)
-        offset = np.einsum("ckl,bl->kcb", maps, Z @ base.theta.reshape(d, -1)).reshape(C - 1, -1)
+        eta = Z @ base.theta.reshape(d, -1) + np.reshape(shift + base.problem.centre, (-1, 1))
+        offset = np.einsum("ckl,bl->kcb", maps, eta).reshape(C - 1, -1)
         fits = chord.Iterates.start(directions, offset)
         check_range(fits.gram)
         delta, margins, proved = chord.solve(base, fits, self._sources(workload), tol * _shares(offset))
         theta = base.theta[:, None] + base.whitener @ delta
         if not proved.all():
-            self._finish(Z, np.flatnonzero(~proved), theta, margins, tol * _LEAST_SHARE)
+            self._finish(Z, offset, np.flatnonzero(~proved), theta, margins, tol * _LEAST_SHARE)
         terms = -loss(margins) - base.problem.lam * np.einsum("jb,jb->b", theta, theta)
         return terms.reshape(C, rows).T, theta.reshape(d, C - 1, C, rows).transpose(3, 2, 0, 1)
 
     def _finish(
-        self, Z: np.ndarray, left: np.ndarray, theta: np.ndarray, margins: np.ndarray, tol: float
+        self,
+        Z: np.ndarray,
+        offset: np.ndarray,
+        left: np.ndarray,
+        theta: np.ndarray,
+        margins: np.ndarray,
+        tol: float,
     ) -> None:
         """Fill in the columns `left` by the safeguarded method."""
         base, C = self.base, self.base.family.n_classes
@@ -78,7 +89,7 @@ class Refitter:
             )
             try:
                 theta[:, columns], margins[:, columns] = safeguard.solve(
-                    base.problem, base.theta, directions, tol
+                    base.problem, base.theta, directions, offset[:, columns], tol
                 )
             except np.linalg.LinAlgError:
                 raise FitError("A virtual fit is singular in float64. Raise lam, or standardise.") from None

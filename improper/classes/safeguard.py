@@ -16,19 +16,19 @@ from improper.classes.margins import loss
 
 
 def _step(
-    problem: Problem, theta: np.ndarray, directions: np.ndarray, margins: np.ndarray
+    problem: Problem, theta: np.ndarray, directions: np.ndarray, free: np.ndarray, margins: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The full step's move in θ, its margins, its length in the Hessian's norm, and its error bound."""
     Z, count = problem.Z, len(theta)
-    eta, flat = problem.predictor(theta), theta.reshape(count, -1, 1)
+    eta = problem.predictor(theta)
     hessians = np.stack([problem.hessian(one) for one in eta])
     inverse = np.linalg.inv(np.linalg.cholesky(hessians))  # the transpose of each whitener
-    gradient = problem.gradient(theta, eta).reshape(flat.shape)
-    fits = Iterates.start((inverse @ directions).transpose(2, 1, 0), (flat * directions).sum(axis=1).T)
+    gradient = problem.gradient(theta, eta).reshape(count, -1, 1)
+    fits = Iterates.start((inverse @ directions).transpose(2, 1, 0), free)
     fits, _, pull = advance(fits._replace(margins=margins), (inverse @ gradient)[:, :, 0].T, 1.0)
     whiteners, length = inverse.swapaxes(1, 2), fits.distance
     reach = np.array([newton.reach(Z, whitener.reshape(theta.shape[1], -1)) for whitener in whiteners])
-    rate = np.sqrt(np.minimum(problem.lam * np.sum(inverse**2, axis=(1, 2)), 0.5 / (len(Z) + 1)))
+    rate = np.sqrt(np.minimum(problem.lam * np.sum(inverse**2, axis=(1, 2)), 0.5 / (problem.n + 1)))
     convexity = Convexity(reach, problem.precision / np.einsum("bjj->b", hessians), rate)
     size = np.sqrt(problem.lam * np.sum(theta**2, axis=(1, 2)))
     residual = np.expm1(reach * length) * length / 2
@@ -37,12 +37,13 @@ def _step(
 
 
 def solve(
-    problem: Problem, start: np.ndarray, directions: np.ndarray, tol: float
+    problem: Problem, start: np.ndarray, directions: np.ndarray, offset: np.ndarray, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """θ (D, fits) and the margins (K, fits), where margins = θ @ directions[fit], of shape (fits, D, K)."""
+    """θ (D, fits) and the margins (K, fits): offset + (θ − start) @ directions[fit], of (fits, D, K)."""
     D, shape = len(start), (-1, problem.Z.shape[1], problem.family.outputs)
     # The margins travel beside θ, from which a far query would get them only with cancellation.
-    first = np.column_stack([np.tile(start, (len(directions), 1)), start @ directions])
+    first = np.column_stack([np.tile(start, (len(directions), 1)), offset.T])
+    shift = offset - (start @ directions).T
 
     def losses(points: np.ndarray, _: np.ndarray) -> np.ndarray:
         return problem.value(points[:, :D].reshape(shape)) + loss(points[:, D:].T)
@@ -50,7 +51,8 @@ def solve(
     def propose(points: np.ndarray, todo: np.ndarray, _: np.ndarray) -> Proposal:
         theta, old = points[:, :D].reshape(shape), points[:, D:].T
         guess = np.minimum(old, 0) if np.array_equal(points, first) else old
-        move, new, length, error = _step(problem, theta, directions[todo], guess)
+        free = shift[:, todo] + np.einsum("bj,bjk->kb", points[:, :D], directions[todo])
+        move, new, length, error = _step(problem, theta, directions[todo], free, guess)
         margins[:, todo] = new
         return np.column_stack([move, (new - old).T]), length**2, error <= tol
 

@@ -54,14 +54,16 @@ class Base:
         hessian = found.factor.T @ found.factor
         variances = np.einsum("ij,ij->i", whitener, whitener)
         # Queries like the training rows move δ by about the typical reach, or less.
-        total = sum(np.einsum("ikk->", family.curvature(eta[rows])) for rows in _blocks(problem))
+        total = sum(
+            np.einsum("ikk->", problem.weigh(family.curvature(eta[rows]), rows)) for rows in _blocks(problem)
+        )
         typical = math.sqrt(len(theta) / max(total, 1e-100))
         radius = max(2.5 * typical, 0.15 / typical)
         slope, steepness, squares = _row_bounds(problem, whitener, eta, radius)
         convexity = Convexity(
             slope=slope,
             floor=precision / np.abs(hessian).sum(axis=0).max(),
-            penalty_rate=math.sqrt(min(problem.lam * variances.sum(), 0.5 / (len(Z) + 1))),
+            penalty_rate=math.sqrt(min(problem.lam * variances.sum(), 0.5 / (problem.n + 1))),
         )
         defect = 8 * np.finfo(float).eps * float(variances @ np.diag(hessian))
         gradient, ceiling = gradient @ whitener, 1 + MAX_CURVATURE * squares
@@ -74,17 +76,18 @@ def _row_bounds(problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius:
     """The largest eigenvalues of Σ a'Ma over whitened rows: M = reach × ℓ'', reach × sup|ℓ'''|, and I."""
 
     def add_up(part: slice) -> np.ndarray:
-        sums, some = np.zeros((3, *whitener.shape)), replace(problem, Z=problem.Z[part])
+        sums, weights = np.zeros((3, *whitener.shape)), problem.weights
+        some = replace(problem, Z=problem.Z[part], weights=None if weights is None else weights[part])
         for rows, maps, reach, envelope in whitened_rows(some, whitener, eta[part], radius):
             flat = maps.reshape(-1, len(whitener))
             here = eta[part][rows]
             if maps.shape[1] == 1:  # the logistic loss has |ℓ'''| = ℓ''·|tanh(predictor/2)|
                 envelope = envelope * np.tanh((np.abs(here) + radius * reach[:, None]) / 2)[:, None]
-            for k, curvature in enumerate([problem.family.curvature(here), envelope]):
+            for k, curvature in enumerate([some.weigh(problem.family.curvature(here), rows), envelope]):
                 weights = curvature * reach[:, None, None]
                 weighted = weights * maps if maps.shape[1] == 1 else weights @ maps
                 sums[k] += flat.T @ weighted.reshape(flat.shape)
-            sums[2] += flat.T @ flat
+            sums[2] += flat.T @ some.weigh(maps, rows).reshape(flat.shape)
         return sums
 
     parts = row_blocks(len(eta), 1, cells=max(2**13, len(eta) // 8 + 1, 24 * len(whitener)))
@@ -103,13 +106,13 @@ def _blocks(problem: Problem) -> list[slice]:
 def whitened_rows(
     problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius: float
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
-    """Blocks of rows, with their maps from δ to the predictor (rows, K, D), reaches, and envelopes."""
+    """Blocks of rows, their maps from δ to the predictor (rows, K, D), reaches and weighted envelopes."""
     family = cast(ClassFamily, problem.family)
     d, K = problem.Z.shape[1], family.outputs
     for rows in _blocks(problem):
         whitened = (problem.Z[rows] @ whitener.reshape(d, -1)).reshape(-1, K, d * K)
         reach = _reach(whitened)
-        yield rows, whitened, reach, _envelope(family, eta[rows], reach * radius)
+        yield rows, whitened, reach, problem.weigh(_envelope(family, eta[rows], reach * radius), rows)
 
 
 def _reach(whitened: np.ndarray) -> np.ndarray:

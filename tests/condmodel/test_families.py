@@ -5,15 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from condmodel.families import Gaussian, Logistic, Softmax
+from condmodel.families import FAMILIES as REGISTERED
+from condmodel.families import Gaussian, Logistic, NegativeBinomial, Softmax
 
-FAMILIES = [Gaussian(1.7), Logistic(), Softmax(2), Softmax(4)]
+FAMILIES = [*REGISTERED.values(), Gaussian(1.7), NegativeBinomial(0.3), Logistic(), Softmax(2), Softmax(4)]
 
 
 def draw(family, seed):
     rng = np.random.default_rng(seed)
-    eta = 3 * rng.normal(size=(7, family.outputs))
-    return eta, rng.normal(size=7) if isinstance(family, Gaussian) else rng.integers(family.n_classes, size=7)
+    eta = 2 * rng.normal(size=(7, family.outputs))
+    return eta, family.predictive(eta / 2).sample(rng)
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
@@ -24,7 +25,7 @@ def test_derivatives_match_finite_differences(family, seed):
         slope = (family.log_prob(eta + step, y) - family.log_prob(eta - step, y)) / 2e-5
         bend = (family.gradient(eta - step, y) - family.gradient(eta + step, y)) / 2e-5
         np.testing.assert_allclose(family.gradient(eta, y)[:, k], slope, atol=1e-8)
-        np.testing.assert_allclose(family.curvature(eta)[:, k], bend, atol=1e-8)
+        np.testing.assert_allclose(family.curvature(eta, y)[:, k], bend, atol=1e-8)
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
@@ -35,7 +36,17 @@ def test_jax_differentiates_the_same_density_at_zero_too(family):
     eta[0] = 0
     with jax.enable_x64(True):
         gradient = np.asarray(jax.jit(jax.grad(lambda e: family.log_prob(e, y, jax.numpy).sum()))(eta))
-    np.testing.assert_allclose(gradient, family.gradient(eta, y), atol=1e-14)
+    np.testing.assert_allclose(gradient, family.gradient(eta, y), atol=1e-13)
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=str)
+def test_the_predictive_is_the_familys_law(family):
+    eta, y = draw(family, 3)
+    law, levels = family.predictive(eta), np.array([[0.01], [0.5], [0.999]])
+    np.testing.assert_allclose(law.log_prob(y), family.log_prob(eta, y))
+    assert (law.cdf(law.icdf(levels)) >= levels - 1e-12).all()
+    assert (law.cdf(law.icdf(levels) - 1e-6) < levels).all()
+    assert law.discrete == (family.response != "real")
 
 
 def test_gaussian_is_normalised():

@@ -126,6 +126,6 @@ def test_the_safeguarded_method_alone(classes, tol):
     base = SMPClassifier(1e-4, **PLAIN).fit(X, y).refitter_.base
     directions = np.stack([np.kron(query[:, None], margins.margin_maps(classes)[0].T) for query in queries])
     with np.errstate(all="ignore"):
-        theta, u = safeguard.solve(base.problem, base.theta, directions, tol)
+        theta, u = safeguard.solve(base.problem, base.theta, directions, (base.theta @ directions).T, tol)
     terms = -margins.loss(u) - 1e-4 * np.sum(theta**2, axis=0)
     assert terms == pytest.approx(literal.terms(X, y, classes, 1e-4, queries)[:, 0], abs=tol)
