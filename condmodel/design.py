@@ -19,7 +19,7 @@ def freeze(*arrays: np.ndarray | None) -> None:
 
 
 @dataclass(frozen=True)
-class Design:
+class ColumnMap:
     """Z = [intercept, (X − centre) × weight], the first column being absent if `intercept` is 0.
 
     Penalties and priors are isotropic in Z, so a larger `intercept` is a wider prior on the intercept.
@@ -48,7 +48,7 @@ class Design:
         standardize: bool,
         reduce: bool = True,
         weights: np.ndarray | None = None,
-    ) -> "Design":
+    ) -> "ColumnMap":
         """Learn the map from training rows. Without an intercept, columns are scaled but not centred."""
         rows, columns = X.shape
         n, counts = (rows, np.broadcast_to(1.0, rows)) if weights is None else (weights.sum(), weights)
@@ -82,12 +82,12 @@ class Design:
         features = Z[:, self.first :]
         return features if self.basis is None else features[:, :-1] @ self.basis.T
 
-    def centred(self, Z: np.ndarray, means: np.ndarray) -> tuple["Design", np.ndarray]:
+    def centred(self, Z: np.ndarray, means: np.ndarray) -> tuple["ColumnMap", np.ndarray]:
         """The unscaled design less these means of Z's columns, and the training rows' new Z."""
         means = np.append(0, means[1:])
         return replace(self, centre=self.columns(means[None])[0]), Z - means
 
-    def reweighted(self, Z: np.ndarray, factors: np.ndarray) -> tuple["Design", np.ndarray]:
+    def reweighted(self, Z: np.ndarray, factors: np.ndarray) -> tuple["ColumnMap", np.ndarray]:
         """The design with each of the user's columns multiplied by a factor, and the training rows' new Z."""
         if (factors == 1).all() and self.basis is None:
             return self, Z

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from condmodel import limits
-from condmodel.design import Design, freeze
+from condmodel.design import ColumnMap, freeze
 from condmodel.errors import InputError, positive
 from condmodel.families import Family
 from condmodel.fitting import newton
@@ -23,7 +23,7 @@ class Problem(Objective):
     a quadratic family. For any other they are in `offset`. `groups` are codes 0, 1, …, for tuning.
     """
 
-    design: Design
+    design: ColumnMap
     centre: float = 0.0
     groups: np.ndarray | None = None
     upper: np.ndarray | None = None  # the QR triangle of [Z, y], where tuning a regression has computed it
@@ -102,7 +102,7 @@ def pose(
     if family.quadratic and offset is not None:
         y, offset = y - offset, None
     weights, offset = (None if given is None else given.copy() for given in (weights, offset))
-    design = Design.learn(X, fit_intercept, standardize, reduce, weights)
+    design = ColumnMap.learn(X, fit_intercept, standardize, reduce, weights)
     problem = Problem(family, design.matrix(X), y.copy(), 0.0, weights, offset, design=design, groups=groups)
     if family.response == "real" and not family.quadratic:
         with np.errstate(all="ignore"):

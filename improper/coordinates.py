@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from condmodel.design import Design
+from condmodel.design import ColumnMap
 from condmodel.errors import InputError
 
 MAX_SQUARE = 1e200
 
 
-def projection(design: Design, maps: np.ndarray, rows: int) -> Callable[[np.ndarray], np.ndarray]:
+def projection(design: ColumnMap, maps: np.ndarray, rows: int) -> Callable[[np.ndarray], np.ndarray]:
     """X ↦ maps @ design.matrix(X).T, for up to `rows` rows, with the scaling folded into `maps`."""
     if design.basis is not None:
         return lambda X: maps @ design.matrix(X).T
@@ -33,7 +33,7 @@ def check_range(squares: np.ndarray) -> None:
         raise InputError("A query is over 1e100 standard deviations from the training rows. Check its units.")
 
 
-def in_user_units(design: Design, X: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def in_user_units(design: ColumnMap, X: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Slopes (..., rows, columns, K) and intercepts, from θ (..., rows, d, K) fitted with each row of X."""
     slopes, intercepts = design.coefficients(theta)
     if design.basis is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from condmodel.blocks import map_blocks, row_blocks
-from condmodel.design import Design
+from condmodel.design import ColumnMap
 from condmodel.errors import InputError
 from condmodel.fitting.leastsquares import RowSpan, triangle
 from condmodel.problem import Problem
@@ -38,7 +38,7 @@ class GaussianFit:
     At λ = 0 with dependent columns, both are zero on the columns that `span` drops.
     """
 
-    design: Design
+    design: ColumnMap
     centre: float
     theta: np.ndarray
     root: np.ndarray
