@@ -16,7 +16,8 @@ class Setting:
 
     `family` is the model, `n` and `d` the rows and columns of the sample, and `classes` every possible
     label (None in a regression). `law` is the simulated law, with its B and R; a table has none.
-    `fit_params` names the keys of each replicate's `fit_params`.
+    `fit_params` names the keys of each replicate's `fit_params`. On a table the classes are codes 0, 1, … of
+    its `labels`, which are `ordered` unless their order is merely alphabetical.
     """
 
     family: Any
@@ -25,6 +26,8 @@ class Setting:
     classes: Any = None
     law: Any = None
     fit_params: tuple[str, ...] = ()
+    labels: tuple[str, ...] | None = None
+    ordered: bool = True
 
     @property
     def model(self) -> str:

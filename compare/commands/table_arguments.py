@@ -18,17 +18,32 @@ _VALUES: dict[str, dict[str, Any]] = {
     "header": {"metavar": "LINE", "type": int, "help": "the line that holds the column names"},
     "sheet": {"metavar": "NAME", "help": "the workbook's sheet"},
 }
+_MODELLING: dict[str, dict[str, Any]] = {
+    "family": {
+        "help": "gaussian (or regression), logistic or softmax (or classification), poisson or "
+        "negative-binomial; default: by the values"
+    },
+    "classes": {"metavar": "LABEL", "nargs": "+", "help": "the target's labels, in their order"},
+    "group": {"metavar": "COLUMN", "help": "each row's subject, whose rows stay on one side of a split"},
+    "time": {"metavar": "COLUMN", "help": "each row's date or time: training rows precede held-out rows"},
+    "offset": {"metavar": "COLUMN", "help": "added to the linear predictor, such as the log of an exposure"},
+    "weight": {"metavar": "COLUMN", "help": "a row of weight k counts as k copies"},
+    "independent": {
+        "action": "store_const",
+        "const": True,
+        "help": "every row is a case of its own, though identifiers or whole rows repeat",
+    },
+}
 
 
 def add_table_arguments(parser: argparse.ArgumentParser, family: bool = True) -> None:
-    """Add --target, and the options that overrule how a table is read."""
+    """Add --target, and the options that overrule how a table is read; with `family`, those of the model."""
     parser.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
-    group = parser.add_argument_group("reading the table (rarely needed)")
     if family:
-        group.add_argument(
-            "--family",
-            help="gaussian (or regression), logistic or softmax (or classification); default: by the values",
-        )
+        group = parser.add_argument_group("the target and the rows")
+        for name, settings in _MODELLING.items():
+            group.add_argument(f"--{name}", **settings)
+    group = parser.add_argument_group("reading the table (rarely needed)")
     for name, (metavar, text) in _LISTS.items():
         group.add_argument(f"--{name}", nargs="+", action="extend", default=[], metavar=metavar, help=text)
     for name, settings in _VALUES.items():
@@ -39,6 +54,6 @@ def table_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords for `compare.tables.load` that the user gave, but the target."""
     return {
         name: value
-        for name in ("family", *_LISTS, *_VALUES)
+        for name in (*_MODELLING, *_LISTS, *_VALUES)
         if (value := getattr(args, name, None)) not in (None, [])
     }

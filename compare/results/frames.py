@@ -89,9 +89,16 @@ class Results:
         """On a table, a row for each held-out row of each trial. It is empty on simulated scenarios."""
         parts = [cell.heldout for cell in self._cells if cell.heldout is not None]
         counts = [0 if cell.heldout is None else len(cell.heldout["row"]) for cell in self._cells]
+        types = {"replicate": "i4"} | store.HELDOUT_TYPES
+        types |= {
+            name: values.dtype.str for part in parts for name, values in part.items() if name not in types
+        }
         arrays = {
-            name: np.concatenate([np.empty(0, dtype), *(part[name] for part in parts)])
-            for name, dtype in ({"replicate": "i4"} | store.HELDOUT_TYPES).items()
+            name: np.concatenate(
+                [np.empty(0, dtype)]
+                + [part[name] if name in part else np.full(len(part["row"]), np.nan) for part in parts]
+            )
+            for name, dtype in types.items()
         }
         return self._labels(counts, "scenario", "method", "n").assign(**arrays)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+TABLE_SCORES = ("brier", "auc", "calibration_slope", "crps", "coverage")
 SUMMARY_COLUMNS = {
     **dict.fromkeys(("scenario", "method"), "str"),
     **dict.fromkeys(("n", "replicates", "failed"), "int64"),
@@ -28,6 +29,7 @@ SUMMARY_COLUMNS = {
     "d": "int64",
     **dict.fromkeys(("scenario_group", "method_group"), "str"),
     **dict.fromkeys(("scenario_sweep", "method_sweep"), "object"),
+    **{name + suffix: "float64" for name in TABLE_SCORES for suffix in ("", "_se")},
 }
 PAIRED_COLUMNS = {
     "scenario": "str",
@@ -83,11 +85,18 @@ def quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
 
 
 def _overlapping_error(values: np.ndarray, heldout: dict[str, np.ndarray], n: int) -> float:
-    from compare.tables.variance import two_way_se  # only a table's summary loads the table code
+    from compare.results.variance import standard_error  # only a table's summary loads SciPy
 
-    if not len(values) or not np.isfinite(values).all():
-        return math.nan
-    return two_way_se(values, heldout["replicate"], heldout["row"], n)
+    return standard_error(values, heldout, n)
+
+
+def _table_scores(cell: CellTrials) -> dict[str, float]:
+    """Like the mean loss, these are withheld where a fit failed."""
+    if cell.heldout is None or cell.trials["failed"].any():
+        return {}
+    from compare.results.scores import scores
+
+    return scores(cell.heldout, cell.facts["n"])
 
 
 def summarise(cell: CellTrials, machines: dict[int, tuple[str, str]]) -> dict[str, Any]:
@@ -117,7 +126,7 @@ def summarise(cell: CellTrials, machines: dict[int, tuple[str, str]]) -> dict[st
     row["mc_flag"] = row["mc_excess"] > row[f"{cell.risk}_se"]
     row["flagged"] = trials["flagged"].sum()
     row |= {name: _median(good[name]) for name in ("lam", "tau")}
-    return row | _times(good, machines)
+    return row | _times(good, machines) | _table_scores(cell)
 
 
 def _median(values: np.ndarray) -> float:
@@ -167,5 +176,5 @@ def _paired_overlapping_error(first: dict[str, np.ndarray], second: dict[str, np
     """Both methods list a split's held-out rows in one order, so the splits that both have line up."""
     in_first = np.isin(first["replicate"], second["replicate"])
     in_second = np.isin(second["replicate"], first["replicate"])
-    shared = {name: first[name][in_first] for name in ("replicate", "row")}
+    shared = {name: values[in_first] for name, values in first.items()}
     return _overlapping_error(first["loss"][in_first] - second["loss"][in_second], shared, n)

@@ -3,19 +3,26 @@
 import numpy as np
 import pandas as pd
 
-from compare.tables import roles
 from compare.tables.cells import Parsed
 from compare.tables.layout import Grid
 from compare.tables.names import quoted
-from compare.tables.target import Target
+from compare.tables.rowwise import Named
+from compare.tables.target import FAMILIES, Response
 
 _KINDS = {"number": "Numbers", "date": "Dates, as days", "text": "Text, as categories"}
 _MOST_NAMED = 100
+_NAMED = {
+    "time": "Time: {!r}. Every split trains on earlier rows, and is scored on the ones that follow.",
+    "offset": "Offset: {!r} is added to the linear predictor.",
+    "weight": "Weights: {!r}. A row of weight k counts as k copies, in the fits and in the held-out loss.",
+}
 
 
-def describe_target(name: str, response: Target, remark: str) -> str:
+def describe_target(name: str, response: Response, remark: str) -> str:
     if response.classes is None:
-        what = f"a number from {response.y.min():.6g} to {response.y.max():.6g}, so this is a regression"
+        span = f"from {response.y.min():.6g} to {response.y.max():.6g}"
+        is_real = FAMILIES[response.model] == "real"
+        what = f"a number {span}, so this is a regression" if is_real else f"a {response.model} count {span}"
     else:
         counts = [
             f"{label!r} ({count:,})"
@@ -25,13 +32,22 @@ def describe_target(name: str, response: Target, remark: str) -> str:
     return f"Target {name!r}: {what}{'; ' + remark if remark else ''}."
 
 
-def describe_rows(grid: Grid, response: Target) -> list[str]:
-    lost = grid.lines[~response.known]
-    if not len(lost):
+def describe_rows(grid: Grid, response: Response, weightless: np.ndarray) -> list[str]:
+    if response.known.all():
         return [f"Rows: all {len(response.y):,} are used."]
-    shown = ", ".join(map(str, lost[:8])) + (", …" if len(lost) > 8 else "")
-    left_out = f"Left out, for lack of a target: {len(lost):,} ({grid.place} {shown})."
-    return [f"Rows: {len(response.y):,} are used. {left_out}"]
+    note = f"Rows: {len(response.y):,} are used."
+    for cause, among in {
+        "lack of a target": ~response.known & ~weightless,
+        "a weight of 0": weightless,
+    }.items():
+        if len(lost := grid.lines[among]):
+            shown = ", ".join(map(str, lost[:8])) + (", …" if len(lost) > 8 else "")
+            note += f" Left out, for {cause}: {len(lost):,} ({grid.place} {shown})."
+    return [note]
+
+
+def describe_named(named: Named) -> list[str]:
+    return [_NAMED[role].format(name) for role, name in named.columns.items() if role in _NAMED]
 
 
 def _describe_column(name: str, column: Parsed) -> str:
@@ -45,7 +61,7 @@ def _describe_column(name: str, column: Parsed) -> str:
     return f"{name!r} ({details})" if details else repr(name)
 
 
-def describe_columns(used: dict[str, Parsed], left_out: dict[str, str], response: Target) -> list[str]:
+def describe_columns(used: dict[str, Parsed], left_out: dict[str, str]) -> list[str]:
     notes = []
     for kind, title in _KINDS.items():
         names = [name for name, column in used.items() if column.style.kind == kind]
@@ -57,11 +73,8 @@ def describe_columns(used: dict[str, Parsed], left_out: dict[str, str], response
     for name, reason in left_out.items():
         by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():
+        if reason.endswith(("--group", "--offset", "--weight")):  # these have sentences of their own
+            continue
         remedy = "" if reason in ("--drop", "empty", "constant") else " Overrule with --keep."
         notes.append(f"Left out {quoted(names, _MOST_NAMED)}: {reason}.{remedy}")
-    telling = [name for name, column in used.items() if roles.gives_away(column, response)]
-    if telling:
-        notes.append(
-            f"Check {quoted(telling)}: it alone gives the target away. If that is a leak, give --drop."
-        )
     return notes

@@ -8,50 +8,62 @@ import numpy as np
 from compare.tables.table import Table
 from condmodel.errors import InputError
 
-METHODS = ("smp-auto", "smp-calibrated", "mixture-auto", "ridge-auto", "mle")
-_FEWEST_ROWS = 5
+_FEWEST_ROWS = _FEWEST_GROUPS = 5
 _SMALLEST, _LARGEST = 20, 5_000
 _POOL = 50_000  # rows enough that splits hardly overlap
 
 
-def default_sizes(rows: int) -> list[int]:
-    """Up to four round sizes in geometric steps, from 20 to four fifths of the table or 5,000."""
-    largest = min(4 * rows // 5, _LARGEST)
-    smallest = min(_SMALLEST, largest // 2)
+def default_sizes(rows: int, possible: int | None = None, group_size: float = 1) -> list[int]:
+    """Up to four round sizes in geometric steps, from 20 rows and five groups to four fifths of the table.
+
+    None is above 5,000, or above the largest that is `possible`.
+    """
+    largest = max(min(4 * rows // 5, _LARGEST, rows if possible is None else possible), 2)
+    smallest = max(min(max(_SMALLEST, _FEWEST_GROUPS * group_size), largest // 2), 2)
     count = int(np.clip(1 + np.log2(largest / smallest), 2, 4))
     sizes = np.rint(np.geomspace(smallest, largest, count)).astype(int).tolist()
-    return [size - size % 10 ** max(len(str(size)) - 2, size > 40) for size in sizes]
+    return sorted({size - size % 10 ** max(len(str(size)) - 2, size > 40) for size in sizes})
 
 
 def study(
     table: Table,
     sizes: Sequence[int] | None = None,
     replicates: int | None = None,
-    methods: Sequence[str | Mapping[str, Any]] | None = None,
+    methods: Sequence[Any] | None = None,
     seed: int = 0,
     queries: int = 100,
 ) -> dict[str, Any]:
-    """The comparison on a table, for `compare.run`. A method is a name, or an entry as in any study.
+    """The comparison on a table, for `compare.run`. A method is a name, an estimator or a study's entry.
 
     There are 20 splits at each size by default, and 10 with three or more classes, whose fits cost far more.
     """
-    from compare.tables.splits import TableSource  # loads scikit-learn, which reading a table does not need
+    # These load scikit-learn, which reading a table does not need.
+    from compare.methods.catalog import for_tables
+    from compare.tables.splits import TableSource, family_of
 
     if len(table.y) < _FEWEST_ROWS:
         raise InputError(
             f"A comparison needs at least {_FEWEST_ROWS} rows with a target; there are {len(table.y)}."
         )
-    if methods is None:
-        methods = [name for name in METHODS if table.classes is not None or name != "smp-calibrated"]
     if replicates is None:
         replicates = 10 if table.model == "softmax" else 20
-    sizes = default_sizes(len(table.y)) if sizes is None else list(sizes)
-    source = TableSource.of(table, max(_POOL, 2 * max(sizes, default=0)))
+    if methods is None:
+        methods = for_tables(family_of(table))
+    listed = methods if isinstance(methods, list | tuple) else [methods]
+    entries = [dict(method) if isinstance(method, Mapping) else {"name": method} for method in listed]
+    # Only its fit shows whether a user's model gives probabilities, and those compare with no density.
+    has_model = any(
+        "model" in entry or callable(getattr(entry.get("name"), "model", None)) for entry in entries
+    )
+    rounded = has_model and table.response == "real" and bool((table.y == np.round(table.y)).all())
+    source = TableSource.of(table, max(_POOL, 2 * max(() if sizes is None else sizes, default=0)), rounded)
+    if sizes is None:
+        sizes = default_sizes(len(source.y), source.partition.largest, source.partition.group_size)
     return {
         "seed": seed,
-        "sizes": sizes,
+        "sizes": list(sizes),
         "replicates": replicates,
         "queries": queries,
         "scenario": [{"name": source, "label": table.name}],
-        "method": [{"name": method} if isinstance(method, str) else dict(method) for method in methods],
+        "method": entries,
     }

@@ -1,22 +1,32 @@
-"""Say which columns a model should not see: constants, identifiers, free text and copies of the target."""
+"""Decide what each column is for: a predictor, left out on evidence, or a question for the user."""
 
 import re
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
+from compare.tables import leaks
 from compare.tables.cells import Parsed
-from compare.tables.names import fold
-from compare.tables.target import Target
+from compare.tables.names import fold, quoted
+from compare.tables.target import Response
+from condmodel.errors import InputError
 
-FEWEST_ROWS = 12  # below this, a pattern in a column may well be chance
+IDENTIFIER = "identifier"
+_FEWEST_ROWS = 12  # below this, a pattern in a column may well be chance
 
-_IDENTIFIER = re.compile(
-    r"\b(id|uuid|guid|identifier)\b|^(patient|subject|customer|user|sample|record|case)id$"
+_SUBJECT = (
+    "patient|subject|subj|participant|respondent|person|individual|customer|donor|animal|mouse|rat|chick"
 )
-_ROW_LABEL = re.compile(r"index( level \d)?|idx|key|no|nr|obs|row ?(names?|num(ber)?)?|(unnamed|column) \d+")
-_TIME = re.compile(r"\b(t|x|time|year|yr|month|week|day|hour|minute|second|age|dose|period|trend)s?\b")
-_SPLIT_NAMES = {"train", "is train", "istrain", "is test", "fold", "kfold"}
+_UNIT = f"{_SUBJECT}|pat|user|client|student|child|household|hh|family|sample|record|case"
+_OF_SUBJECTS = re.compile(rf"id|pid|mrn|usubjid|({_UNIT}) ?(id|identifier|no|nr|num|number)")
+_OF_ANYTHING = re.compile(r"\b(id|uuid|guid|identifier)\b")
+_ROW_NAMES = re.compile(r"row ?(names?|no|num(ber)?)|index level \d|(s|sl|sr|serial) (no|number)")
+_UNNAMED = re.compile(r"(unnamed|column) \d+")
+_NUMBERING = re.compile(r"index|idx|key|no|nr|obs(ervation)?|serial|case|record|row")  # or a measurement
+_CALENDAR = re.compile(r"year|yr|date")
+_TIME = re.compile(r"\b(t|time|year|yr|quarter|month|week|day|hour|minute|second|age|dose|period|trend)s?\b")
+_SPLIT_NAME = re.compile(r"(is ?)?train|is ?test|(k|cv ?)?fold")
 _SPLIT_LEVELS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 
 
@@ -25,12 +35,70 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
-def _codes(values: np.ndarray | pd.Categorical) -> np.ndarray:
-    """Equal values share a code, counted from 0 in order of appearance."""
-    return pd.factorize(values)[0]
+def may_identify(name: str) -> bool:
+    """Whether the name is one that people give to an identifier."""
+    words = _words(name)
+    return bool(_OF_SUBJECTS.fullmatch(words) or _OF_ANYTHING.search(words) or re.fullmatch(_SUBJECT, words))
 
 
-def uninformative(column: Parsed) -> str | None:
+def identifies(name: str, column: Parsed) -> bool:
+    """Whether the column labels rows or subjects, by its name and its values together."""
+    words = _words(name)
+    if column.style.kind == "date":
+        return False
+    if _ROW_NAMES.fullmatch(words):
+        return _all_differ(column)
+    if not (may_identify(name) or _UNNAMED.fullmatch(words) or _NUMBERING.fullmatch(words)):
+        return False
+    values = _present(column)
+    if column.style.kind == "number" and (values != np.round(values)).any():
+        return False
+    levels = pd.unique(values)
+    if len(levels) == len(values):
+        if column.style.kind == "number" and _NUMBERING.fullmatch(words):
+            return bool((np.diff(values) > 0).all() or np.ptp(values) < 1.25 * len(values))
+        return True
+    if re.fullmatch(_SUBJECT, words):  # a subject may also be algebra, and an animal a dog
+        return len(levels) > 2 and all(re.search(r"\d", str(level)) for level in levels[:100])
+    return may_identify(name) and len(levels) > (2 if _OF_SUBJECTS.fullmatch(words) else 10)
+
+
+def left_out(
+    columns: Mapping[str, Parsed], response: Response | None, kept: Collection[str], index: Collection[str]
+) -> dict[str, str]:
+    """The reason for each column that no model should see. Raises InputError where the table cannot tell.
+
+    The user vouches for the `kept` columns. Those in `index` were saved as a data frame's index.
+    """
+    reasons = {}
+    for name, column in columns.items():
+        reason = _uninformative(column)
+        if reason is None and name not in kept:
+            reason = _evidence(name, column, response, name in index)
+        if reason:
+            reasons[name] = reason
+    used = {name: column for name, column in columns.items() if name not in reasons}
+    if response is not None and len(used) > 1:  # a lone column is the predictor that the user means
+        _ask({name: _doubt(name, column, response) for name, column in used.items() if name not in kept})
+    return reasons
+
+
+def _ask(doubts: Mapping[str, str | None]) -> None:
+    names = [name for name, doubt in doubts.items() if doubt]
+    if names:
+        causes = " ".join(f"Column {name!r} {doubts[name]}." for name in names[:5])
+        more = f" So do {quoted(names[5:])}." if len(names) > 5 else ""
+        raise InputError(
+            f"{causes}{more} That could be a leak, or the main predictor. Give --drop COLUMN to leave a "
+            "column out, --keep COLUMN to predict from it, or --group COLUMN if it names subjects."
+        )
+
+
+def _present(column: Parsed) -> np.ndarray | pd.Categorical:
+    return column.values[~pd.isna(column.values)]
+
+
+def _uninformative(column: Parsed) -> str | None:
     """A column that has one value in some rows and none in others does tell them apart."""
     missing = pd.isna(column.values)
     if missing.all():
@@ -38,81 +106,63 @@ def uninformative(column: Parsed) -> str | None:
     return "constant" if not missing.any() and (column.values == column.values[0]).all() else None
 
 
-def suspect(name: str, column: Parsed, target: Target | None) -> str | None:
-    """Why the column should be left out unless the user keeps it, or None."""
-    present = ~pd.isna(column.values)
-    values = column.values[present]
-    count, distinct = (
-        len(values),
-        len(np.unique(values.codes if isinstance(values, pd.Categorical) else values)),
-    )
-    words = _words(name)
-    if words in _SPLIT_NAMES and distinct <= 10:
+def _evidence(name: str, column: Parsed, response: Response | None, is_index: bool) -> str | None:
+    if identifies(name, column) or (is_index and column.style.kind != "date" and _all_differ(column)):
+        return IDENTIFIER
+    if response is not None and leaks.is_copy(column.values, response):
+        return "a copy of the target"
+    if isinstance(column.values, pd.Categorical):
+        counts = column.values.value_counts().to_numpy()
+        cells, levels = counts.sum(), np.count_nonzero(counts)
+        if levels == cells > 2 or (2 * levels > cells and levels > 20 and counts.max() <= max(3, cells / 40)):
+            return f"{IDENTIFIER} or free text ({levels:,} different values in {cells:,} cells)"
+    if _marks_split(name, column) and (response is None or leaks.chance(column.values, response) > 0.01):
         return "marks a train/test split"
-    if isinstance(values, pd.Categorical):
-        if {fold(text) for text in values.categories[:10]} <= _SPLIT_LEVELS and distinct > 1:
-            return "marks a train/test split"
-        if _IDENTIFIER.search(words) and distinct > 10:
-            return "identifier"
-        if distinct == count > 2 or (2 * distinct > count and distinct > 20):
-            return f"identifier or free text ({distinct:,} different values in {count:,} cells)"
-    elif column.style.kind == "number" and _identifies(words, values, distinct):
-        return "identifier"
-    if target and count >= FEWEST_ROWS and _restates(values, distinct, target.y[present], target):
-        return "a copy of the target in another form"
     return None
 
 
-def _identifies(words: str, values: np.ndarray, distinct: int) -> bool:
-    if (values != np.round(values)).any():
+def _doubt(name: str, column: Parsed, response: Response) -> str | None:
+    words = _words(name)
+    counter = _counts_rows(column, bool(_NUMBERING.fullmatch(words)))
+    if _marks_split(name, column):
+        return "looks like the flag of a train/test split, but the target differs between its parts"
+    if re.fullmatch(_SUBJECT, words) and column.style.kind == "text" and len(column.values.categories) > 4:
+        return "may name the subjects that were measured"
+    is_clock = column.style.kind == "date" or _CALENDAR.fullmatch(words) or (counter and _TIME.search(words))
+    if is_clock and response.classes is None:  # a trend
+        return None
+    if counter and not is_clock and leaks.chance(column.values, response) < 0.001:
+        return "counts the rows, as an index does, and the target changes with it"
+    return leaks.near_copy(column.values, response)
+
+
+def _all_differ(column: Parsed) -> bool:
+    return len(pd.unique(column.values)) == len(column.values)
+
+
+def _marks_split(name: str, column: Parsed) -> bool:
+    values = column.values
+    if (
+        isinstance(values, pd.Categorical)
+        and {fold(str(text)) for text in values.categories[:10]} <= _SPLIT_LEVELS
+    ):
+        return len(values.categories) > 1
+    if not _SPLIT_NAME.fullmatch(_words(name)):
         return False
-    if _IDENTIFIER.search(words):
-        return distinct > 10 or distinct == len(values)
-    if distinct < len(values):
+    levels = pd.unique(_present(column))
+    if "fold" not in name.casefold():
+        return len(levels) == 2
+    return len(levels) <= 10 and (column.style.kind == "text" or np.ptp(levels) == len(levels) - 1)
+
+
+def _counts_rows(column: Parsed, named_so: bool) -> bool:
+    """Distinct whole numbers that nearly fill a range, mostly rise by one, or are named as a numbering."""
+    if column.style.kind != "number":
         return False
-    if _ROW_LABEL.fullmatch(words):
+    values = np.asarray(_present(column))
+    if len(values) < _FEWEST_ROWS or (values != np.round(values)).any():
+        return False
+    steps = np.diff(values)
+    if (steps > 0).all() and np.median(steps) == 1:
         return True
-    counts_rows = np.ptp(values) < 1.25 * len(values)
-    steps = np.diff(values)
-    in_order = bool((steps > 0).all()) and np.median(steps) == 1
-    return len(values) >= FEWEST_ROWS and (counts_rows or in_order) and not _TIME.search(words)
-
-
-def _restates(values: np.ndarray | pd.Categorical, distinct: int, y: np.ndarray, target: Target) -> bool:
-    """Whether column and target determine each other: as labels, or as numbers in one order."""
-    if target.classes is None and not isinstance(values, pd.Categorical):
-        plausible = _monotone(values[np.argsort(y)])
-    else:
-        plausible = 2 * distinct <= len(y) and distinct == len(np.unique(y))
-    return plausible and distinct > 1 and np.array_equal(_codes(values), _codes(y))
-
-
-def _monotone(values: np.ndarray) -> bool:
-    steps = np.diff(values)
-    return bool((steps >= 0).all() or (steps <= 0).all())
-
-
-def ends_in_total(column: Parsed) -> bool:
-    """Whether the last number is the sum of the others, and larger than each."""
-    if column.style.kind != "number" or len(column.values) < FEWEST_ROWS:
-        return False
-    above, last = np.nan_to_num(column.values[:-1]), column.values[-1]
-    return bool(abs(last) > np.abs(above).max() and np.isclose(last, above.sum(), rtol=1e-3, atol=0))
-
-
-def gives_away(column: Parsed, target: Target) -> bool:
-    """Whether the column alone settles the target, as a leak or a very good predictor would."""
-    present = ~pd.isna(column.values)
-    values, y = column.values[present], target.y[present]
-    if len(y) < 2 * FEWEST_ROWS or np.ptp(y) == 0:
-        return False
-    if isinstance(values, pd.Categorical):
-        level = _codes(values)
-        one_of_each = np.zeros(level.max() + 1, y.dtype)
-        one_of_each[level] = y
-        return bool((one_of_each[level] == y).all())
-    order = np.argsort(values)
-    changes = np.diff(y[order]) != 0
-    if (np.diff(values[order])[changes] == 0).any():
-        return False
-    return _monotone(y[order]) if target.classes is None else changes.sum() == len(np.unique(y)) - 1
+    return bool(named_so or np.ptp(values) < 1.25 * len(values)) and len(pd.unique(values)) == len(values)

@@ -1,116 +1,210 @@
-"""A table as a source of replicates: train on n random rows, and score on the others."""
+"""A table as a source of replicates: train on n of its rows, and score on others."""
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from compare import seeds
 from compare.protocol import HeldOut, Score, Setting
+from compare.tables import scoring
 from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
+from compare.tables.partition import MOST_HELD_OUT, Partition
 from compare.tables.table import Table
 from condmodel import limits
-from condmodel.errors import InputError
-from condmodel.families import Gaussian, class_family
+from condmodel.families import Family, Gaussian, class_family
 from condmodel.montecarlo import jackknife_loss, log_mean
 
-MOST_HELD_OUT = 2_000  # drawn afresh for each split, so that a long table costs no more than a short one
+
+def family_of(table: Table) -> Family:
+    return Gaussian() if table.classes is None else class_family(len(table.classes))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
-    """Training rows, and held-out rows with their positions in the table."""
+    """Training rows and held-out rows, at the positions `train` and `rows` of the source.
 
-    X: np.ndarray
-    y: np.ndarray
-    X_held: np.ndarray
-    y_held: np.ndarray
+    `seed` gives every method the same random numbers in its scoring. `X` is a frame if the split `is_raw`.
+    """
+
+    source: "TableSource"
+    train: np.ndarray
     rows: np.ndarray
-    n_classes: int | None
+    X: Any
+    X_held: Any
+    seed: int
+    is_raw: bool = False
 
-    def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    @property
+    def y(self) -> np.ndarray:
+        return self.source.y[self.train]
+
+    @property
+    def y_held(self) -> np.ndarray:
+        return self.source.y[self.rows]
+
+    @property
+    def fit_params(self) -> dict[str, np.ndarray]:
+        params = {name: values[self.train] for name, values in self._per_row.items()}
+        if "groups" in params and np.ptp(params["groups"]) == 0:  # tuning has no group to leave out
+            del params["groups"]
+        return params
+
+    @property
+    def _per_row(self) -> dict[str, np.ndarray]:
+        return {
+            name: values
+            for name, values in self.source.per_row.items()
+            if not (self.is_raw and name == "offset")
+        }
+
+    def raw(self) -> "Split":
+        """The same split with the table's own named columns, for a model that reads its offset among them."""
+        frame = self.source.frame
+        X, X_held = (frame.iloc[rows].reset_index(drop=True) for rows in (self.train, self.rows))
+        return replace(self, X=X, X_held=X_held, is_raw=True)
+
+    def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         chosen = rng.integers(len(self.rows), size=count)
-        return self.X_held[chosen], self.y_held[chosen]
+        offsets = [self._per_row["offset"][self.rows[chosen]]] if "offset" in self._per_row else []
+        return self.X_held.take(chosen, axis=0), self.y_held[chosen], *offsets
 
     def score(self, estimator: Any) -> Score:
         """A sampled estimator is scored by its independent parts, which also show its Monte Carlo error."""
-        sampled = hasattr(estimator, "predict_parts")
-        parts = estimator.predict_parts(self.X_held) if sampled else [estimator.predict_dist(self.X_held)]
-        each = np.arange(len(self.rows))
-        if self.n_classes is None:
-            logs = np.stack([part.log_prob(self.y_held) for part in parts])
-            stated = np.mean([part.cdf(self.y_held) for part in parts], axis=0)
-            observed = np.full(len(each), np.nan)
+        source, held = self.source, {name: values[self.rows] for name, values in self._per_row.items()}
+        told = {"offset": held["offset"]} if "offset" in held else {}
+        if hasattr(estimator, "predict_parts"):
+            parts = estimator.predict_parts(self.X_held, **told)
         else:
-            labels = np.broadcast_to(np.arange(self.n_classes)[:, None], (self.n_classes, len(each)))
-            by_label = np.stack([part.log_prob(labels) for part in parts])
-            logs, probs = by_label[:, self.y_held, each], np.exp(by_label).mean(axis=0)
-            claimed = np.ones_like(each) if self.n_classes == 2 else probs.argmax(axis=0)
-            stated, observed = probs[claimed, each], (self.y_held == claimed).astype(float)
-        loss = -log_mean(logs)
-        added = jackknife_loss(logs).mean() if len(parts) > 1 and np.isfinite(loss).all() else np.nan
+            parts = [estimator.predict_dist(self.X_held, **told)]
+        weights, rng = held.get("sample_weight"), np.random.default_rng(self.seed)
+        if source.labels is not None:
+            scores = scoring.of_classes(parts, self.y_held, len(source.labels), weights)
+        elif source.by_probability:
+            scores = scoring.of_whole_numbers(parts, self.y_held, source.family.response == "count", rng)
+        else:
+            scores = scoring.of_densities(parts, self.y_held, rng)
+        loss, added = -log_mean(scores.logs), np.nan
+        if len(parts) > 1 and np.isfinite(loss).all():
+            added = np.average(jackknife_loss(scores.logs), weights=weights)
+        period = source.partition.periods(len(self.train), self.rows)
+        about = {"weight": weights, "group": held.get("groups"), "period": period}
+        extra = scores.extra | {name: values for name, values in about.items() if values is not None}
         return Score(
-            float(loss.mean()), mc_excess=float(added), heldout=HeldOut(self.rows, loss, stated, observed)
+            float(np.average(loss, weights=weights)),
+            mc_excess=float(added),
+            heldout=HeldOut(self.rows, loss, scores.stated, scores.observed, extra),
         )
 
 
 @dataclass(frozen=True, eq=False)
 class TableSource:
-    """What a study takes as a scenario. It is sent to every worker, so it holds the coded cells alone."""
+    """What a study takes as a scenario. It is sent to every worker.
+
+    Attributes:
+        frame: The predictors, which are its first `layout.numbers.size` columns, and the table's `others`.
+        per_row: The keywords of `fit` that have a value for each row.
+        by_probability: Whether a number is scored by its probability as a whole number, and not by a density.
+    """
 
     layout: Layout
-    cells: np.ndarray
+    frame: pd.DataFrame
     y: np.ndarray
-    n_classes: int | None
+    family: Family
+    labels: tuple[str, ...] | None
+    ordered: bool
+    per_row: dict[str, np.ndarray]
+    partition: Partition
+    by_probability: bool
     notes: tuple[str, ...]
 
     kind = "table"
     name = "table"  # the same rows get the same splits, whatever the file's name or format
 
     @classmethod
-    def of(cls, table: Table, most_rows: int | None = None) -> "TableSource":
-        """A longer table is cut down to `most_rows` random rows, always the same ones."""
-        features, y, notes = table.features, table.y, list(table.notes)
-        if most_rows is not None and len(y) > most_rows:
-            chosen = np.sort(seeds.rng(0, "pool").choice(len(y), most_rows, replace=False))
-            features, y = features.iloc[chosen], y[chosen]
+    def of(cls, table: Table, most_rows: int | None = None, rounded: bool = False) -> "TableSource":
+        """A longer table is cut down to `most_rows` random rows, always the same ones.
+
+        With `rounded`, the whole numbers of a real target are scored as counts are.
+        """
+        notes = list(table.notes)
+        rows: np.ndarray | slice = slice(None)
+        if most_rows is not None and len(table.y) > most_rows:
+            rows = np.sort(seeds.rng(0, "pool").choice(len(table.y), most_rows, replace=False))
             notes.append(f"The splits are drawn from {most_rows:,} of the rows, chosen at random.")
+        features, y = table.features.iloc[rows], table.y[rows]
+        per_row = {name: values[rows] for name, values in table.fit_params.items()}
+        if "groups" in per_row:
+            per_row["groups"] = pd.factorize(per_row["groups"])[0]
         layout = Layout.of(features)
         if table.classes is not None:
             notes.append("Every method is told all the classes, so a split that lacks one is scored too.")
+        if rounded:
+            notes.append(
+                "A model may be one of counts, so every loss is of the probability of a whole number."
+            )
         if MOST_INDICATORS in layout.slots:
             notes.append(f"Beyond a column's {MOST_INDICATORS - 1} commonest levels, the rest count as one.")
         if len(y) > MOST_HELD_OUT:
             notes.append(f"Each split is scored on at most {MOST_HELD_OUT:,} of its other rows.")
-        n_classes = None if table.classes is None else len(table.classes)
-        return cls(layout, layout.coded(features), y, n_classes, tuple(notes))
+        return cls(
+            layout=layout,
+            frame=features if table.others.empty else features.join(table.others),
+            y=y,
+            family=family_of(table),
+            labels=table.classes,
+            ordered=table.ordered,
+            per_row=per_row,
+            partition=Partition(
+                len(y), per_row.get("groups"), None if table.times is None else table.times[rows]
+            ),
+            by_probability=rounded or table.response == "count",
+            notes=tuple(notes),
+        )
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return self.layout.coded(self.frame.iloc[:, : self.layout.numbers.size])
 
     @cached_property
     def identity(self) -> Mapping[str, Any]:
+        """Names and levels count too, since a model may read the raw columns."""
         digest = hashlib.sha256()
-        for array in (self.cells, self.y, self.layout.numbers):
+        for name, column in self.frame.items():
+            levels = list(column.cat.categories) if isinstance(column.dtype, pd.CategoricalDtype) else None
+            digest.update(repr((name, levels)).encode())
+            digest.update(np.ascontiguousarray(column if levels is None else column.cat.codes).data)
+        times = [] if self.partition.times is None else [self.partition.times]
+        for array in (self.y, self.layout.numbers, *self.per_row.values(), *times):
             digest.update(np.ascontiguousarray(array).data)
-        return {"classes": self.n_classes, "data": digest.hexdigest()}
+        told = [self.family.name, self.labels, self.ordered, self.by_probability, list(self.per_row)]
+        return {"told": told, "data": digest.hexdigest()}
 
     def setting(self, n: int) -> Setting:
-        rows = len(self.y)
-        if not 2 <= n < rows:
-            raise InputError(f"With {rows:,} rows, --sizes must lie between 2 and {rows - 1:,}, not {n:,}.")
+        self.partition.check(n)
         return self.told(n)
 
     def told(self, n: int) -> Setting:
         """What a method is told before it is fitted on n rows."""
         width = self.layout.width
-        family = Gaussian() if self.n_classes is None else class_family(self.n_classes)
         limits.check_shape(min(n + MOST_HELD_OUT, len(self.y)), width)
-        limits.check("coefficients", min(n, width) * family.outputs, limits.MAX_COEFFICIENTS)
-        return Setting(family, n, width, None if self.n_classes is None else np.arange(self.n_classes))
+        limits.check("coefficients", min(n, width) * self.family.outputs, limits.MAX_COEFFICIENTS)
+        classes = None if self.labels is None else np.arange(len(self.labels))
+        return Setting(
+            self.family,
+            n,
+            width,
+            classes,
+            fit_params=tuple(self.per_row),
+            labels=self.labels,
+            ordered=self.ordered,
+        )
 
     def draw(self, n: int, rng: np.random.Generator) -> Split:
-        chosen = rng.choice(len(self.y), min(len(self.y), n + MOST_HELD_OUT), replace=False)
-        train, held = chosen[:n], np.sort(chosen[n:])
+        train, held = self.partition.draw(n, rng)
         X = Encoder(self.layout, self.cells[train]).transform(self.cells[np.concatenate([train, held])])
-        return Split(X[:n], self.y[train], X[n:], self.y[held], held, self.n_classes)
+        return Split(self, train, held, X[:n], X[n:], int(rng.integers(2**63)))

@@ -10,14 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables import limits, roles
-from compare.tables.account import describe_columns, describe_rows, describe_target
+from compare.tables import groups, limits, roles
+from compare.tables.account import describe_columns, describe_named, describe_rows, describe_target
 from compare.tables.cells import Parsed, Style, parse_columns
 from compare.tables.files import Source, open_grid
 from compare.tables.layout import Grid
 from compare.tables.names import Names, distinct, quoted
 from compare.tables.options import Options
-from compare.tables.target import Target, read_target
+from compare.tables.rowwise import Named
+from compare.tables.target import FAMILIES, Response, read_target
 from condmodel.errors import InputError
 
 
@@ -36,6 +37,11 @@ class Table:
         left_out: The reason for each column that is not used.
         notes: The account of columns and rows, in sentences.
         options: What the user said about the file.
+        model: The family's name, such as "gaussian", "softmax" or "poisson".
+        ordered: False if the order of three or more `classes` is merely alphabetical.
+        others: The columns of subjects, times, offsets and weights that are not among the `features`.
+        groups, times, offset, weights: A value for each row, or None. A group is a code, counted from 0.
+        group_column, time_column, offset_column: Their names, where the user gave them.
     """
 
     name: str
@@ -48,10 +54,27 @@ class Table:
     left_out: dict[str, str]
     notes: tuple[str, ...]
     options: Options
+    model: str
+    ordered: bool
+    others: pd.DataFrame
+    groups: np.ndarray | None
+    times: np.ndarray | None
+    offset: np.ndarray | None
+    weights: np.ndarray | None
+    group_column: str | None
+    time_column: str | None
+    offset_column: str | None
 
     @property
-    def model(self) -> str:
-        return "gaussian" if self.classes is None else "logistic" if len(self.classes) == 2 else "softmax"
+    def response(self) -> str:
+        """One of "real", "class" and "count"."""
+        return FAMILIES[self.model]
+
+    @property
+    def fit_params(self) -> dict[str, np.ndarray]:
+        """The keywords with which an estimator is fitted on all the rows."""
+        given = {"sample_weight": self.weights, "offset": self.offset, "groups": self.groups}
+        return {name: values for name, values in given.items() if values is not None}
 
     def account(self) -> str:
         """What each column was taken for, which rows were left out, and why."""
@@ -113,7 +136,7 @@ def read_table(source: Source, **options: Any) -> pd.DataFrame:
 def load_design(source: Source, drop: Sequence[str] = ()) -> pd.DataFrame:
     """A table that has no target, as `Table.matrix` gives it: without constants and identifiers."""
     columns = _read_columns(source, Options(drop=drop))
-    left_out = _unusable(columns, None, set())
+    left_out = roles.left_out(columns, None, (), ())
     used = {name: column for name, column in columns.items() if name not in left_out}
     if not used:
         raise InputError("The table has no column but constants and identifiers.")
@@ -122,13 +145,33 @@ def load_design(source: Source, drop: Sequence[str] = ()) -> pd.DataFrame:
 
 
 def load(
-    source: Source, target: str, drop: Sequence[str] = (), family: str | None = None, **options: Any
+    source: Source,
+    target: str,
+    drop: Sequence[str] = (),
+    family: str | None = None,
+    *,
+    classes: Sequence[object] = (),
+    group: str | None = None,
+    time: str | None = None,
+    offset: str | None = None,
+    weight: str | None = None,
+    independent: bool = False,
+    **options: Any,
 ) -> Table:
-    """Read a file or a data frame, and decide what each column is for.
+    """Read a file or a data frame, and decide what each column is for. See `Options` for the other keywords.
 
-    `family` is "gaussian" (or "regression"), "logistic" or "softmax" (or "classification"), or None to go by
-    the target's values. See `Options` for the other keywords.
+    Args:
+        family: "gaussian" (or "regression"), "logistic" or "softmax" (or "classification"), "poisson" or
+            "negative-binomial". None goes by the target's values.
+        classes: The target's labels, in their order.
+        group: The column that names each row's subject. A subject's rows stay on one side of a split.
+        time: The column of dates or times. Training rows then precede held-out rows.
+        offset: The column that is added to the linear predictor, such as the log of an exposure.
+        weight: The column of weights. A row of weight k counts as k copies.
+        independent: Whether every row is a case of its own, though identifiers or whole rows repeat.
     """
+    if group is not None and independent:
+        raise InputError("--group and --independent contradict each other. Choose one.")
     settings = Options(drop=drop, **options)
     grid = open_grid(source, settings, [str(target)])
     names = Names(list(grid.columns))
@@ -138,51 +181,107 @@ def load(
     dropped = names.find_all(settings.drop, "--drop")
     if target in dropped:
         raise InputError(f"{target!r} is the target, so --drop cannot name it.")
+    named = Named.find(names, target, group=group, time=time, offset=offset, weight=weight)
     asked = _asked_styles(names, settings)
-    parsed = parse_columns(grid, [name for name in grid.columns if name not in dropped], settings, asked)
-    if _ends_in_totals(parsed, target):
-        note = f"Left out {grid.place} {grid.lines[-1]}, which holds the totals of the rows above it."
-        grid = replace(grid, lines=grid.lines[:-1], notes=(*grid.notes, note))
-        parsed = {name: replace(column, values=column.values[:-1]) for name, column in parsed.items()}
-    response = read_target(target, parsed[target], family, _marks_missing_as_na(grid, parsed, target))
+    kept = names.find_all(settings.keep, "--keep")
+
+    # An identifier that is dropped still says which rows belong together.
+    styles = {name: Style("text") for name in dropped if roles.may_identify(name)} | asked | named.styles
+    wanted = [
+        name for name in grid.columns if name not in dropped or name in {*styles, *named.columns.values()}
+    ]
+    parsed = parse_columns(grid, wanted, settings, styles)
+    response, weightless = _read_response(grid, parsed, target, family, [*map(str, classes)], named)
     remark = parsed.pop(target).remark
     columns = {name: _rows(column, response.known) for name, column in parsed.items()}
-    kept = names.find_all(settings.keep, "--keep") | set(asked)
-    left_out = {name: "--drop" for name in grid.columns if name in dropped} | _unusable(
-        columns, response, kept
-    )
+    lines = grid.lines[response.known]
+    named.check(columns, response, grid.place, lines)
+
+    left_out = {name: "--drop" for name in grid.columns if name in dropped}
+    left_out |= {name: reason for name, reason in named.reasons.items() if name not in kept}
+    candidates = {name: column for name, column in columns.items() if name not in left_out}
+    vouched = kept | set(named.columns.values()) | {name for name in asked if not roles.may_identify(name)}
+    left_out |= roles.left_out(candidates, response, vouched, grid.index)
     used = {name: column for name, column in columns.items() if name not in left_out}
+    _check_used(target, used, left_out)
+
+    subjects = _subjects(columns, left_out, named)
+    codes, grouping = None, list[str]()
+    if not independent:
+        codes, grouping = groups.find(subjects, [column.values for column in used.values()], response.y)
+    others = {name: columns[name].values for name in named.columns.values()}
+    others |= {name: pd.Categorical(values) for name, values in subjects.items()}
+    return Table(
+        name="table" if isinstance(source, pd.DataFrame) else Path(source).stem,
+        target=target,
+        features=_frame(used),
+        y=response.y,
+        classes=response.classes,
+        lines=lines,
+        styles={name: column.style for name, column in used.items()},
+        left_out=left_out,
+        notes=(
+            describe_target(target, response, remark),
+            *grid.notes,
+            *describe_rows(grid, response, weightless),
+            *describe_columns(used, left_out),
+            *describe_named(named),
+            *grouping,
+        ),
+        options=settings,
+        model=response.model,
+        ordered=response.ordered,
+        others=pd.DataFrame({name: values for name, values in others.items() if name not in used}),
+        groups=codes,
+        times=named.values("time", columns),
+        offset=named.values("offset", columns),
+        weights=named.values("weight", columns),
+        group_column=named.columns.get("group"),
+        time_column=named.columns.get("time"),
+        offset_column=named.columns.get("offset"),
+    )
+
+
+def _read_response(
+    grid: Grid, parsed: dict[str, Parsed], target: str, family: str | None, classes: list[str], named: Named
+) -> tuple[Response, np.ndarray]:
+    """The target, and a mask of the rows of weight zero, which count as absent."""
+    column, weights = parsed[target], named.values("weight", parsed)
+    weightless = np.zeros(len(grid.lines), bool) if weights is None else weights == 0
+    if weightless.any():
+        column = replace(column, values=column.values.copy())
+        column.values[weightless] = np.nan
+    response = read_target(target, column, family, _marks_missing_as_na(grid, parsed, target), classes)
+    if family is None and "offset" in named.columns and column.style.kind == "number":
+        values = column.values[response.known]
+        if (values == np.abs(np.round(values))).all():
+            raise InputError(
+                f"With --offset, say what the whole numbers of {target!r} are: give --family poisson or "
+                "negative-binomial for counts, or else gaussian or logistic."
+            )
+    return response, weightless
+
+
+def _subjects(columns: dict[str, Parsed], left_out: dict[str, str], named: Named) -> dict[str, groups.Values]:
+    """The columns that say who was measured: the user's choice, or else the identifiers."""
+    if "group" in named.columns:
+        return {named.columns["group"]: columns[named.columns["group"]].values}
+    return {
+        name: column.values
+        for name, column in columns.items()
+        if name not in named.columns.values()
+        and (left_out.get(name, "").startswith(roles.IDENTIFIER) or roles.identifies(name, column))
+        and pd.Series(column.values).dropna().duplicated().any()
+    }
+
+
+def _check_used(target: str, used: dict[str, Parsed], left_out: dict[str, str]) -> None:
     if not used:
         why = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
         raise InputError(
             f"No column is left to predict {target!r} from" + (f" ({why}). See --keep." if why else ".")
         )
     _check_levels(used)
-    name = "table" if isinstance(source, pd.DataFrame) else Path(source).stem
-    notes = [
-        describe_target(target, response, remark),
-        *grid.notes,
-        *describe_rows(grid, response),
-        *describe_columns(used, left_out, response),
-    ]
-    styles = {name: column.style for name, column in used.items()}
-    lines = grid.lines[response.known]
-    return Table(
-        name,
-        target,
-        _frame(used),
-        response.y,
-        response.classes,
-        lines,
-        styles,
-        left_out,
-        tuple(notes),
-        settings,
-    )
-
-
-def _ends_in_totals(parsed: dict[str, Parsed], target: str) -> bool:
-    return roles.ends_in_total(parsed[target]) and sum(map(roles.ends_in_total, parsed.values())) > 1
 
 
 def _marks_missing_as_na(grid: Grid, parsed: dict[str, Parsed], target: str) -> bool:
@@ -200,17 +299,6 @@ def _rows(column: Parsed, keep: np.ndarray) -> Parsed:
     values = column.values[keep]
     values = values.remove_unused_categories() if isinstance(values, pd.Categorical) else values
     return replace(column, values=values)
-
-
-def _unusable(columns: dict[str, Parsed], response: Target | None, kept: set[str]) -> dict[str, str]:
-    reasons = {name: roles.uninformative(column) for name, column in columns.items()}
-    candidates = [name for name, reason in reasons.items() if reason is None]
-    for name in candidates:
-        # A lone column of numbers is the predictor that the user means, whatever it looks like.
-        lone = len(candidates) == 1 and columns[name].style.kind != "text"
-        if name not in kept and not lone:
-            reasons[name] = roles.suspect(name, columns[name], response)
-    return {name: reason for name, reason in reasons.items() if reason}
 
 
 def _check_levels(used: dict[str, Parsed]) -> None:

@@ -1,6 +1,7 @@
-"""Read the target column as classes or as a real response."""
+"""Read the target column as classes, counts or real numbers. Where the values cannot tell, ask."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,21 +9,32 @@ import pandas as pd
 
 from compare.tables import limits
 from compare.tables.cells import Parsed
+from compare.tables.labels import in_order
 from compare.tables.names import fold, quoted
 from condmodel.errors import InputError
 
-FAMILIES = ("gaussian", "logistic", "softmax", "regression", "classification")
+FAMILIES = {
+    **dict.fromkeys(("gaussian", "regression"), "real"),
+    **dict.fromkeys(("logistic", "softmax", "classification"), "class"),
+    **dict.fromkeys(("poisson", "negative-binomial"), "count"),
+}
 _MOST_WHOLE_CLASSES = 10
 _ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
+_NAMES_CLASSES = re.compile(r"(.*[\W_])?(class|label|category|type|code|species|cluster|id)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Target:
-    """`y` has one value for each row that is `known`: a float, or a position in `classes`."""
+class Response:
+    """`y` has one value for each row that is `known`: a float, or a position in `classes`.
+
+    `model` names the family. The classes are `ordered` unless their order is merely alphabetical.
+    """
 
     y: np.ndarray
     known: np.ndarray
-    classes: tuple[str, ...] | None
+    model: str
+    classes: tuple[str, ...] | None = None
+    ordered: bool = True
 
 
 def _without_na(name: str, labels: pd.Categorical, na_elsewhere: bool) -> pd.Categorical:
@@ -42,8 +54,10 @@ def _without_na(name: str, labels: pd.Categorical, na_elsewhere: bool) -> pd.Cat
     )
 
 
-def read_target(name: str, column: Parsed, family: str | None, na_elsewhere: bool) -> Target:
-    """Text, and whole numbers with at most ten values, are classes unless `family` says otherwise."""
+def read_target(
+    name: str, column: Parsed, family: str | None, na_elsewhere: bool, classes: Sequence[str] = ()
+) -> Response:
+    """The target as `family` says, or else as its values show. `classes` gives the labels in their order."""
     if family not in (None, *FAMILIES):
         raise InputError(f"--family takes one of {quoted(FAMILIES)}, not {family!r}.")
     values = column.values
@@ -54,19 +68,20 @@ def read_target(name: str, column: Parsed, family: str | None, na_elsewhere: boo
     if isinstance(values, pd.Categorical) and column.style.convention != "exact":
         values = _without_na(name, values, na_elsewhere)
     known = ~pd.isna(values)
-    levels, y = np.unique(np.asarray(values[known]), return_inverse=True)
+    y, levels = pd.factorize(values[known], sort=True)
     if len(levels) < 2:
         held = f"only {quoted(levels)}" if len(levels) else "no values"
         raise InputError(f"The target {name!r} holds {held}, so there is nothing to predict. Choose another.")
     is_text = isinstance(values, pd.Categorical)
-    if family is None:
-        regression = not is_text and (len(levels) > _MOST_WHOLE_CLASSES or (levels != np.round(levels)).any())
-    else:
-        regression = family in ("gaussian", "regression")
-    if regression:
+    family = family or ("classification" if classes else _by_values(name, levels, np.bincount(y), is_text))
+    if FAMILIES[family] != "class":
+        if classes:
+            raise InputError(f"--classes orders labels, but --family {family} predicts a number.")
         if is_text:
             raise InputError(f"--family {family} needs numbers, but {name!r} holds {quoted(levels, 3)}.")
-        return Target(levels[y], known, None)
+        if FAMILIES[family] == "count":
+            _check_counts(name, levels, family)
+        return Response(levels[y], known, "gaussian" if family == "regression" else family)
     limits.check(
         len(levels), "classes", f"The target {name!r}", "Merge the rare ones, or choose another target."
     )
@@ -74,7 +89,42 @@ def read_target(name: str, column: Parsed, family: str | None, na_elsewhere: boo
         raise InputError(
             f"--family logistic needs two classes, but {name!r} has {len(levels)}. Give --family softmax."
         )
-    if not is_text:
-        return Target(y, known, tuple(np.format_float_positional(level, trim="-") for level in levels))
-    order = np.argsort([fold(label) for label in levels], kind="stable")
-    return Target(np.argsort(order)[y], known, tuple(levels[order]))
+    labels = [str(level) if is_text else np.format_float_positional(level, trim="-") for level in levels]
+    order, ordered = in_order(labels, classes, declared=not is_text or values.ordered)
+    model = "logistic" if len(labels) == 2 else "softmax"
+    return Response(np.argsort(order)[y], known, model, tuple(labels[i] for i in order), ordered)
+
+
+def _by_values(name: str, levels: np.ndarray, counts: np.ndarray, is_text: bool) -> str:
+    """Classes recur, and numbers that code them lie close together."""
+    recur = counts.sum() >= 2 * len(levels) or len(levels) == 2
+    if is_text:
+        if not recur and len(levels) > 3:
+            raise InputError(
+                f"The target {name!r} has {len(levels):,} different labels in {counts.sum():,} rows, such as "
+                f"{quoted(levels, 3)}. If they are numbers, give --number COLUMN; if classes, "
+                "--family softmax."
+            )
+        return "classification"
+    if (levels != np.round(levels)).any() or not recur:
+        return "regression"
+    span = np.ptp(levels) + 1
+    if len(levels) <= _MOST_WHOLE_CLASSES:
+        if len(levels) == 2 or span <= 2 * len(levels):
+            return "classification"
+    elif not (_NAMES_CLASSES.fullmatch(name) or (span == len(levels) and counts.min() == counts.max() >= 5)):
+        return "regression"
+    raise InputError(
+        f"The target {name!r} holds {len(levels):,} whole numbers, from {levels[0]:.0f} to {levels[-1]:.0f}, "
+        "which could be codes of classes, counts or measurements. Give --family softmax, --family poisson "
+        "(or negative-binomial), or --family gaussian."
+    )
+
+
+def _check_counts(name: str, levels: np.ndarray, family: str) -> None:
+    for fault, bad in {"negative": levels < 0, "fractional": levels != np.round(levels)}.items():
+        if bad.any():
+            raise InputError(
+                f"--family {family} needs counts, but {name!r} holds the {fault} value "
+                f"{levels[bad][0]:.15g}. For a rate, predict the count, with the log exposure as --offset."
+            )

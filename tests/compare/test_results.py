@@ -15,8 +15,8 @@ from scipy.special import digamma
 import compare
 from compare import tables
 from compare.results.summary import PAIRED_COLUMNS, SUMMARY_COLUMNS, quantiles
+from compare.results.variance import standard_error
 from compare.tables.splits import TableSource
-from compare.tables.variance import two_way_se
 from tests.compare.own import Picky, Shrunk, study
 
 
@@ -138,7 +138,7 @@ def test_a_tables_errors_allow_for_overlapping_splits(tmp_path):
         (gaps, results.paired()["difference_se"][0]),
     ]:
         splits, held = (values.index.get_level_values(level).to_numpy() for level in (0, 1))
-        assert found == pytest.approx(two_way_se(values.to_numpy(), splits, held, 10))
+        assert found == pytest.approx(standard_error(values, {"replicate": splits, "row": held}, 10))
 
 
 def test_a_store_of_format_1_still_opens(tmp_path):

@@ -4,8 +4,8 @@ import pytest
 
 import compare
 from compare.cli import main
+from compare.results.variance import standard_error
 from compare.tables import load, study
-from compare.tables.variance import two_way_se
 from tests.compare.tables.samples import CLEAN, save
 
 
@@ -36,7 +36,7 @@ def test_held_out_losses_match_a_literal_refit_on_the_other_rows():
     paired = results.paired().query("method == 'mle'").iloc[0]
     assert paired["difference"] == pytest.approx(gaps.mean(), rel=1e-5)
     assert paired["difference_se"] == pytest.approx(
-        two_way_se(gaps, mle["replicate"], mle["row"], 12), rel=1e-4
+        standard_error(gaps, mle, 12), rel=1e-4
     )
     assert results.summary()["excess_risk"].isna().all()
 

@@ -12,7 +12,8 @@ from compare.baselines import RidgeClassifier, RidgeRegressor
 from compare.tables import load
 from compare.tables.comparison import default_sizes
 from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
-from compare.tables.splits import MOST_HELD_OUT, TableSource
+from compare.tables.partition import MOST_HELD_OUT
+from compare.tables.splits import TableSource
 from condmodel.errors import InputError
 from condmodel.predictive import Categorical
 from tests.compare.tables.samples import CLEAN, save

@@ -37,7 +37,7 @@ def test_the_account_names_every_column_and_lost_row(tmp_path):
         ("PatientID", np.repeat(np.arange(20) ** 2, 2), SORTED, "identifier"),
         ("who", [f"p{i}" for i in range(40)], SORTED, "identifier or free text"),
         ("alive", np.repeat([1, 0], 20), SORTED, "a copy of the target"),
-        ("log", np.log(REAL), REAL, "a copy of the target"),
+        ("again", REAL.astype("f4"), REAL, "a copy of the target"),
         ("part", ["train", "test"] * 20, REAL, "marks a train/test split"),
     ],
 )
@@ -50,11 +50,6 @@ def test_suspect_columns_are_left_out_unless_kept(name, values, y, reason):
 def test_only_columns_that_say_nothing_are_constant():
     data = frame(REAL, same=1.0, none=np.nan, tick=["x", None] * 20, year=np.arange(1980, 2020))
     assert load(data, "y").left_out == {"same": "constant", "none": "empty"}
-
-
-def test_a_perfect_predictor_is_used_but_pointed_out():
-    assert "Check 'score'" in load(frame(SORTED, score=np.sort(REAL)), "y").notes[-1]
-    assert "Check" not in load(frame(SORTED, score=REAL), "y").account()
 
 
 def test_a_last_row_of_totals_needs_no_label():
@@ -119,7 +114,7 @@ def test_na_in_a_text_target():
         ("outcome", {"drop": ["outcome"]}, "is the target"),
         ("outcome", {"drop": ["joined,région,weight,income", "id"]}, "No column is left"),
         ("outcome", {"family": "gaussian"}, "needs numbers"),
-        ("outcome", {"family": "poisson"}, "--family takes"),
+        ("outcome", {"family": "gamma"}, "--family takes"),
         ("région", {"family": "logistic", "text": ["région"]}, "needs two classes"),
         ("joined", {}, "holds dates"),
         ("outcome", {"missing": ["yes"]}, "only 'no'"),

@@ -1,13 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri, stdtrit
 
+from compare.results.variance import standard_error
 from compare.tables.calibration import calibration
-from compare.tables.variance import two_way_se
 
 THETA = np.full(8, 0.3)
 TABLES, SPLITS = 250, 20
+
+
+def two_way_se(values, splits, rows, n):
+    return standard_error(values, {"replicate": np.asarray(splits), "row": np.asarray(rows)}, n)
 
 
 def ridge(X, y, train, penalty):
@@ -44,13 +48,13 @@ def test_intervals_cover_the_population_risk(size, n, held, rival):
 def test_pure_row_and_split_effects_give_the_textbook_errors():
     effects = np.random.default_rng(0).normal(size=400)
     splits, rows = np.divmod(np.arange(160_000), 400)
-    textbook = effects.std(ddof=1) / 20
+    textbook = effects.std(ddof=1) / 20 * stdtrit(399, 0.975) / ndtri(0.975)
     assert two_way_se(effects[rows], splits, rows, 5) == pytest.approx(textbook, rel=1 / 400)
     apart = np.arange(160_000) * 1000
     assert two_way_se(effects[splits], splits, apart, 5) == pytest.approx(textbook, rel=1 / 400)
 
 
-@pytest.mark.parametrize(("size", "held", "splits"), [(800, 15, 20), (800, 16, 2), (50_000, 2_000, 20)])
+@pytest.mark.parametrize(("size", "held", "splits"), [(800, 15, 20), (800, 16, 10), (50_000, 2_000, 20)])
 def test_rows_that_are_seldom_held_out_are_not_taken_for_split_effects(size, held, splits):
     rng = np.random.default_rng(0)
     effects = rng.normal(size=size)

@@ -1,0 +1,136 @@
+"""How closely one column follows the target: a copy, a near copy, or no more than chance would."""
+
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from compare.tables.target import Response
+
+Values = np.ndarray | pd.Categorical
+
+_FEWEST_ROWS = 12  # below this, agreement may well be chance
+_MOST_ROWS = 5_000  # a random sample of this many shows any strong relation
+_CORRELATION, _RANK_CORRELATION = 0.99, 0.999  # a steep law can keep the order of ranks, and be no copy
+# A near copy of classes makes this share of the errors of always naming the commonest one. Measurements that
+# all but separate classes are ordinary, as in Fisher's irises, so they have a higher bar than labels.
+_ERRORS_OF_LABELS, _ERRORS_OF_MEASUREMENTS = 1 / 8, 1 / 50
+
+
+@lru_cache(maxsize=1)
+def _sample(rows: int) -> np.ndarray | slice:
+    if rows <= _MOST_ROWS:
+        return slice(None)
+    return np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
+
+
+def _pairs(values: Values, y: np.ndarray) -> tuple[Values, np.ndarray]:
+    present = ~pd.isna(values)
+    return values[present], y[present]
+
+
+def is_copy(values: Values, response: Response) -> bool:
+    """Whether the filled cells are the target's own numbers, or its classes under other names."""
+    rows = _sample(len(values))
+    return _copies(values[rows], response.y[rows], response) and _copies(values, response.y, response)
+
+
+def _copies(values: Values, y: np.ndarray, response: Response) -> bool:
+    values, y = _pairs(values, y)
+    if len(y) < _FEWEST_ROWS or np.ptp(y) == 0:
+        return False
+    if response.classes is None:
+        return not isinstance(values, pd.Categorical) and np.allclose(values, y, rtol=0, atol=1e-6 * y.std())
+    codes = pd.factorize(y)[0]
+    return _rare_rows(codes) >= 5 and np.array_equal(pd.factorize(values)[0], codes)
+
+
+def _rare_rows(codes: np.ndarray) -> int:
+    """How many rows lack the commonest code."""
+    return len(codes) - np.bincount(codes).max()
+
+
+def chance(values: Values, response: Response) -> float:
+    """The p-value of no relation to the target: a χ² test on the ranks of numbers, and on levels."""
+    rows = _sample(len(values))
+    values, y = _pairs(values[rows], response.y[rows])
+    first, second = _basis(values), _basis(y if response.classes is None else pd.Categorical(y))
+    freedom = first.shape[1] * second.shape[1]
+    return float(chdtrc(freedom, (len(y) - 1) * np.sum((first.T @ second) ** 2))) if freedom else 1.0
+
+
+def _basis(values: Values) -> np.ndarray:
+    """Orthonormal contrasts: among the levels of a column that has few, or else along its ranks."""
+    codes, levels = pd.factorize(values)
+    if isinstance(values, pd.Categorical) or len(levels) <= 10:
+        columns = codes[:, None] == np.arange(1, len(levels))
+    else:
+        columns = _ranks(values)[:, None]
+    return np.linalg.qr(columns - columns.mean(axis=0))[0]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[codes]
+
+
+def near_copy(values: Values, response: Response) -> str | None:
+    """In words, how the column all but settles the target, or None if it does not."""
+    rows = _sample(len(values))
+    values, y = values[rows], response.y[rows]
+    missing = pd.isna(values)
+    if response.classes is not None and missing.any() and _names_classes(pd.Categorical(missing), y):
+        return "is filled in for one class and hardly ever for the other"
+    values, y = _pairs(values, y)
+    if len(y) < _FEWEST_ROWS or np.ptp(y) == 0:
+        return None
+    if response.classes is not None:
+        return "alone gives the class of all or nearly all rows" if _names_classes(values, y) else None
+    if not isinstance(values, pd.Categorical) and np.ptp(values) > 0:
+        telling = y != np.median(y)  # zeros that both columns share show little
+        if telling.sum() >= _FEWEST_ROWS and np.mean(values[telling] == y[telling]) >= 0.8:
+            return "equals the target in most rows"
+        scales = [(values, y, _CORRELATION), (_ranks(values), _ranks(y), _RANK_CORRELATION)]
+        scales += [(np.log(values), y, _CORRELATION)] if values.min() > 0 else []
+        scales += [(values, np.log(y), _CORRELATION)] if y.min() > 0 else []
+        for first, second, bar in scales:
+            if (correlation := _correlation(first, second)) >= bar:
+                return f"follows the target almost exactly (correlation {correlation:.4f})"
+    return "divides the target's range into bands, or fixes its value" if _makes_bands(values, y) else None
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    with np.errstate(invalid="ignore"):  # the logs of close numbers may be constant
+        first, second = ((values - values.mean()) / np.ptp(values) for values in (first, second))
+    return abs(first @ second) / np.sqrt((first @ first) * (second @ second))
+
+
+def _makes_bands(values: Values, y: np.ndarray) -> bool:
+    """Whether the column's levels are intervals of y, or y is constant within each."""
+    codes = pd.factorize(values)[0]
+    if 2 * (codes.max() + 1) > len(y) or _rare_rows(codes) < _FEWEST_ROWS:
+        return False
+    if isinstance(values, pd.Categorical) and (y == y[np.unique(codes, return_index=True)[1]][codes]).all():
+        return True
+    order = np.argsort(y)
+    changes = np.diff(codes[order]) != 0
+    return changes.sum() == codes.max() and bool(np.diff(y[order])[changes].all())
+
+
+def _names_classes(values: Values, y: np.ndarray) -> bool:
+    """Whether the best rule on this column makes hardly any errors, each part of the rule counting as one."""
+    baseline, classes = _rare_rows(y), np.count_nonzero(np.bincount(y))
+    if baseline < 8:
+        return False
+    is_text = isinstance(values, pd.Categorical)
+    codes = np.unique(values.codes if is_text else values, return_inverse=True)[1]
+    counts = np.zeros((codes.max() + 1, y.max() + 1), int)
+    np.add.at(counts, (codes, y), 1)
+    errors = len(y) - counts.max(axis=1).sum()
+    if len(counts) <= 2 * classes:
+        return errors <= _ERRORS_OF_LABELS * baseline
+    if is_text:
+        return errors + np.sum(counts.sum(axis=1) == 1) / 2 <= _ERRORS_OF_MEASUREMENTS * baseline
+    thresholds = np.count_nonzero(np.diff(counts.argmax(axis=1)))
+    return errors + max(thresholds - classes + 1, 0) / 2 <= _ERRORS_OF_MEASUREMENTS * baseline

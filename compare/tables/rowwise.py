@@ -1,0 +1,84 @@
+"""The columns that describe a row without predicting from it: its group, time, offset and weight."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from compare.tables.cells import Parsed, Style
+from compare.tables.names import Names
+from compare.tables.roles import IDENTIFIER
+from compare.tables.target import FAMILIES, Response
+from condmodel.errors import InputError
+
+_STYLES = {"group": Style("text"), "offset": Style("number"), "weight": Style("number")}
+_WIDEST_OFFSET = 25  # exposures that differ by a factor of e²⁵ were not logged
+
+
+@dataclass(frozen=True)
+class Named:
+    """The column that the user named for each of "group", "time", "offset" and "weight"."""
+
+    columns: Mapping[str, str]
+
+    @classmethod
+    def find(cls, names: Names, target: str, **asked: str | None) -> "Named":
+        columns = {
+            role: names.find(str(name), f"--{role}") for role, name in asked.items() if name is not None
+        }
+        owners = {target: "target"}
+        for role, name in columns.items():
+            if (other := owners.setdefault(name, role)) != role:
+                raise InputError(f"--{other} and --{role} both name {name!r}. A column has one role.")
+        return cls(columns)
+
+    @property
+    def styles(self) -> dict[str, Style]:
+        return {name: _STYLES[role] for role, name in self.columns.items() if role in _STYLES}
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """Why these columns are no predictors. A time may well be one."""
+        why = {"group": f"{IDENTIFIER}, by --group", "offset": "--offset", "weight": "--weight"}
+        return {name: why[role] for role, name in self.columns.items() if role in why}
+
+    def values(self, role: str, parsed: Mapping[str, Parsed]) -> np.ndarray | None:
+        """The numbers of a role's column, or None if it has none."""
+        if role not in self.columns:
+            return None
+        values = parsed[self.columns[role]].values
+        if not isinstance(values, pd.Categorical):
+            return values
+        if not values.ordered:
+            raise InputError(
+                f"--{role} needs dates or numbers, but {self.columns[role]!r} holds text such as "
+                f"{values.categories[0]!r}, whose order is not known."
+            )
+        return values.codes.astype(float)
+
+    def check(self, parsed: Mapping[str, Parsed], response: Response, place: str, lines: np.ndarray) -> None:
+        """Refuse an empty cell, a negative weight, and an offset that the family cannot use."""
+        for role, name in self.columns.items():
+            values = parsed[name].values
+            faults = {"no value": pd.isna(values)}
+            if role == "weight":
+                faults["a negative weight"] = values < 0
+            for fault, bad in faults.items():
+                if bad.any():
+                    more = f" and {bad.sum() - 1:,} more" if bad.sum() > 1 else ""
+                    raise InputError(
+                        f"--{role} {name!r} has {fault} in {place} {lines[bad.argmax()]}{more}. "
+                        "Correct the cell, or remove the row."
+                    )
+        if (offset := self.values("offset", parsed)) is None:
+            return
+        if response.model == "softmax":
+            raise InputError(
+                "--offset has no meaning with three or more classes. For counts, give --family poisson."
+            )
+        if FAMILIES[response.model] == "count" and np.ptp(offset) > _WIDEST_OFFSET:
+            raise InputError(
+                f"--offset {self.columns['offset']!r} runs from {offset.min():.6g} to {offset.max():.6g}, "
+                "and is added to the log of the mean. Give a column with the log of the exposure."
+            )
