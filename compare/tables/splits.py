@@ -16,12 +16,12 @@ from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
 from compare.tables.partition import MOST_HELD_OUT, Partition
 from compare.tables.table import Table
 from condmodel import limits
-from condmodel.families import Family, Gaussian, class_family
+from condmodel.families import Family, class_family, family_named
 from condmodel.montecarlo import jackknife_loss, log_mean
 
 
 def family_of(table: Table) -> Family:
-    return Gaussian() if table.classes is None else class_family(len(table.classes))
+    return family_named(table.model) if table.classes is None else class_family(len(table.classes))
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,9 +35,7 @@ def test_held_out_losses_match_a_literal_refit_on_the_other_rows():
     gaps = mle["loss"].to_numpy() - ridge["loss"].to_numpy()
     paired = results.paired().query("method == 'mle'").iloc[0]
     assert paired["difference"] == pytest.approx(gaps.mean(), rel=1e-5)
-    assert paired["difference_se"] == pytest.approx(
-        standard_error(gaps, mle, 12), rel=1e-4
-    )
+    assert paired["difference_se"] == pytest.approx(standard_error(gaps, mle, 12), rel=1e-4)
     assert results.summary()["excess_risk"].isna().all()
 
 
