@@ -12,6 +12,7 @@ import numpy as np
 
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
+from condmodel.fitting.descent import Proposal, descend
 from improper.usermodel.objective import Virtual, VirtualLoss
 from improper.usermodel.rival import rival_starts
 
@@ -172,14 +173,14 @@ def _root(hessians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @np.errstate(all="ignore")
 def _newton(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual) -> tuple[Fits, np.ndarray]:
     """Damped Newton steps on the absolute curvature. Also says which minima are on the boundary."""
-    z = _finite_starts(objective, starts, virtual)
-    converged, on_boundary = np.zeros((2, len(z)), bool)
-    todo = np.arange(len(z))
-    for _ in range(_NEWTON_STEPS):
-        if not len(todo):
-            break
-        points = virtual.take(todo)
-        here, hessians = objective.value(z[todo], points), objective.hessian(z[todo], points)
+    settled, on_boundary = np.zeros((2, len(starts)), bool)
+
+    def loss(z: np.ndarray, index: np.ndarray) -> np.ndarray:
+        return objective.value(z, virtual.take(index)).objective
+
+    def propose(z: np.ndarray, index: np.ndarray, _: np.ndarray) -> Proposal:
+        points = virtual.take(index)
+        here, hessians = objective.value(z, points), objective.hessian(z, points)
         sound = np.isfinite(here.objective + here.gradient.sum(axis=1) + hessians.sum(axis=(1, 2)))
         roots, least = _root(np.where(sound[:, None, None], hessians, 0))
         whitened = _times(roots.swapaxes(1, 2), here.gradient)
@@ -188,23 +189,25 @@ def _newton(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual) -> tup
         if ended.any():
             # At a true minimum, a step so small leaves the curvature as it was. If it does not, the objective
             # is levelling off as z runs away: to a finite θ if the Jacobian is falling, else to infinity.
-            last, beyond, at = step[ended], z[todo[ended]] + step[ended], points.take(ended)
+            last, beyond, at = step[ended], z[ended] + step[ended], points.take(ended)
             before, after = (
                 _dot(last, _times(h, last)) for h in (hessians[ended], objective.hessian(beyond, at))
             )
             steady = (np.abs(after - before) <= 0.1 * before) & (least[ended] > _ROUNDING)
             edge = objective.value(beyond, at).log_jacobian < here.log_jacobian[ended] - 0.1
-            converged[todo[ended]], on_boundary[todo[ended]] = steady | edge, edge
-            z[todo[ended]] = beyond
-        going = sound & ~ended
-        todo, step = todo[going], step[going]
-        length = _line_search(
-            objective, z[todo], virtual.take(todo), step, here.objective[going], decrement[going]
-        )
-        z[todo] += length[:, None] * step
-        todo = todo[length > 0]
+            settled[index[ended]], on_boundary[index[ended]] = steady | edge, edge
+        # Down the wall of an exponential Newton's steps are too short, so long ones double while that helps.
+        long, reached = np.flatnonzero(sound & (decrement > 100)), here.objective.copy()
+        for length in 2.0 ** np.arange(11):
+            if len(long):
+                further = loss(z[long] + min(length, 2) * step[long], index[long])
+                long, further = long[further < reached[long]], further[further < reached[long]]
+                step[long], reached[long] = min(length, 2) * step[long], further
+        return step, np.where(sound, decrement, np.nan), ended
+
+    z = descend(loss, propose, _finite_starts(objective, starts, virtual), _NEWTON_STEPS, _ROUNDING)[0]
     final = objective.value(z, virtual)
-    return Fits(z, np.nan_to_num(final.objective, nan=np.inf), final.log_weight, converged), on_boundary
+    return Fits(z, np.nan_to_num(final.objective, nan=np.inf), final.log_weight, settled), on_boundary
 
 
 def _finite_starts(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual) -> np.ndarray:
@@ -216,35 +219,3 @@ def _finite_starts(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual)
             break
         z[todo] /= 4
     return z
-
-
-def _line_search(
-    objective: VirtualLoss,
-    z: np.ndarray,
-    virtual: Virtual,
-    step: np.ndarray,
-    value: np.ndarray,
-    gain: np.ndarray,
-) -> np.ndarray:
-    """A length for each step, or 0 if none lowers the objective.
-
-    Down the wall of an exponential Newton's steps are too short, so long ones double while that helps.
-    """
-
-    def at(index: np.ndarray, length: np.ndarray) -> np.ndarray:
-        return objective.value(z[index] + length[:, None] * step[index], virtual.take(index)).objective
-
-    length, reached = np.ones(len(z)), value.copy()
-    todo = np.arange(len(z))
-    while len(todo):
-        reached[todo] = at(todo, length[todo])
-        todo = todo[~_is_lower(reached[todo], value[todo], -length[todo] * gain[todo])]
-        length[todo] = np.where(length[todo] > 1e-30, length[todo] / 3, 0)
-        todo = todo[length[todo] > 0]
-    todo = np.flatnonzero((length == 1) & (gain > 100))
-    while len(todo):
-        further = at(todo, 2 * length[todo])
-        better = (further < reached[todo]) & (length[todo] < 1000)
-        todo = todo[better]
-        length[todo], reached[todo] = 2 * length[todo], further[better]
-    return length
