@@ -1,5 +1,6 @@
 """What is asked of the NumPyro distribution of a response, in a form that is right for every float y."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,53 +8,93 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution, constraints
+from numpyro.distributions import Cauchy, Distribution, StudentT, constraints
 
 from condmodel import limits
 
 
-def _log_prob(law: Distribution, y: jax.Array) -> jax.Array:
-    """−∞ outside the support, or if the law's arguments overflow; NaN if they are invalid.
+def layers(law: Distribution) -> list[Distribution]:
+    """A distribution and all those that it wraps."""
+    inner = getattr(law, "base_dist", None)
+    return [law, *layers(inner)] if isinstance(inner, Distribution) else [law]
+
+
+def arguments(law: Distribution) -> list[tuple[str, Any, constraints.Constraint]]:
+    """The name, value and constraint of each argument of a distribution and of those that it wraps."""
+    return [(k, v, layer.arg_constraints[k]) for layer in layers(law) for k, v in layer.get_args().items()]
+
+
+def _checked(law: Distribution, value: jax.Array, overflowed: float) -> jax.Array:
+    """`value`, but NaN if the law's arguments are invalid, and `overflowed` for NaN if they overflow.
 
     NumPyro cannot validate traced arguments, and gives a negative Poisson rate a probability above 1.
     """
-    value = law.log_prob(y.astype(int) if law.support.is_discrete else y)
-    for name, argument in law.get_args().items():
-        rule = law.arg_constraints[name]
+    valid, any_extreme = jnp.array(True), jnp.array(False)
+    for _, argument, rule in arguments(law):
         if not constraints.is_dependent(rule) and rule is not constraints.real:
             extreme = jnp.any(jnp.isinf(argument) | (argument == 0), axis=tuple(range(-rule.event_dim, 0)))
-            value = jnp.where(extreme & jnp.isnan(value), -jnp.inf, value)
-            value = jnp.where(extreme | rule(argument), value, jnp.nan)
-    return jnp.where(law.support(y), value, -jnp.inf)
+            if rule is constraints.simplex:  # one probability of zero excuses no others
+                extreme = jnp.any(jnp.isinf(argument), axis=-1)
+            valid, any_extreme = valid & (extreme | rule(argument)), any_extreme | extreme
+    return jnp.where(valid, jnp.where(any_extreme & jnp.isnan(value), overflowed, value), jnp.nan)
 
 
-def _ends(law: Distribution) -> tuple[Any, Any]:
+def _log_prob(law: Distribution, y: jax.Array) -> jax.Array:
+    value = law.log_prob(y.astype(int) if law.support.is_discrete else y)
+    return jnp.where(law.support(y), _checked(law, value, -math.inf), -jnp.inf)
+
+
+def _mean(law: Distribution, y: jax.Array) -> jax.Array:
+    """Student's law has a mean only above one degree of freedom. Its centre of symmetry stands in."""
+    return _checked(law, law.loc if isinstance(law, StudentT | Cauchy) else law.mean, math.inf)
+
+
+def _variance(law: Distribution, y: jax.Array) -> jax.Array:
+    return _checked(law, jnp.where(jnp.isnan(law.variance), jnp.inf, law.variance), math.inf)
+
+
+def _sample(law: Distribution, seed: jax.Array) -> jax.Array:
+    return _checked(law, _whole(law).sample(jax.random.key(seed.astype(int))), math.inf)
+
+
+def _whole(law: Any) -> Any:
+    """A binomial's count is a float if it comes from X, which NumPyro's sampler cannot take."""
+    law = copy.copy(law)
+    if "total_count" in vars(law) and law.has_enumerate_support:
+        law.total_count = jnp.asarray(law.total_count).astype(int)
+    if "base_dist" in vars(law):
+        law.base_dist = _whole(law.base_dist)
+    return law
+
+
+def ends(law: Distribution) -> tuple[Any, Any]:
+    """The least and the greatest value of the support."""
     if law.support is constraints.boolean:
         return 0, 1
     return getattr(law.support, "lower_bound", -math.inf), getattr(law.support, "upper_bound", math.inf)
 
 
 def _cdf(law: Distribution, y: jax.Array) -> jax.Array:
-    lower, upper = _ends(law)
-    inside = law.cdf(jnp.floor(y) if law.support.is_discrete else y)
+    lower, upper = ends(law)
+    inside = _checked(law, law.cdf(jnp.floor(y) if law.support.is_discrete else y), 0)
     return jnp.where(law.support(y) | (y > lower), jnp.where(y >= upper, 1, inside), 0)
 
 
 ROW_FUNCTIONS: dict[str, Callable[[Any, jax.Array], Any]] = {
     "log_prob": _log_prob,
     "allows": lambda law, y: law.support(y),
-    "lower": lambda law, y: _ends(law)[0],
-    "upper": lambda law, y: _ends(law)[1],
-    "mean": lambda law, y: law.mean,
-    "variance": lambda law, y: law.variance,
+    "lower": lambda law, y: ends(law)[0],
+    "upper": lambda law, y: ends(law)[1],
+    "mean": _mean,
+    "variance": _variance,
     "cdf": _cdf,
-    "sample": lambda law, seed: law.sample(jax.random.key(seed.astype(int))),
+    "sample": _sample,
 }
 
 
 def finite_support(law: Distribution) -> np.ndarray | None:
     """The values of a discrete law, if they are few and the same for every row."""
-    if not law.support.is_discrete or any(isinstance(end, jax.core.Tracer) for end in _ends(law)):
+    if not law.support.is_discrete or any(isinstance(end, jax.core.Tracer) for end in ends(law)):
         return None
-    lower, upper = (np.asarray(end).item() for end in _ends(law))
+    lower, upper = (np.asarray(end).item() for end in ends(law))
     return np.arange(int(lower), int(upper) + 1) if upper - lower < limits.MAX_CLASSES else None

@@ -16,10 +16,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from condmodel import limits
+from condmodel import jaxenv, limits
 from condmodel.errors import InputError
 from condmodel.jaxenv import float64
-from condmodel.usermodel.law import ROW_FUNCTIONS, finite_support
+from condmodel.usermodel.law import ROW_FUNCTIONS
+from condmodel.usermodel.outline import Outline, inspect
 from condmodel.usermodel.trace import NOT_FACTORED, Parameter, Run, run
 
 MAX_PARAMETERS = 1_000
@@ -34,6 +35,7 @@ class Program:
 
     site: str
     columns: int
+    standard: bool  # whether z is in the priors' own units
     parameters: tuple[Parameter, ...]
     derived: tuple[str, ...]
     digest: str
@@ -51,18 +53,20 @@ class UserModel:
     `row` maps a name to a function of (z, x, y) for one row. "log_prob", "allows" (whether y is in the
     support), "lower" and "upper" (its ends) are always there; "mean", "variance", "cdf" and "sample"
     (which takes an integer seed as y) are there if the response's distribution defines them.
+    `misread` takes (z, x) to whether the model does each of the things that `misreadings` says.
     """
 
     program: Program
     function: Callable[..., Any] = field(compare=False)
-    discrete: bool = field(compare=False)
-    values: np.ndarray | None = field(compare=False)  # of the response, if they are few and fixed
+    outline: Outline = field(compare=False)
+    misreadings: tuple[str, ...] = field(compare=False, repr=False)
+    misread: Callable[..., list[jax.Array]] = field(compare=False, repr=False)
     row: dict[str, Callable[..., jax.Array]] = field(compare=False, repr=False)
     sites: Callable[..., dict[str, Any]] = field(compare=False, repr=False)
     together: Callable[..., Any] = field(compare=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.function, self.program.site, self.program.columns
+        arguments = self.function, self.program.site, self.program.columns, self.program.standard
         if _load(*arguments) != self:
             raise InputError("A variable that the model uses has changed since the fit. Fit again first.")
         return _load, arguments
@@ -70,6 +74,14 @@ class UserModel:
     @property
     def dim(self) -> int:
         return self.program.dim
+
+    @property
+    def discrete(self) -> bool:
+        return self.outline.discrete
+
+    @property
+    def values(self) -> np.ndarray | None:
+        return self.outline.values
 
     @property
     def flat(self) -> list[str]:
@@ -87,7 +99,9 @@ class UserModel:
     def constrain(self, z: np.ndarray) -> dict[str, np.ndarray]:
         """Parameters at z of shape (..., dim), then the deterministic sites that do not involve X."""
         with float64():
-            sites = jax.device_get(_sites_without_rows(self, np.array(z).reshape(-1, self.dim)))
+            sites = jax.device_get(
+                jaxenv.run(_sites_without_rows, (self,), np.array(z).reshape(-1, self.dim))
+            )
         sites = jax.tree.map(lambda value: value.reshape(z.shape[:-1] + value.shape[1:]), sites)
         derived = {name: sites["derived"][name] for name in self.program.derived if name in sites["derived"]}
         return {parameter.name: sites["values"][parameter.name] for parameter in self.program.parameters} | {
@@ -95,7 +109,6 @@ class UserModel:
         }
 
 
-@partial(jax.jit, static_argnums=0)
 def _sites_without_rows(model: UserModel, z: jax.Array) -> dict[str, Any]:
     """With x unknown, whatever is computed from it is NaN."""
     return jax.vmap(model.sites, (0, None))(z, jnp.full(model.program.columns, jnp.nan))
@@ -119,11 +132,11 @@ def _refuse_per_row_parameters(many: tuple[Parameter, ...], one: tuple[Parameter
         )
 
 
-def adapt(function: Callable[..., Any], site: str, X: np.ndarray, y: np.ndarray) -> UserModel:
+def adapt(
+    function: Callable[..., Any], site: str, X: np.ndarray, y: np.ndarray, standard: bool = False
+) -> UserModel:
     """Trace the model, and refuse it unless its likelihood factors over the rows of this sample."""
-    if not callable(function):
-        raise InputError(f"model must be a NumPyro function model(X, y=None), not {function!r}.")
-    model = _load(function, site, X.shape[1])
+    model = _load(function, site, X.shape[1], standard)
     # Each column's extremes are among the rows checked, so that no column looks constant there.
     spread = np.linspace(0, len(X) - 1, _SPREAD_ROWS).astype(int)
     rows = np.concatenate([spread, X.argmin(axis=0), X.argmax(axis=0), [y.argmin(), y.argmax()]])
@@ -137,13 +150,13 @@ def _checked_rows(columns: int) -> tuple[np.ndarray, np.ndarray]:
     return np.ones((rows, columns)), np.ones(rows)
 
 
-def _load(function: Callable[..., Any], site: str, columns: int) -> UserModel:
+def _load(function: Callable[..., Any], site: str, columns: int, standard: bool) -> UserModel:
     limits.check("columns for a NumPyro model", columns, MAX_PARAMETERS)
     with float64():
-        program = _read_program(function, site, columns)
+        program = _read_program(function, site, columns, standard)
         if program is None:
             jax.clear_caches()
-            program = _read_program(function, site, columns)
+            program = _read_program(function, site, columns, standard)
         if program is None:
             raise InputError("The model uses an array that JAX holds in float32. Pass it a fresh .copy().")
         return replace(_trace(_Source(program, function)), function=function)
@@ -155,9 +168,11 @@ class _Source:
     function: Callable[..., Any] = field(compare=False)
 
 
-def _together(function: Callable[..., Any], site: str, z: Any, X: jax.Array, y: jax.Array) -> tuple[Run, Any]:
+def _together(
+    function: Callable[..., Any], site: str, standard: bool, z: Any, X: jax.Array, y: jax.Array
+) -> tuple[Run, Any]:
     """Run the model on many rows, as NumPyro would: the run, and (likelihoods, prior, observed values)."""
-    result = run(function, site, z, X, y)
+    result = run(function, site, standard, z, X, y)
     if result.observed is None:
         raise InputError(f"The site {site!r} is not observed. Write numpyro.sample({site!r}, ..., obs=y).")
     if jnp.shape(result.observed) != y.shape:
@@ -166,12 +181,12 @@ def _together(function: Callable[..., Any], site: str, z: Any, X: jax.Array, y: 
     return result, (log_lik, result.log_prior, result.observed)
 
 
-def _read_program(function: Callable[..., Any], site: str, columns: int) -> Program | None:
+def _read_program(function: Callable[..., Any], site: str, columns: int, standard: bool) -> Program | None:
     """None if JAX still holds, from the user's own float32 code, an array that the model closes over."""
     runs: list[Run] = []
 
     def everything(z: jax.Array, X: jax.Array, y: jax.Array) -> Any:
-        result, densities = _together(function, site, z, X, y)
+        result, densities = _together(function, site, standard, z, X, y)
         runs.append(result)
         return densities, result.log_jacobian, result.derived
 
@@ -185,7 +200,7 @@ def _read_program(function: Callable[..., Any], site: str, columns: int) -> Prog
         digest.update(np.asarray(constant).tobytes())
     # A site with an axis of rows is about the training rows, and is no function of the parameters alone.
     derived = tuple(name for name, value in runs[0].derived.items() if len(X) not in value.shape)
-    program = Program(site, columns, runs[0].parameters, derived, digest.hexdigest())
+    program = Program(site, columns, standard, runs[0].parameters, derived, digest.hexdigest())
     if not program.dim:
         raise InputError("The model has no parameters. Declare them with numpyro.sample.")
     limits.check("parameters", program.dim, MAX_PARAMETERS)
@@ -196,32 +211,43 @@ def _read_program(function: Callable[..., Any], site: str, columns: int) -> Prog
 def _trace(source: _Source) -> UserModel:
     program, function = source.program, source.function
     z, x, y = np.zeros(program.dim), np.ones(program.columns), np.float64(0)
-    response: dict[str, Any] = {}
 
     def execute(z: jax.Array, x: jax.Array) -> Run:
-        return run(function, program.site, z + _NUDGE, x[None], None)
+        return run(function, program.site, program.standard, z + _NUDGE, x[None], None)
 
     def describe(z: jax.Array, x: jax.Array) -> dict[str, Any]:
         one = execute(z, x)
         _refuse_per_row_parameters(program.parameters, one.parameters)
-        response.update(discrete=bool(one.law.support.is_discrete), values=finite_support(one.law))
         return {"prior": (one.log_prior, one.log_jacobian), "values": one.values, "derived": one.derived}
 
     def of_row(name: str, z: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
         return jnp.reshape(ROW_FUNCTIONS[name](execute(z, x).law, y), ()).astype(float)
 
     def of_rows(z: jax.Array, X: jax.Array, y: jax.Array) -> Any:
-        return _together(function, program.site, z, X, y)[1]
+        return _together(function, program.site, program.standard, z, X, y)[1]
 
     sites, together = _freeze(describe, z, x), _freeze(of_rows, z, *_checked_rows(program.columns))
-    row = {}
+    outline, misreadings = inspect(execute, z, x)
+    words: list[str] = []
+
+    def misread(z: jax.Array, x: jax.Array) -> list[jax.Array]:
+        found = list(misreadings(z, x))
+        words.extend(text for text, _ in found)
+        return [flag for _, flag in found]
+
+    flags, row = _freeze(misread, z, x), {}
     for name in ROW_FUNCTIONS:
         with suppress(NotImplementedError):
             row[name] = _freeze(partial(of_row, name), z, x, y)
-    return UserModel(program, function, row=row, sites=sites, together=together, **response)
+    return UserModel(program, function, outline, tuple(words), flags, row, sites, together)
 
 
-@partial(jax.jit, static_argnums=0)
+def trial_points(dim: int) -> np.ndarray:
+    """Values of z of every size, so that some do not overflow whatever the units of X."""
+    points = np.random.default_rng(0).normal(size=(6, dim)) * np.logspace(0, -10, 6)[:, None]
+    return np.vstack([points, -points[0], np.zeros(dim)])
+
+
 def _both_ways(model: UserModel, points: jax.Array, X: jax.Array, y: jax.Array) -> Any:
     def at(z: jax.Array) -> Any:
         return model.together(z, X, y), (model.log_lik(z, X, y), model.log_prior(z)[0], y)
@@ -230,10 +256,10 @@ def _both_ways(model: UserModel, points: jax.Array, X: jax.Array, y: jax.Array) 
 
 
 def _refuse_mismatch(model: UserModel, X: np.ndarray, y: np.ndarray) -> None:
-    # Points of every size, so that some do not overflow whatever the units of X.
-    points = np.random.default_rng(0).normal(size=(6, model.dim)) * np.logspace(0, -10, 6)[:, None]
     with float64():
-        pairs = zip(*jax.device_get(_both_ways(model, points, X, y)), strict=True)
+        pairs = zip(
+            *jax.device_get(jaxenv.run(_both_ways, (model,), trial_points(model.dim), X, y)), strict=True
+        )
     lik, prior, observed = (np.allclose(a, b, rtol=1e-6, atol=1e-9, equal_nan=True) for a, b in pairs)
     site = model.program.site
     if not observed:

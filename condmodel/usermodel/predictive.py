@@ -1,5 +1,6 @@
 """The mixture of a user's model over weighted draws, computed on demand and in blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,23 +9,13 @@ from scipy.optimize.elementwise import bracket_root, find_root
 
 from condmodel import limits
 from condmodel.errors import FitError
-from condmodel.predictive import Categorical, Predictive, Seed, levels, per_row
+from condmodel.predictive import Seed, levels, per_row
 from condmodel.usermodel.model import UserModel
 from condmodel.usermodel.tiles import TILE_ROWS, crossed, paired
 
 MAX_SUMMED_VALUES = 100_000
 _SCANNED_VALUES = 64
-
-
-def mixture(
-    model: UserModel, X: np.ndarray, z: np.ndarray, weights: np.ndarray, classes: np.ndarray | None
-) -> Predictive:
-    """Σₘ weights[m] f(y | x, z[m]) for each row of X; a table of probabilities if there are `classes`."""
-    law = ModelMixture(model, X.copy(), z, weights)
-    if classes is None or model.values is None:
-        return law
-    values = np.broadcast_to(model.values[:, None], (len(classes), len(X)))
-    return Categorical(law.log_prob(values).T, classes)
+_MOMENT_ERROR = 0.05  # the standard error allowed in a mean, over the mean absolute deviation of its terms
 
 
 @dataclass(frozen=True)
@@ -35,6 +26,7 @@ class ModelMixture:
     X: np.ndarray
     z: np.ndarray
     weights: np.ndarray
+    sampled: bool = False  # whether the draws stand for a law of z, and so give its moments with an error
 
     @property
     def discrete(self) -> bool:
@@ -42,17 +34,16 @@ class ModelMixture:
 
     @property
     def mean(self) -> np.ndarray:
-        return self._average("mean", np.arange(len(self.X)), np.zeros(len(self.X)))
+        """NaN where a few `sampled` draws decide it, as they do under a log link with a wide prior."""
+        return self._moment(lambda rows: self._table("mean", rows))
 
     @property
     def variance(self) -> np.ndarray:
-        def spread(X: np.ndarray) -> np.ndarray:
-            means, variances = (
-                crossed(self.model, name, self.z, X, X[:, 0]) for name in ("mean", "variance")
-            )
-            return self.weights @ (variances + (means - self.weights @ means) ** 2)
+        def squares(rows: np.ndarray) -> np.ndarray:
+            means = self._table("mean", rows)
+            return self._table("variance", rows) + (means - self.weights @ means) ** 2
 
-        return np.concatenate([spread(self.X[block]) for block in _blocks(len(self.X))])
+        return self._moment(squares)
 
     def log_prob(self, y: ArrayLike) -> np.ndarray:
         values = per_row("y", y, len(self.X))
@@ -83,6 +74,7 @@ class ModelMixture:
             result.reshape(-1)[block] = paired(
                 self.model, "sample", z, X, rng.integers(2**53, size=len(X)) * 1.0
             )
+        self._valid(result.ravel(), rows)
         return result
 
     def _rows(self, values: np.ndarray) -> np.ndarray:
@@ -92,19 +84,40 @@ class ModelMixture:
     def _end(self, name: str, rows: np.ndarray) -> np.ndarray:
         return paired(self.model, name, self.z[0], self.X, self.X[:, 0])[rows]
 
+    def _table(self, name: str, rows: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
+        """A function of one row under each draw, (draws, rows)."""
+        table = crossed(self.model, name, self.z, self.X[rows], np.zeros(len(rows)) if y is None else y)
+        return self._valid(table, rows)
+
+    def _valid(self, table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if np.isnan(table).any():
+            raise FitError(
+                f"At query {rows[np.isnan(table).nonzero()[-1].min()]}, some draws give "
+                f"{self.model.program.site!r} invalid arguments, such as a negative rate or scale. "
+                "Use a link, such as exp, that is valid for every x."
+            )
+        return table
+
+    @np.errstate(all="ignore")
+    def _moment(self, terms: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The mean of terms over the draws, unless its error is far more than light tails would give."""
+        result = np.empty(len(self.X))
+        most = max(_MOMENT_ERROR, 4 * float(np.linalg.norm(self.weights)))
+        for block in _blocks(len(self.X)):
+            table = terms(np.arange(len(self.X))[block])
+            mean = self.weights @ table
+            gaps = self.weights[:, None] * np.abs(table - mean)
+            unsure = self.sampled & (np.linalg.norm(gaps / gaps.sum(axis=0), axis=0) > most)
+            result[block] = np.where(unsure & (gaps.max(axis=0) > 1e-3 * np.abs(mean)), np.nan, mean)
+        return result
+
     def _average(self, name: str, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Average a function of one row over the draws; log densities are averaged as densities."""
         result = np.empty(len(y))
         for block in _blocks(len(y)):
-            table = crossed(self.model, name, self.z, self.X[rows[block]], y[block])
+            table = self._table(name, rows[block], y[block])
             if name != "log_prob":
                 result[block] = self.weights @ table
-            elif np.isnan(table).any():
-                raise FitError(
-                    f"At query {rows[block][np.isnan(table).any(axis=0).argmax()]}, some draws give "
-                    f"{self.model.program.site!r} invalid arguments, such as a negative rate or scale. "
-                    "Use a link, such as exp, that is valid for every x."
-                )
             else:
                 top = np.maximum(table.max(axis=0), -1e300)
                 table -= top

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from condmodel.errors import InputError
-from condmodel.jaxenv import float64
+from condmodel.jaxenv import float64, run
 from condmodel.usermodel.model import UserModel
 
 TILE_DRAWS = 256
@@ -34,7 +34,7 @@ def in_tiles(function: Callable[..., Any], size: int, *arrays: np.ndarray) -> An
 def paired(model: UserModel, name: str, z: np.ndarray, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """`model.row[name]` at each (z[k], X[k], y[k]). A single z serves every row."""
     z = np.broadcast_to(z, (len(X), model.dim))
-    return in_tiles(partial(_paired, model, _defined(model, name)), 4 * TILE_DRAWS, z, X, y)
+    return in_tiles(partial(run, _paired, (model, _defined(model, name))), 4 * TILE_DRAWS, z, X, y)
 
 
 def crossed(
@@ -47,12 +47,14 @@ def crossed(
 ) -> np.ndarray:
     """`model.row[name]` for every draw at every row, of shape (draws, rows), in tiles of shape `tile`."""
     # A cdf is dear enough that padding costs more than calls do.
-    draws, size = tile or (TILE_DRAWS, _FEW_ROWS if name == "cdf" else TILE_ROWS)
+    draws, size = tile or (
+        (1, 8 * TILE_ROWS) if len(z) == 1 else (TILE_DRAWS, _FEW_ROWS if name == "cdf" else TILE_ROWS)
+    )
     table = np.empty((len(z), len(X)))
     for first in range(0, len(X), size):
         rows = slice(first, first + size)
         on_rows = partial(
-            _crossed, model, _defined(model, name), padded(X[rows], size), padded(y[rows], size)
+            run, _crossed, (model, _defined(model, name)), padded(X[rows], size), padded(y[rows], size)
         )
         table[:, rows] = in_tiles(on_rows, draws, z)[:, : len(X[rows])]
     return table
@@ -64,11 +66,9 @@ def _defined(model: UserModel, name: str) -> str:
     return name
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _paired(model: UserModel, name: str, z: jax.Array, X: jax.Array, y: jax.Array) -> jax.Array:
     return jax.vmap(model.row[name])(z, X, y)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _crossed(model: UserModel, name: str, X: jax.Array, y: jax.Array, z: jax.Array) -> jax.Array:
     return jax.vmap(jax.vmap(model.row[name], (None, 0, 0)), (0, None, None))(z, X, y)

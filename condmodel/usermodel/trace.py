@@ -5,18 +5,21 @@ sites is refused here; what needs numbers is refused in :mod:`condmodel.usermode
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.distributions import constraints
 from numpyro.distributions.transforms import biject_to
 
 from condmodel.errors import InputError
+from condmodel.jaxenv import float64
+from condmodel.usermodel.law import layers
 
 NOT_FACTORED = "The likelihood must factor over rows, each row's law depending on that row of X alone"
 
@@ -32,7 +35,10 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Run:
-    """One execution of the model. ``log_prior`` is the density in the declared coordinates."""
+    """One execution of the model. ``log_prior`` is the density in the declared coordinates.
+
+    ``plates`` has, for each site, the name of the plate along each axis that has one, counted from the left.
+    """
 
     parameters: tuple[Parameter, ...]
     values: dict[str, jax.Array]
@@ -41,10 +47,17 @@ class Run:
     log_jacobian: jax.Array
     law: dist.Distribution
     observed: jax.Array | None
+    plates: dict[str, dict[int, str]]
+    ordered: bool  # whether a parameter is an increasing vector, as the cutpoints of an ordinal model are
 
 
-def run(model: Callable[..., Any], site: str, z: jax.Array, X: jax.Array, y: jax.Array | None) -> Run:
-    """Execute ``model(X, y)`` at the flat unconstrained vector ``z``. Sites past its end get zeros."""
+def run(
+    model: Callable[..., Any], site: str, standard: bool, z: jax.Array, X: jax.Array, y: jax.Array | None
+) -> Run:
+    """Execute ``model(X, y)`` at the flat unconstrained vector ``z``. Sites past its end get zeros.
+
+    With ``standard``, each entry of z is measured from its prior's location, in units of its prior's scale.
+    """
     parameters: list[Parameter] = []
     log_jacobians = [jnp.zeros(())]
 
@@ -64,6 +77,9 @@ def run(model: Callable[..., Any], site: str, z: jax.Array, X: jax.Array, y: jax
         first, size = sum(parameter.size for parameter in parameters), math.prod(shape)
         parameters.append(Parameter(name, size, _is_flat(prior)))
         free = jnp.zeros(shape) if first + size > len(z) else z[first : first + size].reshape(shape)
+        if standard:
+            free, log_slope = _placed(prior, free)
+            log_jacobians.append(jnp.sum(jnp.broadcast_to(log_slope, shape)))
         value = transform(free)
         log_jacobians.append(jnp.sum(transform.log_abs_det_jacobian(free, value)))
         return value
@@ -89,13 +105,58 @@ def run(model: Callable[..., Any], site: str, z: jax.Array, X: jax.Array, y: jax
         log_jacobian=sum(log_jacobians[1:], log_jacobians[0]),
         law=_row_law(sites[site], len(X)),
         observed=sites[site]["value"] if sites[site]["is_observed"] else None,
+        plates={name: _plates(s) for name, s in sites.items() if s["type"] in ("sample", "deterministic")},
+        ordered=any(s["fn"].support is constraints.ordered_vector for s in priors),
     )
 
 
-def _layers(law: dist.Distribution) -> list[dist.Distribution]:
-    """A distribution and all those that it wraps."""
-    inner = getattr(law, "base_dist", None)
-    return [law, *_layers(inner)] if isinstance(inner, dist.Distribution) else [law]
+def unconstrained(model: Callable[..., Any], values: Mapping[str, Any], X: np.ndarray) -> np.ndarray:
+    """The z at which `run`, without ``standard``, gives the latent sites these values."""
+    parts = []
+
+    def fill(message: dict[str, Any]) -> jax.Array | None:
+        name = message["name"]
+        if message["type"] != "sample" or name not in values:
+            return None
+        prior, value = message["fn"], jnp.array(values[name], float)
+        shape = prior.shape(message["kwargs"].get("sample_shape", ()))
+        free = biject_to(prior.support).inv(value) if value.shape == shape else np.nan
+        if not (np.isfinite(free).all() and np.all(prior.support(value))):
+            raise InputError(f"The value of {name!r} must have the shape {shape}, and be inside its support.")
+        parts.append(np.ravel(free))
+        return value
+
+    with float64():
+        handlers.substitute(model, substitute_fn=fill)(jnp.array(X), jnp.zeros(len(X)))
+    return np.concatenate(parts)
+
+
+def _placed(prior: dist.Distribution, u: jax.Array) -> tuple[jax.Array, Any]:
+    """NumPyro's unconstrained value for the standard value u, and the log slope of that map.
+
+    This writes every hierarchy in its non-centred form, and gives power-law tails an exponential decay. In
+    these coordinates the prior has no funnel, so nor have the posteriors of a few rows on its account.
+    """
+    while isinstance(prior, dist.ExpandedDistribution | dist.Independent):
+        prior = prior.base_dist
+    if type(prior) in (dist.Normal, dist.LogNormal, dist.Laplace, dist.Logistic):
+        return prior.loc + prior.scale * u, jnp.log(prior.scale)
+    if type(prior) in (dist.Cauchy, dist.StudentT):
+        return prior.loc + prior.scale * jnp.sinh(u), jnp.log(prior.scale * jnp.cosh(u))
+    if type(prior) in (dist.HalfNormal, dist.HalfCauchy):
+        return jnp.log(prior.scale) + u, 0.0
+    if type(prior) is dist.MultivariateNormal:
+        slopes = jnp.diagonal(prior.scale_tril, axis1=-2, axis2=-1)
+        return prior.loc + jnp.einsum("...ij,...j->...i", prior.scale_tril, u), jnp.log(slopes)
+    return u, 0.0
+
+
+def _plates(message: dict[str, Any]) -> dict[int, str]:
+    """A deterministic site does not say which of its axes are a batch, so a plate's size must fit."""
+    shape = jnp.shape(message["value"])
+    batch = len(shape) - (message["fn"].event_dim if message["type"] == "sample" else 0)
+    frames = {batch + frame.dim: frame for frame in message.get("cond_indep_stack", ())}
+    return {axis: frame.name for axis, frame in frames.items() if axis >= 0 and shape[axis] == frame.size}
 
 
 def _is_flat(prior: dist.Distribution) -> bool:
@@ -103,7 +164,7 @@ def _is_flat(prior: dist.Distribution) -> bool:
     support = getattr(prior.support, "base_constraint", prior.support)
     if isinstance(support, constraints.interval) or support is constraints.simplex:
         return False
-    return any(isinstance(layer, dist.ImproperUniform | dist.MaskedDistribution) for layer in _layers(prior))
+    return any(isinstance(layer, dist.ImproperUniform | dist.MaskedDistribution) for layer in layers(prior))
 
 
 def _refuse_other_sites(sites: dict[str, dict[str, Any]], site: str) -> None:
@@ -129,7 +190,7 @@ def _refuse_other_sites(sites: dict[str, dict[str, Any]], site: str) -> None:
 def _row_law(message: dict[str, Any], rows: int) -> dist.Distribution:
     """The response's distribution, which must be scalar with at most one batch axis, the rows."""
     law, name = message["fn"], message["name"]
-    if any(isinstance(layer, dist.MaskedDistribution) for layer in _layers(law)):
+    if any(isinstance(layer, dist.MaskedDistribution) for layer in layers(law)):
         raise InputError(
             f"The likelihood {name!r} is masked, so it is not a density. "
             "Remove the mask, and leave the unwanted rows out of X and y."

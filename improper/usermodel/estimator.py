@@ -1,6 +1,6 @@
 """SMP, Mourtada's (27) and (34), for a user's NumPyro model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,14 @@ from condmodel.blocks import row_blocks
 from condmodel.errors import InputError, positive
 from condmodel.predictive import Categorical, Predictive, Seed, class_codes, levels, per_row
 from condmodel.usermodel.estimator import UserModelEstimator
+from condmodel.usermodel.screen import screen
 from condmodel.validation import Sample
 from improper.usermodel.fit import BaseFit
 from improper.usermodel.grid import SplineDensity
 from improper.usermodel.objective import VirtualLoss
-from improper.usermodel.support import is_possible, log_numerators, read_support, tabulate
+from improper.usermodel.panelled import Panelled
+from improper.usermodel.panels import cover
+from improper.usermodel.support import log_numerators, read_support, tabulate
 
 
 class SMP(UserModelEstimator):
@@ -27,14 +30,15 @@ class SMP(UserModelEstimator):
     Args:
         model: A NumPyro function `model(X, y=None)` whose likelihood factors over rows.
         site: The name of the response's sample site.
-        support: For a count, all the values that it can take; for a continuous response, a grid. One with a
-            few fixed values, such as Bernoulli's or Categorical's, needs none.
+        support: None finds, for each query, the range of y that holds its mass. Otherwise, for a count, all
+            the values that it can take, and for a continuous response, a grid.
         classes: The labels that stand, in this order, for the values 0, 1, … of the response.
         tol: The error allowed in each log density. It is an error if `support` cannot meet it.
+        columns: Names of a frame's columns, or "all". The model then reads them as `X["name"]`.
 
     Attributes:
         params_: The posterior mode given the sample alone, for each site.
-        support_: The values of y at which virtual fits are made.
+        support_: The values of y at which virtual fits are made, or None if each query has its own.
     """
 
     def __init__(
@@ -44,23 +48,26 @@ class SMP(UserModelEstimator):
         support: ArrayLike | None = None,
         classes: ArrayLike | None = None,
         tol: float = 1e-5,
+        columns: Sequence[str] | str | None = None,
     ) -> None:
         self.model, self.site, self.support, self.classes, self.tol = model, site, support, classes, tol
+        self.columns = columns
 
     def _fit(self, sample: Sample) -> None:
         """Find the base fit, from which every virtual fit starts."""
         tol = positive("tol", self.tol)
-        rows, response = self._adapt(sample)
-        self.support_ = read_support(self.model_, self.support, self.classes_)
-        self._base_fit = BaseFit.of(VirtualLoss.of(self.model_, rows, response), tol)
+        n = len(sample.y) if sample.weights is None else sample.weights.sum()
+        with self._adapted(sample) as rows:
+            self.support_ = read_support(self.model_, self.support, self.classes_)
+            self._base_fit = BaseFit.of(VirtualLoss.of(self.model_, rows, n), tol)
         self.params_ = self.model_.constrain(self._base_fit.minima[0].z)
 
     def _predict(self, X: np.ndarray) -> Predictive:
         """SMP's law of y, for each row of X."""
         law = self._law(X)
-        return (
-            law if self.classes_ is None else Categorical(law.table - law.log_total[:, None], self.classes_)
-        )
+        if isinstance(law, Tabulated) and self.classes_ is not None:
+            return self._on_classes(law.table - law.log_total[:, None])
+        return law
 
     def leverage(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of the normaliser at each row of X, whose mean is the bound (28)."""
@@ -74,18 +81,23 @@ class SMP(UserModelEstimator):
         """
         queries = self._queries(X)
         if y is None:
+            if self.support_ is None:
+                raise InputError("Pass the virtual responses as y, or give the estimator a `support`.")
             rows, values = np.broadcast_arrays(np.arange(len(queries))[:, None], self.support_)
         else:
             given = per_row("y", y, len(queries), dtype=float if self._labels is None else None)
-            codes = given if self._labels is None else class_codes(self.classes_, given)
+            codes = given if self._labels is None else class_codes(np.asarray(self._labels), given)
             rows, values = np.broadcast_arrays(np.arange(len(queries)), codes.astype(float))
         points = queries[rows.ravel()], values.ravel()
-        if not is_possible(self._base_fit, *points).all():
+        found = screen(self.model_, *points)
+        if not found.allowed.all():
             raise InputError(f"y holds a value that the site {self.site!r} cannot take.")
-        return self.model_.constrain(self._base_fit.refit(*points).z.reshape(*values.shape, -1))
+        return self.model_.constrain(self._base_fit.refit(*points, found.fixed).z.reshape(*values.shape, -1))
 
-    def _law(self, X: np.ndarray) -> "Tabulated":
+    def _law(self, X: np.ndarray) -> "Tabulated | Panelled":
         rows = X.copy()
+        if self.support_ is None:
+            return Panelled(self._base_fit, rows, *cover(self._base_fit, rows))
         table, log_total = np.empty((len(rows), len(self.support_))), np.empty(len(rows))
         for block in row_blocks(len(rows), len(self.support_) * max(8, rows.shape[1])):
             table[block], log_total[block] = tabulate(self._base_fit, rows[block], self.support_)

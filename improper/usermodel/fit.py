@@ -53,8 +53,9 @@ class BaseFit:
 
     @classmethod
     def of(cls, objective: VirtualLoss, tol: float) -> "BaseFit":
+        _refuse_funnel(objective)
         count, dim = len(_START_SCALES), objective.model.dim
-        nothing = Virtual(objective.X[[0] * count], objective.y[[0] * count], np.zeros(count))
+        nothing = objective.nothing(count)
         starts = np.random.default_rng(0).normal(size=(count, dim)) * _START_SCALES[:, None]
         fits, on_boundary = _newton(objective, starts, nothing)
         best = fits.objective[fits.converged].min(initial=np.inf)
@@ -68,10 +69,12 @@ class BaseFit:
                 minima.append(Minimum(fits.z[k], None if on_boundary[k] else _root(hessians[k, None])[0][0]))
         return cls(objective, tuple(minima), tol)
 
-    def refit(self, X: np.ndarray, y: np.ndarray) -> Fits:
-        """θ^(x,y) for each row of X with its y."""
+    def refit(self, X: np.ndarray, y: np.ndarray, certain: np.ndarray) -> Fits:
+        """θ^(x,y) for each row of X with its y. Where y is `certain`, that is the base fit."""
+        X = np.where(certain[:, None], self.objective.X[0], X)
+        virtual = Virtual(X, np.where(certain, self.objective.y[0], y), ~certain * 1.0)
         blocks = row_blocks(len(y), self.objective.model.dim**2, cells=2**19)
-        parts = [self._refit_block(Virtual(X[block], y[block], np.ones(len(y[block])))) for block in blocks]
+        parts = [self._refit_block(virtual.take(block)) for block in blocks]
         fits = Fits(*map(np.concatenate, zip(*parts, strict=True)))
         if not fits.converged.all():
             k = np.argmin(fits.converged)
@@ -101,6 +104,24 @@ class BaseFit:
             if len(rest):
                 _assign(fits, rest, _newton(self.objective, origins[rest], virtual.take(rest))[0])
         return fits
+
+
+def _refuse_funnel(objective: VirtualLoss) -> None:
+    """Refuse a prior whose density grows without bound as one scale shrinks, at no cost in likelihood."""
+    parameters = objective.model.program.parameters
+    owner = np.repeat(np.arange(len(parameters)), [parameter.size for parameter in parameters])
+    shrunk = owner == np.arange(len(parameters))[:, None]
+    z = np.concatenate([depth * shrunk for depth in (-20.0, -40.0, -60.0)])
+    with np.errstate(invalid="ignore"):
+        falls = -np.diff(objective.value(z, objective.nothing(len(z))).objective.reshape(3, -1), axis=0)
+    for k in np.flatnonzero((falls > 0.01).all(axis=0) & np.isclose(*falls, rtol=1e-3)):
+        name = parameters[k].name
+        raise FitError(
+            f"SMP does not exist for this model: the posterior density grows without bound as {name!r} goes "
+            "to 0, so there is no mode. A centred hierarchy does this, and so does a Gamma or Beta prior "
+            f"with a shape under 1. For effect ~ Normal(mean, {name}), write the non-centred form: "
+            f"raw ~ Normal(0, 1) and effect = mean + {name} * raw."
+        )
 
 
 def _assign(fits: Fits, where: np.ndarray, other: Fits) -> None:

@@ -15,8 +15,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from condmodel.jaxenv import float64
+from condmodel.jaxenv import float64, run
 from condmodel.usermodel.model import UserModel
+from condmodel.usermodel.screen import Rows
 from condmodel.usermodel.tiles import in_tiles, padded
 
 
@@ -27,7 +28,7 @@ class Virtual(NamedTuple):
     y: np.ndarray
     weight: np.ndarray
 
-    def take(self, index: np.ndarray) -> "Virtual":
+    def take(self, index: np.ndarray | slice) -> "Virtual":
         return Virtual(self.X[index], self.y[index], self.weight[index])
 
 
@@ -47,28 +48,30 @@ class VirtualLoss:
     model: UserModel
     X: np.ndarray
     y: np.ndarray
-    counted: np.ndarray
+    counted: np.ndarray  # each row's weight
+    n: float  # the total weight, with that of rows whose response is certain
 
     @classmethod
-    def of(cls, model: UserModel, X: np.ndarray, y: np.ndarray) -> "VirtualLoss":
+    def of(cls, model: UserModel, rows: Rows, n: float) -> "VirtualLoss":
+        X, y, weight = rows
         capacity = max(32, 1 << (len(y) - 1).bit_length())
-        return cls(model, padded(X, capacity), padded(y, capacity), (np.arange(capacity) < len(y)) * 1.0)
+        return cls(model, padded(X, capacity), padded(y, capacity), np.pad(weight, (0, capacity - len(y))), n)
 
-    @property
-    def n(self) -> int:
-        return int(self.counted.sum())
+    def nothing(self, count: int) -> Virtual:
+        """Virtual points that leave the sample as it is."""
+        return Virtual(self.X[[0] * count], self.y[[0] * count], np.zeros(count))
 
     def value(self, z: np.ndarray, virtual: Virtual) -> Value:
         tile = np.clip(2**16 // len(self.y), 1, 256)
-        return in_tiles(partial(_values, self.model, self._sample()), tile, z, *virtual)
+        return in_tiles(partial(run, _values, (self.model,), self._sample()), tile, z, *virtual)
 
     def hessian(self, z: np.ndarray, virtual: Virtual) -> np.ndarray:
         tile = np.clip(2**17 // (len(self.y) * self.model.dim), 1, 32)
-        return in_tiles(partial(_hessians, self.model, self._sample()), tile, z, *virtual)
+        return in_tiles(partial(run, _hessians, (self.model,), self._sample()), tile, z, *virtual)
 
     def _sample(self) -> tuple[jax.Array, ...]:
         with float64():
-            return jax.device_put((self.X, self.y, self.counted))
+            return jax.device_put((self.X, self.y, self.counted, np.float64(self.n)))
 
 
 def _objective(
@@ -79,21 +82,19 @@ def _objective(
     y: jax.Array,
     weight: jax.Array,
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    rows, responses, counted = sample
+    rows, responses, counted, n = sample
     log_prior, log_jacobian = model.log_prior(z)
     virtual = weight * model.row["log_prob"](z, x, y)
     total = model.log_lik(z, rows, responses) @ counted + virtual + log_prior
-    penalty = (model.log_prior(jnp.zeros_like(z))[0] - log_prior) / (counted.sum() + 1)
+    penalty = (model.log_prior(jnp.zeros_like(z))[0] - log_prior) / (n + 1)
     return -total, (virtual - penalty, log_jacobian)
 
 
-@partial(jax.jit, static_argnums=0)
 def _values(model: UserModel, sample: tuple[jax.Array, ...], *points: jax.Array) -> Value:
     function = jax.value_and_grad(partial(_objective, model, sample), has_aux=True)
     (objective, others), gradient = jax.vmap(function)(*points)
     return Value(objective, gradient, *others)
 
 
-@partial(jax.jit, static_argnums=0)
 def _hessians(model: UserModel, sample: tuple[jax.Array, ...], *points: jax.Array) -> jax.Array:
     return jax.vmap(jax.hessian(partial(_objective, model, sample), has_aux=True))(*points)[0]

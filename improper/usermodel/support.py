@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 from condmodel import limits
 from condmodel.errors import FitError, InputError
 from condmodel.usermodel.model import UserModel
+from condmodel.usermodel.screen import screen
 from condmodel.usermodel.tiles import paired
 from improper.usermodel.fit import BaseFit
 from improper.usermodel.grid import SplineDensity
@@ -23,8 +24,10 @@ MIN_GRID, MAX_SUPPORT = 11, 100_000
 _PROBES = 12
 
 
-def read_support(model: UserModel, support: ArrayLike | None, classes: np.ndarray | None) -> np.ndarray:
-    """The sorted values of y at which virtual fits are made."""
+def read_support(
+    model: UserModel, support: ArrayLike | None, classes: np.ndarray | None
+) -> np.ndarray | None:
+    """The sorted values of y at which virtual fits are made, or None if each query is to find its own."""
     site = model.program.site
     if model.values is not None:
         if support is not None and not np.array_equal(np.unique(np.asarray(support)), np.asarray(classes)):
@@ -32,7 +35,7 @@ def read_support(model: UserModel, support: ArrayLike | None, classes: np.ndarra
         return model.values.astype(float)
     example = "range(0, 100)" if model.discrete else "np.linspace(low, high, 200)"
     if support is None:
-        raise InputError(f"The values of {site!r} are not a short fixed list. Pass support={example}.")
+        return None
     limits.check("values in support", len(support) if isinstance(support, range) else 0, MAX_SUPPORT)
     values = np.asarray(support)
     if values.ndim != 1 or not values.size or values.dtype.kind not in "iuf" or not np.isfinite(values).all():
@@ -48,17 +51,12 @@ def read_support(model: UserModel, support: ArrayLike | None, classes: np.ndarra
     return values
 
 
-def is_possible(base_fit: BaseFit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Whether each y is in the support of the response at its row."""
-    return (_at_base(base_fit, "allows", X, y) > 0) & np.isfinite(y)
-
-
 def log_numerators(base_fit: BaseFit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The log of f(y | x) π^(1/(n+1)) at θ^(x,y), for each row and its y; −∞ where y is impossible."""
-    possible = is_possible(base_fit, X, y)
-    result = np.full(len(y), -np.inf)
+    found = screen(base_fit.objective.model, X, y)
+    result, possible = np.full(len(y), -np.inf), found.allowed
     if possible.any():
-        result[possible] = base_fit.refit(X[possible], y[possible]).log_weight
+        result[possible] = base_fit.refit(X[possible], y[possible], found.fixed[possible]).log_weight
     return result
 
 
@@ -86,8 +84,8 @@ def tabulate(base_fit: BaseFit, X: np.ndarray, values: np.ndarray) -> tuple[np.n
         if not (share <= tol / 2).all():
             raise FitError(
                 f"support cuts off mass {'above' if side > 0 else 'below'} y = {values[edge]:g}: roughly "
-                f"{share.max():.1g} times what it keeps, at {_show(X[share.argmax()])}. "
-                f"Extend it, or raise tol from {tol:g}."
+                f"{share.max():.1g} times what it keeps, at {show(X[share.argmax()])}. "
+                f"Leave it out, extend it, or raise tol from {tol:g}."
             )
     if not model.discrete:
         half = np.unique([*range(0, len(values), 2), len(values) - 1])
@@ -95,13 +93,21 @@ def tabulate(base_fit: BaseFit, X: np.ndarray, values: np.ndarray) -> tuple[np.n
         if not (error <= tol / 2).all():
             raise FitError(
                 f"support is too coarse: the log normaliser is unsure by {error.max():.2g} at "
-                f"{_show(X[error.argmax()])}. Use more points, or raise tol from {tol:g}."
+                f"{show(X[error.argmax()])}. Use more points, or raise tol from {tol:g}."
             )
     return table, log_total
 
 
-def _show(x: np.ndarray) -> str:
+def show(x: np.ndarray) -> str:
     return f"x = {np.array2string(x, precision=4, threshold=8)}"
+
+
+def diverges(x: np.ndarray) -> FitError:
+    return FitError(
+        f"SMP does not exist at {show(x)}: its normaliser diverges, as the numerator is not integrable in y. "
+        "A noise scale with a flat or very wide prior does this, and so do flat priors on a count model. Fix "
+        "the scale, or give it a prior such as HalfNormal, and use proper priors throughout."
+    )
 
 
 def _share_beyond(
@@ -143,10 +149,6 @@ def _share_beyond(
         todo, growth = todo[going], growth[going]
     if len(todo):
         if not (growth < -1e-3).all():
-            raise FitError(
-                f"SMP does not exist at {_show(X[todo[growth.argmax()]])}: its normaliser diverges, as the "
-                "numerator is not integrable in y. A noise scale refitted with the virtual point does this, "
-                "and so do flat priors on a count model. Fix the scale, and use proper priors."
-            )
+            raise diverges(X[todo[growth.argmax()]])
         log_share[todo] = np.logaddexp(log_share[todo], cell[todo] - np.log(np.expm1(-growth)))
     return np.exp(np.minimum(log_share, 50))

@@ -59,7 +59,10 @@ REFUSED = {
     "no site": (lambda X, y=None: sample("obs", dist.Normal(), obs=y), "no sample site named 'y'"),
     "no parameter": (lambda X, y=None: sample("y", dist.Normal(), obs=y), "no parameters"),
     "too many": (with_extra(lambda X, y, b: sample("c", dist.Normal().expand([5000]))), "past the limit"),
-    "not a function": ("model.py", "must be a NumPyro function"),
+    "moving range": (
+        lambda X, y=None: sample("y", dist.Uniform(-9, sample("t", dist.Gamma(9))), obs=y),
+        "range",
+    ),
 }
 
 

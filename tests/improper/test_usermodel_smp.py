@@ -38,7 +38,7 @@ def test_logistic_is_the_built_in(seed, n, reach):
 
 def test_labels_pickle_cross_validation_and_no_recompiling():
     words = np.array(["no", "yes"])
-    smp = SMP(logistic, classes=["yes", "no"]).fit(X, words[LABELS])
+    smp = SMP(logistic, classes=["no", "yes"]).fit(X, words[LABELS])
     expected = smp.predict_proba(QUERIES)
     before = compilations()
     np.testing.assert_array_equal(SMP(logistic).fit(X, LABELS).predict_proba(QUERIES), expected)
@@ -48,8 +48,9 @@ def test_labels_pickle_cross_validation_and_no_recompiling():
     assert compilations() == before
 
 
-def test_flat_gaussian_is_equation_31():
-    smp = SMP(least_squares, support=np.linspace(-50, 50, 81)).fit(X, RESPONSES)
+@pytest.mark.parametrize("support", [None, np.linspace(-50, 50, 81)])
+def test_flat_gaussian_is_equation_31(support):
+    smp = SMP(least_squares, support=support).fit(X, RESPONSES)
     law, exact = smp.predict_dist(QUERIES), stats.norm([1.691111, -2.026420], np.sqrt([1.96, 45.871355]))
     y = np.array([[1.5, 0], [-3.3, 12]])
     np.testing.assert_allclose([law.mean, law.variance], [exact.mean(), exact.var()], atol=1e-5)
@@ -64,7 +65,8 @@ def test_flat_gaussian_is_equation_31():
     )
 
 
-def test_poisson_against_literal_refits_with_no_jacobian():
+@pytest.mark.parametrize("support", [None, range(36)])
+def test_poisson_against_literal_refits_with_no_jacobian(support):
     x, y = counts()
     query, values = 0.8, np.arange(36)
 
@@ -80,11 +82,13 @@ def test_poisson_against_literal_refits_with_no_jacobian():
         return stats.poisson(base(slope) * np.exp(slope * query)).logpmf(value) + prior / len(ys)
 
     exact = special.log_softmax([log_numerator(value) for value in values])
-    law = SMP(poisson, support=values).fit(x, y).predict_dist([[query]])
+    law = SMP(poisson, support=support).fit(x, y).predict_dist([[query]])
     np.testing.assert_allclose(law.log_prob(values[:, None])[:, 0], exact, atol=1e-5)
     assert law.mean == pytest.approx(np.exp(exact) @ values)
     assert law.icdf(0.9) == np.searchsorted(np.exp(exact).cumsum(), 0.9)
-    assert (law.log_prob([[-1], [0.5], [36]]) == -np.inf).all()
+    np.testing.assert_allclose(law.cdf(values[:, None] + 0.5)[:, 0], np.exp(exact).cumsum(), atol=1e-5)
+    assert (law.log_prob([[-1], [0.5]]) == -np.inf).all()
+    assert np.isfinite(law.log_prob(36)) == (support is None)
 
 
 @pytest.mark.parametrize("y", [[0, 0, 1, 1, 2], [0, 0, 0, 1, 1], [2, 2, 2, 2, 2]])
@@ -107,10 +111,11 @@ def test_virtual_fits_find_the_lower_of_two_minima():
 
 
 @pytest.mark.parametrize("n", [8, 30])
-def test_a_refitted_noise_scale_has_no_normaliser(n):
+@pytest.mark.parametrize("support", [None, np.linspace(-30, 30, 31)])
+def test_a_refitted_noise_scale_has_no_normaliser(n, support):
     x = binary(n, 2)[0]
     model = partial(gaussian, scale=None, noise=flat(support=dist.constraints.positive))
-    smp = SMP(model, support=np.linspace(-30, 30, 31)).fit(x, np.random.default_rng(1).normal(size=n))
+    smp = SMP(model, support=support).fit(x, np.random.default_rng(1).normal(size=n))
     with pytest.raises(FitError, match="diverges"):
         smp.predict_dist([[0.1, 0.1]])
 
@@ -139,13 +144,13 @@ def test_no_finite_minimiser():
 @pytest.mark.parametrize(
     ("smp", "y", "message"),
     [
-        (SMP(least_squares), RESPONSES, "Pass support="),
+        (SMP("model.py"), RESPONSES, "must be a NumPyro function"),
         (SMP(least_squares, support=[0, 1]), RESPONSES, "must be a grid"),
         (SMP(least_squares, support=[np.nan] * 20), RESPONSES, "finite numbers"),
         (SMP(least_squares, support=range(10**12)), RESPONSES, "past the limit"),
         (SMP(logistic, support=[1]), LABELS, "must be all of"),
-        (SMP(logistic), 2 * LABELS - 1, "outside the support.*row 1"),
-        (SMP(logistic), list("abbaa"), "list them in `classes`"),
+        (SMP(logistic), np.arange(5), "Only binary"),
+        (SMP(least_squares), list("abbaa"), "list them in `classes`"),
         (SMP(logistic, classes=[0, 1, 2]), LABELS, "lists 3 labels"),
         (SMP(logistic, tol=0), LABELS, "tol"),
         (SMP(least_squares), RESPONSES * np.nan, "NaN"),
