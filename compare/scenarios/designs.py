@@ -81,7 +81,7 @@ class Design(ABC):
         return self.points(4 * quadrature.SOBOL_NODES, np.random.default_rng(0))
 
 
-class Stratum(NamedTuple):
+class Band(NamedTuple):
     """One component of the law of the norm."""
 
     share: float
@@ -101,7 +101,7 @@ class Elliptical(Design):
         return np.eye(self.d) * (self.norm_moment(2) / self.d)
 
     @abstractmethod
-    def strata(self) -> list[Stratum]:
+    def strata(self) -> list[Band]:
         """The law of r."""
 
     @abstractmethod
@@ -178,11 +178,11 @@ class ScaleMixture(Elliptical):
             X *= rng.choice(list(self.scales), size=(n, 1), p=list(self.scales.values()))
         return self._mix(X)
 
-    def strata(self) -> list[Stratum]:
-        def stratum(scale: float, share: float) -> Stratum:
-            return Stratum(share, lambda level: scale * _chi(self.d, level))
+    def strata(self) -> list[Band]:
+        def band(scale: float, share: float) -> Band:
+            return Band(share, lambda level: scale * _chi(self.d, level))
 
-        return [stratum(*item) for item in self.scales.items()]
+        return [band(*item) for item in self.scales.items()]
 
     def norm_moment(self, power: float) -> float:
         return _chi_moment(self.d, power) * sum(p * s**power for s, p in self.scales.items())
@@ -263,8 +263,8 @@ class Sphere(Elliptical):
         X = rng.standard_normal((n, self.d))
         return X * (self.radius / np.linalg.norm(X, axis=1, keepdims=True))
 
-    def strata(self) -> list[Stratum]:
-        return [Stratum(1.0, lambda level: np.full_like(level, self.radius))]
+    def strata(self) -> list[Band]:
+        return [Band(1.0, lambda level: np.full_like(level, self.radius))]
 
     def norm_moment(self, power: float) -> float:
         return self.radius**power
@@ -291,11 +291,11 @@ class Student(Elliptical):
     def sample(self, n: int, rng: np.random.Generator) -> np.ndarray:
         return rng.standard_normal((n, self.d)) * np.sqrt((self.df - 2) / rng.chisquare(self.df, (n, 1)))
 
-    def strata(self) -> list[Stratum]:
+    def strata(self) -> list[Band]:
         def upper_quantile(level: np.ndarray) -> np.ndarray:
             return np.sqrt((self.df - 2) * (1 / special.betaincinv(self.df / 2, self.d / 2, level) - 1))
 
-        return [Stratum(1.0, upper_quantile)]
+        return [Band(1.0, upper_quantile)]
 
     def norm_moment(self, power: float) -> float:
         return (self.df - 2) ** (power / 2) * _chi_moment(self.d, power) * _chi_moment(self.df, -power)

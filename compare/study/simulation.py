@@ -16,7 +16,7 @@ from condmodel import limits
 
 
 @dataclass(frozen=True)
-class Sample:
+class Simulated:
     law: Law
     X: np.ndarray
     y: np.ndarray
@@ -64,9 +64,9 @@ class Simulation:
         limits.check_shape(max(n, self.points or 0), law.d)
         return Setting(law.family, n, law.d, law.classes, law)
 
-    def draw(self, n: int, rng: np.random.Generator) -> Sample:
+    def draw(self, n: int, rng: np.random.Generator) -> Simulated:
         law = self._law(n)
-        return Sample(law, *law.sample(n, rng), Evaluation.draw(law, rng, self.points))
+        return Simulated(law, *law.sample(n, rng), Evaluation.draw(law, rng, self.points))
 
     def _law(self, n: int) -> Law:
         if n not in self.laws:
