@@ -6,7 +6,7 @@ With ℓ(f, x) = −E[log f(Y|x) | x], integrated over y, and evaluation points 
     excess_risk = Σ wⱼ (ℓ(f, xⱼ) − ℓ(f_θ*, xⱼ))
     kl_to_truth = Σ wⱼ (ℓ(f, xⱼ) − ℓ(truth, xⱼ))
 
-The integral is a sum for classes, a closed form for a normal predictive, and a quadrature otherwise.
+The integral is a sum for a discrete y, a closed form for a normal predictive, and a quadrature otherwise.
 """
 
 from collections.abc import Sequence
@@ -17,10 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from compare.scenarios.law import Law
-from compare.scenarios.responses import ClassTruth, RealTruth
+from compare.scenarios.responses import RealTruth, Truth
 from condmodel.errors import FitError, InputError
 from condmodel.montecarlo import jackknife_loss, log_mean
-from condmodel.predictive import Categorical, Normal, Predictive
+from condmodel.predictive import Normal, Predictive
 
 TAIL_DEPTH = 4.0  # nats below its peak at which a predictive's tails begin
 
@@ -39,8 +39,8 @@ class Evaluation:
 
     X: np.ndarray
     weights: np.ndarray
-    truth: RealTruth | ClassTruth
-    comparator: Normal | Categorical
+    truth: Truth
+    comparator: Predictive
     shifts: np.ndarray  # of each point's rule over y
     refine: int = 1  # multiplies the nodes of that rule
 

@@ -63,6 +63,11 @@ _LOGISTIC = Entry(
     _BOUNDED | {"decay": 0.0, "link": "logit", "curvature": 0.0},
 )
 _SOFTMAX = Entry("softmax", "The softmax model on a sphere, well specified", _BOUNDED | {"classes": 3})
+_POISSON = Entry(
+    "poisson",
+    "Poisson counts with a log link on a sphere, well specified",
+    _SHARED | {"design": "sphere", "decay": 0.0, "curvature": 0.0, "dispersion": 0.0, "zeros": 0.0},
+)
 _GRUNWALD = Entry(
     "grunwald",
     "Grünwald and van Ommen's law: half of the rows are exactly (0, 0)",
@@ -98,4 +103,9 @@ CATALOG = {
     ),
     "softmax": _SOFTMAX,
     "softmax-noise": _SOFTMAX.variant("Labels changed to another class with probability flip", flip=0.1),
+    "poisson": _POISSON,
+    "poisson-overdispersed": _POISSON.variant(
+        "Negative binomial counts, of variance μ + dispersion·μ²", dispersion=1.0
+    ),
+    "poisson-zeros": _POISSON.variant("A further share of zeros, with the mean unchanged", zeros=0.3),
 }

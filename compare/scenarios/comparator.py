@@ -7,15 +7,15 @@ so an error δ in the quadrature moves excess risks by about δ².
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import scipy
 
 from compare.scenarios.designs import Design
-from compare.scenarios.responses import Classification, Regression, Response
+from compare.scenarios.responses import Classification, Regression, Response, quadrature_of
 from condmodel.errors import FitError
-from condmodel.families import ClassFamily, Family
+from condmodel.families import ClassFamily
 from condmodel.fitting.descent import descend_one
 from condmodel.fitting.objective import Objective
 
@@ -30,15 +30,10 @@ def population_minimiser(design: Design, response: Response, ball: float | None)
         return theta
     if isinstance(response, Regression):
         return _constrained(_quadratic_path(design, response), ball)
-    directions = response.directions if theta is None else theta
-    rule = design.rule(np.eye(design.d) if directions is None else directions, ball is not None)
-    if theta is None:
-        probs = response.expected(rule.indices)
-    else:
-        probs = np.exp(response.family.log_probs(rule.indices))
+    rule, expected = quadrature_of(design, response, ball is not None)
     axes, triangle = np.linalg.qr(rule.basis)
     features = np.linalg.solve(triangle.T, rule.features.T).T
-    return axes @ _constrained(_newton_path(response, features, probs, rule.weights), ball)
+    return axes @ _constrained(_newton_path(response, features, expected, rule.weights), ball)
 
 
 def _constrained(path: Path, ball: float | None) -> np.ndarray:
@@ -56,8 +51,8 @@ def _quadratic_path(design: Design, response: Regression) -> Path:
     """L(θ) is ½‖θ − θ_ls‖²_Σ up to a constant, where θ_ls is the population's least squares."""
     target = response.theta
     if target is None:
-        rule = design.rule(np.eye(design.d) if response.directions is None else response.directions, False)
-        moments = rule.features.T @ (rule.weights * response.expected(rule.indices))
+        rule, expected = quadrature_of(design, response, False)
+        moments = rule.features.T @ (rule.weights * expected)
         gram = rule.features.T @ (rule.weights[:, None] * rule.features)
         target = rule.basis @ np.linalg.solve(gram, moments[:, None])
     values, vectors = np.linalg.eigh(design.second_moment)
@@ -81,13 +76,14 @@ class _SoftLabels:
         return sum(p[:, None] * self.family.gradient(eta, np.array(label)) for label, p in enumerate(y.T))
 
 
-def _newton_path(response: Classification, Z: np.ndarray, probs: np.ndarray, weights: np.ndarray) -> Path:
+def _newton_path(response: Response, Z: np.ndarray, expected: np.ndarray, weights: np.ndarray) -> Path:
     """Each solve starts from the last. The Hessian is singular where the design is degenerate."""
+    family: Any = _SoftLabels(response.family) if isinstance(response, Classification) else response.family
     theta: Any = np.zeros((Z.shape[1], response.family.outputs))
 
     def solve(mu: float) -> np.ndarray:
         nonlocal theta
-        risk = Objective(cast(Family, _SoftLabels(response.family)), Z, probs, mu, weights)
+        risk = Objective(family, Z, expected, mu, weights)
 
         def propose(theta: np.ndarray, _: float) -> tuple[np.ndarray, float, bool]:
             eta = risk.predictor(theta)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compare.scenarios.designs import Design
-from compare.scenarios.responses import Response, indices, quadrature_of
+from compare.scenarios.responses import Response, quadrature_of
 
 POINTS_PER_CONTROL = 8
 
@@ -35,7 +35,7 @@ class Controls:
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """(rows, controls)."""
-        expected = self.response.expected(indices(self.response, X))
+        expected = self.response.expected(self.response.indices(X))
         loss, slope = _loss_and_slope(self.response, expected, X @ self.theta)
         gradients = (X[:, :, None] * slope[:, None, :] - self.gradient).reshape(len(X), -1)
         return gradients if self.loss is None else np.column_stack([gradients, loss - self.loss])

@@ -8,10 +8,10 @@ import numpy as np
 from compare.scenarios.comparator import population_minimiser
 from compare.scenarios.controls import POINTS_PER_CONTROL, Controls, crossed_weights
 from compare.scenarios.designs import Design
-from compare.scenarios.responses import Classification, ClassTruth, RealTruth, Response
+from compare.scenarios.responses import Classification, Response, Truth
 from condmodel.errors import InputError
-from condmodel.families import Family, Gaussian
-from condmodel.predictive import Categorical, Normal
+from condmodel.families import Family
+from condmodel.predictive import Predictive
 
 MOST_POINTS = 8_192
 
@@ -107,11 +107,8 @@ class Law:
         rows, weights = zip(*(self.design.points(-(-count // 2), rng) for _ in range(2)), strict=True)
         return np.concatenate(rows), crossed_weights(weights, [self._controls(X) for X in rows])
 
-    def truth(self, X: np.ndarray) -> RealTruth | ClassTruth:
+    def truth(self, X: np.ndarray) -> Truth:
         return self.response.truth(X)
 
-    def comparator(self, X: np.ndarray) -> Normal | Categorical:
-        eta, family = X @ self._theta, self.family
-        if isinstance(family, Gaussian):
-            return Normal(eta[:, 0], np.full(len(X), family.scale))
-        return Categorical(family.log_probs(eta), np.arange(family.outputs + 1))
+    def comparator(self, X: np.ndarray) -> Predictive:
+        return self.family.predictive(X @ self._theta)

@@ -22,6 +22,8 @@ _NUMBERS: dict[str, tuple[type, str, Callable[[Any], bool]]] = {
     "rho": (float, "from -0.999 to 0.999", lambda v: abs(v) <= 0.999),
     "rare": (float, "between 0 and 1", lambda v: 0 < v < 1),
     "outliers": (float, "at least 0 and below 1", lambda v: 0 <= v < 1),
+    "zeros": (float, "at least 0 and below 1", lambda v: 0 <= v < 1),
+    "dispersion": (float, "0, or a number from 1e-6 to 100", lambda v: v == 0 or 1e-6 <= v <= 100),
     "flip": (float, "at least 0 and below 0.5", lambda v: 0 <= v < 0.5),
     "hetero": (float, "a number from 0 to 1e6", lambda v: 0 <= v <= 1e6),
     "decay": (float, "a number from 0 to 100", lambda v: 0 <= v <= 100),

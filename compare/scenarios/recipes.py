@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from compare.scenarios import designs
+from compare.scenarios.counting import Counting
 from compare.scenarios.finite import Rademacher, Rows
 from compare.scenarios.law import Law
 from compare.scenarios.noise import Noise, NormalNoise, OutlierNoise, StudentNoise
@@ -28,6 +29,7 @@ _LINKS = {
     # A sum of signs that is zero must stay zero after rounding.
     "step": lambda t: 0.5 + 0.5 * np.sign(t) * (np.abs(t) > 1e-13),
 }
+_UNBOUNDED = ("gaussian", "correlated", "leverage")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ def check(name: str, values: dict[str, Any]) -> None:
         problem = "needs design_df of at least 6 for the risk of a quadratic mean to be measurable"
     elif values.get("link") == "step" and not (values["flip"] or values["curvature"] or values["ball"]):
         problem = "is separable, so no θ minimises its risk. Give the radius of the comparators as ball"
+    elif "zeros" in values and (design == "student" or (values["curvature"] and design in _UNBOUNDED)):
+        problem = f"needs a bounded design here: on {design!r} the counts may have no mean"
     if problem:
         raise InputError(f"Scenario {name!r} {problem}.")
 
@@ -133,6 +137,19 @@ def _softmax(n: int, p: SimpleNamespace) -> Law:
     return Law(design, response, p.ball)
 
 
+def _count_mean(indices: np.ndarray, norm: float, curvature: float) -> np.ndarray:
+    return np.exp(_score(indices, norm, curvature))
+
+
+def _poisson(n: int, p: SimpleNamespace) -> Law:
+    design = _design(n, p)
+    directions = _directions(design.d, p)
+    if p.curvature:
+        mean = partial(_count_mean, norm=p.norm, curvature=p.curvature)
+        return Law(design, Counting(mean, p.dispersion, p.zeros, directions), p.ball)
+    return Law(design, Counting(p.norm * directions, p.dispersion, p.zeros), p.ball)
+
+
 def _scale_off_origin(X: np.ndarray, scale: float) -> np.ndarray:
     return np.where(X.any(axis=1), scale, 0.0)
 
@@ -165,6 +182,7 @@ _RECIPES = {
     "linear": _linear,
     "logistic": _logistic,
     "softmax": _softmax,
+    "poisson": _poisson,
     "grunwald": _grunwald,
     "two_point": _two_point,
 }

@@ -4,17 +4,33 @@ A response's mean, or its class probabilities, depend on x through the indices x
 directions keeps the comparator's integral in few dimensions; leaving them out passes x itself.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from compare.scenarios.designs import Design, Rule
 from compare.scenarios.noise import Noise, NormalNoise
 from condmodel.errors import InputError
-from condmodel.families import ClassFamily, Gaussian, class_family
+from condmodel.families import ClassFamily, Family, Gaussian, class_family
 
 Function = Callable[[np.ndarray], np.ndarray]
+
+
+class Truth(Protocol):
+    """The law of Y at each of some rows."""
+
+    @property
+    def entropy(self) -> np.ndarray: ...
+
+    def log_prob(self, y: np.ndarray) -> np.ndarray: ...
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray: ...
+
+    def rule(self, shifts: np.ndarray, refine: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Values of y and their weights, (nodes, rows)."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +57,6 @@ class RealTruth:
         return self.mean + self.scale * self.noise.sample(len(self.mean), rng)
 
     def rule(self, shifts: np.ndarray, refine: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Values of y and their weights, (nodes, rows)."""
         nodes, weights = self.noise.rule(shifts, refine)
         return self.mean + self.scale * nodes, weights
 
@@ -68,8 +83,45 @@ class ClassTruth:
         return np.broadcast_to(np.arange(self.probs.shape[1])[:, None], self.probs.T.shape), self.probs.T
 
 
+class Response(ABC):
+    """The law of Y given x, and the `family` by which it is modelled."""
+
+    directions: np.ndarray | None
+
+    @property
+    @abstractmethod
+    def family(self) -> Family: ...
+
+    @property
+    @abstractmethod
+    def theta(self) -> np.ndarray | None:
+        """(d, outputs), when the model has the true mean."""
+
+    @property
+    @abstractmethod
+    def in_model(self) -> bool: ...
+
+    @abstractmethod
+    def expected(self, index: np.ndarray) -> np.ndarray:
+        """All that the comparator depends on, at these `indices`: the mean, or the classes' probabilities."""
+
+    @abstractmethod
+    def truth(self, X: np.ndarray) -> Truth: ...
+
+    def indices(self, X: np.ndarray) -> np.ndarray:
+        return X if self.directions is None else X @ self.directions
+
+    def in_model_at(self, eta: np.ndarray) -> np.ndarray:
+        """What the model expects at this predictor."""
+        return self.family.predictive(eta).mean
+
+    def stand_ins(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Responses and their shares, (values, rows), whose loss is the mean loss plus a constant."""
+        return expected[None], np.ones((1, len(expected)))
+
+
 @dataclass(frozen=True, eq=False)
-class Regression:
+class Regression(Response):
     """Y = mean(X @ directions) + scale(X)·noise, modelled as N(θ'x, 1).
 
     `mean` is a function, or the vector θ of a linear mean. `scale` is the standard deviation of the noise:
@@ -87,7 +139,6 @@ class Regression:
 
     @property
     def theta(self) -> np.ndarray | None:
-        """(d, 1), when the mean is linear."""
         return None if callable(self.mean) else np.asarray(self.mean, dtype=float).reshape(-1, 1)
 
     @property
@@ -95,26 +146,17 @@ class Regression:
         return self.theta is not None and self.scale == 1 and self.noise == NormalNoise()
 
     def expected(self, index: np.ndarray) -> np.ndarray:
-        """E[Y | x]."""
         values = self.mean(index) if callable(self.mean) else index @ np.ravel(self.mean)
-        return _checked("mean", values, (len(index),))
-
-    def in_model_at(self, eta: np.ndarray) -> np.ndarray:
-        """What the model expects at this predictor."""
-        return eta[:, 0]
-
-    def stand_ins(self, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Responses and their shares, (values, rows), whose loss is the mean loss plus a constant."""
-        return expected[None], np.ones((1, len(expected)))
+        return checked("mean", values, (len(index),))
 
     def truth(self, X: np.ndarray) -> RealTruth:
         scale = self.scale(X) if callable(self.scale) else np.full(len(X), float(self.scale))
-        scale = _checked("scale", scale, (len(X),), low=0)
-        return RealTruth(self.expected(indices(self, X)), scale, self.noise)
+        scale = checked("scale", scale, (len(X),), low=0)
+        return RealTruth(self.expected(self.indices(X)), scale, self.noise)
 
 
 @dataclass(frozen=True, eq=False)
-class Classification:
+class Classification(Response):
     """P(Y = c | X) = probs(X @ directions)[c], modelled as logistic for two classes and softmax for more.
 
     `probs` is a function that returns (rows, classes), or P(Y = 1) alone for two classes. For a law in the
@@ -131,7 +173,6 @@ class Classification:
 
     @property
     def theta(self) -> np.ndarray | None:
-        """(d, classes − 1), when the law is in the model."""
         return None if callable(self.probs) else np.asarray(self.probs, float).reshape(-1, self.classes - 1)
 
     @property
@@ -145,7 +186,7 @@ class Classification:
         probs = np.asarray(self.probs(index), dtype=float)
         if probs.ndim == 1:
             probs = np.column_stack([1 - probs, probs])
-        probs = _checked("probs", probs, (len(index), self.classes), low=0)
+        probs = checked("probs", probs, (len(index), self.classes), low=0)
         if np.abs(probs.sum(axis=1) - 1).max(initial=0) > 1e-9:
             raise InputError("The response's probs must sum to one in each row.")
         return probs
@@ -157,14 +198,7 @@ class Classification:
         return ClassTruth(expected).rule(expected)
 
     def truth(self, X: np.ndarray) -> ClassTruth:
-        return ClassTruth(self.expected(indices(self, X)))
-
-
-Response = Regression | Classification
-
-
-def indices(response: Response, X: np.ndarray) -> np.ndarray:
-    return X if response.directions is None else X @ response.directions
+        return ClassTruth(self.expected(self.indices(X)))
 
 
 def quadrature_of(design: Design, response: Response, ball: bool) -> tuple[Rule, np.ndarray]:
@@ -176,7 +210,7 @@ def quadrature_of(design: Design, response: Response, ball: bool) -> tuple[Rule,
     return rule, response.in_model_at(rule.indices)
 
 
-def _checked(name: str, values: np.ndarray, shape: tuple[int, ...], low: float = -np.inf) -> np.ndarray:
+def checked(name: str, values: np.ndarray, shape: tuple[int, ...], low: float = -np.inf) -> np.ndarray:
     values = np.asarray(values, dtype=float)
     if values.shape != shape:
         raise InputError(f"The response's {name} has shape {values.shape}; return an array of shape {shape}.")
