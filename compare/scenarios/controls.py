@@ -2,7 +2,8 @@
 
 Where the comparator misses the true mean, a fit's excess loss at x holds the term g(x)'(θ̂ − θ*), with g the
 gradient of the comparator's loss. Its mean is known, but on N points it adds noise of order √(d/nN), which at
-large n swamps a risk of order d/n. So g is a control variate, and so is the comparator's loss itself.
+large n swamps a risk of order d/n. So g is a control variate, and so are the comparator's loss and
+the true mean, which a method outside the model meets in full.
 """
 
 from collections.abc import Sequence
@@ -23,7 +24,7 @@ class Controls:
     response: Response
     theta: np.ndarray
     gradient: np.ndarray  # E g, which is a multiple of θ*, and zero unless a ball binds
-    loss: float | None  # the comparator's, if a rule gives it exactly
+    means: np.ndarray | None  # of the comparator's loss and of `expected`, if a rule gives them exactly
 
     @classmethod
     def of(cls, design: Design, response: Response, theta: np.ndarray, ball: bool) -> "Controls":
@@ -31,14 +32,19 @@ class Controls:
         eta = rule.features @ np.linalg.lstsq(rule.basis, theta)[0]
         loss, slope = _loss_and_slope(response, expected, eta)
         along = rule.weights @ (slope * eta).sum(axis=1) / max(np.vdot(theta, theta), 1e-300)
-        return cls(response, theta, ball * along * theta, rule.weights @ loss if rule.exact else None)
+        return cls(
+            response,
+            theta,
+            ball * along * theta,
+            rule.weights @ np.c_[loss, expected] if rule.exact else None,
+        )
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """(rows, controls)."""
         expected = self.response.expected(self.response.indices(X))
         loss, slope = _loss_and_slope(self.response, expected, X @ self.theta)
         gradients = (X[:, :, None] * slope[:, None, :] - self.gradient).reshape(len(X), -1)
-        return gradients if self.loss is None else np.column_stack([gradients, loss - self.loss])
+        return gradients if self.means is None else np.c_[gradients, np.c_[loss, expected] - self.means]
 
 
 def _loss_and_slope(

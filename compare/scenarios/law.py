@@ -76,7 +76,7 @@ class Law:
     @property
     def well_specified(self) -> bool:
         """Whether the comparator is the true law."""
-        return self.response.in_model and self._has_true_mean
+        return bool(self.response.in_model and self._has_true_mean)
 
     @cached_property
     def _has_true_mean(self) -> bool:
@@ -86,6 +86,11 @@ class Law:
     def sample(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         X = self.design.sample(n, rng)
         return X, self.truth(X).sample(rng)
+
+    @property
+    def _is_quiet(self) -> bool:
+        """Whether what the comparator misses is nothing, or a noise that does not move with the mean."""
+        return self._has_true_mean and (self.response.in_model or self.family.response == "real")
 
     @cached_property
     def _controls(self) -> Controls:
@@ -97,12 +102,12 @@ class Law:
         count = max(
             256 if self.family.response == "class" else 128, POINTS_PER_CONTROL * (self._theta.size + 1)
         )
-        return min(count if self._has_true_mean else 4 * count, MOST_POINTS)
+        return min(count if self._is_quiet else 4 * count, MOST_POINTS)
 
     def points(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Evaluation points, and weights that sum to one and make weighted means unbiased."""
         too_few = count < POINTS_PER_CONTROL * (self._theta.size + 1)
-        if self._has_true_mean or too_few or self.design.lists_all(count):
+        if self._is_quiet or too_few or self.design.lists_all(count):
             return self.design.points(count, rng)
         rows, weights = zip(*(self.design.points(-(-count // 2), rng) for _ in range(2)), strict=True)
         return np.concatenate(rows), crossed_weights(weights, [self._controls(X) for X in rows])
