@@ -89,13 +89,14 @@ def _reading(folder: Path, rows: int, columns: int) -> Iterator[Row]:
     frame, path = _simulated(rows, columns), folder / "read.csv"
     for form, marks in {"CSV": {}, "CSV with decimal commas": {"sep": ";", "decimal": ","}}.items():
         frame.to_csv(path, index=False, **marks)
-        ours, peer = best_times(lambda: load(path, "y"), lambda m=marks: pd.read_csv(path, **m), repeats=1)
+        ours, peer = best_times(lambda: load(path, "y"), lambda m=marks: pd.read_csv(path, **m), repeats=3)
         numbers = load(path, "y").features.iloc[:, :columns]
         yield Row(
             f"Read and check a {form}, {rows:,} × {columns:,}",
             ours,
             "pandas.read_csv, told the format",
             peer,
+            target_ratio=1 / 3 if rows > columns else None,
             accurate=np.array_equal(numbers, frame.iloc[:, :columns]),
         )
 

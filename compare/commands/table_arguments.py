@@ -7,16 +7,21 @@ _LISTS = {
     "drop": ("COLUMN", "leave out these columns"),
     "keep": ("COLUMN", "use these columns although they look like identifiers or copies of the target"),
     "text": ("COLUMN", "read these columns as categories, exactly as written"),
-    "number": ("COLUMN", "read these columns as numbers"),
+    "number": ("COLUMN", "read these columns as numbers, in which a value such as -999 is one"),
     "missing": ("VALUE", "more marks for a missing value, such as -999"),
 }
+_LINES = {"metavar": "LINE", "type": int, "nargs": "+", "action": "extend"}
 _VALUES: dict[str, dict[str, Any]] = {
-    "separator": {"metavar": "CHARACTER", "help": "what stands between fields, such as ';' or tab"},
+    "separator": {"metavar": "CHARACTER", "help": "what stands between fields, such as ';', tab or space"},
     "decimal": {"metavar": "MARK", "help": "the decimal mark: . or ,"},
-    "dates": {"choices": ["dmy", "mdy"], "help": "whether 01/02/2024 starts with the day or the month"},
+    "dates": {"choices": ["dmy", "mdy", "ymd"], "help": "the order of day, month and year in 01/02/24"},
+    "century": {"metavar": "YEAR", "type": int, "help": "the first year that two digits can mean"},
+    "censored": {"choices": ["limit", "half"], "help": "whether <0.5 is read as 0.5 or as 0.25"},
     "encoding": {"metavar": "NAME", "help": "the text's encoding, such as cp1250"},
     "header": {"metavar": "LINE", "type": int, "help": "the line that holds the column names"},
     "sheet": {"metavar": "NAME", "help": "the workbook's sheet"},
+    "skip": {**_LINES, "help": "leave out these lines"},
+    "include": {**_LINES, "help": "these lines are data, although they look like totals, units or notes"},
 }
 _MODELLING: dict[str, dict[str, Any]] = {
     "family": {

@@ -37,6 +37,7 @@ class Style:
     unit: str | None = None  # "" for bare numbers; None where it is not known
     span: tuple[float, float] | None = None  # the least and the greatest value
     levels: tuple[str, ...] | None = None
+    labels: tuple[tuple[str, str], ...] = ()  # each code with its label, in a file of Stata or SPSS
 
 
 @dataclass(frozen=True)
@@ -117,32 +118,32 @@ def _parse(column: _Column, decimal: str | None) -> Parsed:
     if pa.types.is_dictionary(cells.type):  # declared to be categories
         if kind in (None, "text"):
             return _text(column, cells)
-        cells = cells.dictionary_decode()
+        cells = _uncoded(column, cells).dictionary_decode()
     if kind in (None, "date") and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
         return _checked(column, dates.days(cells.to_pandas()), Style("date"))
     if kind in (None, "number") and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
         return _checked(column, numbers.floats(cells), Style("number", unit=""))
     if not pa.types.is_large_string(cells.type):
         cells = as_text(cells)
-    if kind in (None, "number") and (found := _plain(column, cells, decimal)):
+    text, numeric = characters(cells), kind in (None, "number")
+    if numeric and b"n" not in text and b"N" not in text and (found := _plain(column, cells, decimal)):
         return found
-    cells = as_text(cells)
-    if (pending := mask(pc.equal(cells, UNCALCULATED))).any():
+    if UNCALCULATED.encode() in text and (pending := mask(pc.equal(cells, UNCALCULATED))).any():
         raise InputError(
             f"Column {column.name!r} holds formulas that were never calculated (row "
             f"{column.grid.lines[pending.argmax()]}). Open the workbook and save it again, or give --drop."
         )
     if kind == "text":
         return _text(column, cells)
-    text = characters(cells)
     if kind is None and text.isascii() and not any(digit in text for digit in b"0123456789"):
-        found = _text(column, cells)
-        if not {level.lower() for level in found.style.levels or ()} <= set(levels.MISSING):
-            return found
+        words = _text(column, cells)
+        if not {level.lower() for level in words.style.levels or ()} <= set(levels.MISSING):
+            return words
     values = levels.blanked(cells, column.options.missing)
-    found = None
-    if kind != "date":
-        found = _plain(column, values, decimal) or _clock(column, values) or _number(column, values, decimal)
+    if numeric and (found := _plain(column, values, decimal)):
+        return found
+    values = as_text(values)
+    found = (_clock(column, values) or _number(column, values, decimal)) if numeric else None
     if found is None and kind != "number":
         found = _date(column, values)
     return found or _text(column, cells)
@@ -334,13 +335,23 @@ def _date(column: _Column, cells: pa.Array) -> Parsed | None:
     return _checked(column, values, Style("date", shown))
 
 
+def _uncoded(column: _Column, cells: pa.DictionaryArray) -> pa.DictionaryArray:
+    """The cells as text. Of a code and its label, new rows get the one that the training rows had."""
+    style, texts = column.style or Style("text"), as_text(cells.dictionary)
+    own = column.grid.labels.get(column.name, {}).items() if style.span or style.levels else ()
+    if other := {label: code for code, label in own} | dict(style.labels):
+        known, labels = set(style.levels or ()), dict(style.labels)
+        spelt = (text if text in known else other.get(levels.code(text), text) for text in texts.to_pylist())
+        texts = pa.array([text if text in known else labels.get(text, text) for text in spelt], texts.type)
+    return pa.DictionaryArray.from_arrays(cells.indices, texts, ordered=cells.type.ordered)
+
+
 def _text(column: _Column, cells: pa.Array) -> Parsed:
     style = column.style or Style("text")
-    coded = cells if pa.types.is_dictionary(cells.type) else pc.dictionary_encode(cells)
-    coded = pa.DictionaryArray.from_arrays(
-        coded.indices, as_text(coded.dictionary), ordered=coded.type.ordered
-    )
+    coded = _uncoded(column, cells if pa.types.is_dictionary(cells.type) else pc.dictionary_encode(cells))
     values, exact, remark = levels.categories(
         coded, column.options.missing, style.convention == "exact", style.levels
     )
-    return Parsed(values, Style("text", "exact" if exact else None, levels=tuple(values.categories)), remark)
+    labels = tuple(column.grid.labels.get(column.name, {}).items())
+    style = Style("text", "exact" if exact else None, levels=tuple(values.categories), labels=labels)
+    return Parsed(values, style, remark)

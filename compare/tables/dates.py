@@ -79,7 +79,7 @@ def convert(cells: pa.Array, order: str, century: int) -> tuple[np.ndarray, np.n
 def _field(part: pa.Array) -> np.ndarray:
     """The number, or the number of the named month."""
     named = pc.index_in(pc.utf8_slice_codeunits(pc.utf8_lower(part), 0, 3), pa.array(_MONTHS, part.type))
-    number = pc.if_else(pc.match_substring_regex(part, r"^\d"), part, None).cast(pa.float64())
+    number = pc.if_else(pc.match_substring_regex(part, r"^-?\d"), part, None).cast(pa.float64())
     return pc.coalesce(number, pc.add(named, 1.0)).to_numpy(zero_copy_only=False)
 
 

@@ -39,7 +39,7 @@ def read_delimited(path: Path, request: Request) -> Grid:
     data, notes = _utf8(path, request.options.encoding)
     lines = _count(data, "\n")
     limits.check_shape(lines - 1, 1, path.name)
-    head = [line.decode(errors="ignore") for line in data[:_LONGEST_LINE].split(b"\n", 40)[:-1]]
+    head = [line.decode(errors="ignore") for line in data[:_LONGEST_LINE].split(b"\n", 24)[:-1]]
     separator = request.options.separator or _separator(head, request)
     limits.check_shape(lines - 1, _count(data, separator) // lines + 1, path.name)
     if separator == " " or (b'"' in data and f'{separator} "'.encode() in data):  # spaces that only pad
@@ -96,9 +96,9 @@ def _utf8(path: Path, given: str | None) -> tuple[bytes, list[str]]:
 def _separator(head: list[str], request: Request) -> str:
     import clevercsv
 
-    if head and Names(list(request.expected)).matches(head[0].strip('"')):
+    if head and Names(list(request.expected)).matches(head[0][:1000].strip('"')):
         return _NO_SEPARATOR
-    sample = "\n".join(re.sub(r'"[^"]*"|\0', "q", line)[:1000] for line in head if line.strip())
+    sample = "\n".join(re.sub(r'"[^"]*"|\0', "q", line[:50_000])[:200] for line in head if line.strip())
     dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t| "))
     return (dialect and dialect.delimiter) or _NO_SEPARATOR
 

@@ -79,8 +79,8 @@ def _cells(column: pd.Series) -> pa.Array:
         return pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0, ordered=bool(dtype.ordered))
     if dtype.kind not in "biufM" and not isinstance(dtype, pd.StringDtype):
         column = column.astype(object).map(cell_text, na_action="ignore").astype("str")
-    elif dtype.kind == "f" and dtype.itemsize < 8:
-        column = column.astype("str").astype(float)  # 0.1 in any width is 0.1
+    elif dtype.kind == "f" and dtype.itemsize < 8:  # 0.1 in any width is 0.1
+        column = pd.Series(column.to_numpy(f"f{dtype.itemsize}", na_value=np.nan).astype(str).astype(float))
     cells = pa.array(column, from_pandas=True)
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
@@ -112,10 +112,17 @@ def _package(path: Path, options: Options) -> Grid:
         raise InputError(
             f"{path.name} cannot be read ({error}). Save it again, or give --encoding."
         ) from error
-    for name, labels in about.variable_value_labels.items():
-        if not Names(options.number).matches(name):
-            frame[name] = _labelled(frame[name], labels, about.variable_measure.get(name) == "ordinal")
-    return _frame(frame, path.name)
+    single = [name for name in frame.select_dtypes(float) if about.readstat_variable_types[name] == "float"]
+    frame = frame.astype(dict.fromkeys(single, "f4"))
+    labelled = {
+        n: labels for n, labels in about.variable_value_labels.items() if not Names(options.number).matches(n)
+    }
+    for name, labels in labelled.items():
+        frame[name] = _labelled(frame[name], labels, about.variable_measure.get(name) == "ordinal")
+    codes = {
+        n: {cell_text(code): tidy(label) for code, label in labels.items()} for n, labels in labelled.items()
+    }
+    return replace(_frame(frame, path.name), labels=codes)
 
 
 def _labelled(codes: pd.Series, labels: dict[Any, str], ordered: bool) -> pd.Series:

@@ -1,8 +1,8 @@
 """Find the table among a sheet's or a text file's rows: its header, its data, and what is neither."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
@@ -45,27 +45,26 @@ class Rows:
     lines: np.ndarray
     fields: np.ndarray
 
-    def cells(self, rows: np.ndarray) -> list[list[str]]:
-        picked = pa.table(self.columns, names=[""] * len(self.columns)).take(rows).columns
-        whole = zip(*(cells.to_pylist() for cells in picked), strict=True)
-        return [[c.strip() for c in row[:count]] for row, count in zip(whole, self.fields[rows], strict=True)]
+    def row(self, row: int) -> list[str]:
+        return [cells[row].as_py().strip() for cells in self.columns[: self.fields[row]]]
 
-    def equal_to(self, values: Sequence[str], start: int = 0) -> np.ndarray:
-        """The rows whose cells, from column `start` on, are `values` and then empty."""
-        rows = np.arange(len(self.lines))
+    def unlike(self, rows: np.ndarray, values: Sequence[str], start: int = 0) -> np.ndarray:
+        """`rows` without those whose cells, from column `start` on, are `values` and then empty."""
+        alike = rows
         for j, cells in enumerate(self.columns[start:]):
-            if not len(rows):
-                break
-            picked = pc.utf8_trim_whitespace(cells.take(rows) if j else cells)
-            rows = rows[mask(pc.equal(picked, values[j] if j < len(values) else ""))]
-        return rows
+            if not len(alike):
+                return rows
+            picked = pc.utf8_trim_whitespace(cells.take(alike))
+            alike = alike[mask(pc.equal(picked, values[j] if j < len(values) else ""))]
+        return rows[~np.isin(rows, alike)]
 
 
 @dataclass(frozen=True)
 class Grid:
     """Named columns of cells, as text or as the file's own types, and the line that each row came from.
 
-    `index` names the columns that were saved as a pandas index.
+    `index` names the columns that were saved as a pandas index. `labels` has, for a column whose codes were
+    replaced by their labels, the label of each code.
     """
 
     columns: dict[str, pa.Array]
@@ -74,6 +73,7 @@ class Grid:
     place: str = "line"
     separator: str | None = None
     index: tuple[str, ...] = ()
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def without(self, rows: Sequence[int], reason: str) -> "Grid":
         if not len(rows):
@@ -132,9 +132,13 @@ def _subheaders(body: list[list[str]], request: Request) -> int:
             return count
     marks = {*MISSING, *map(str.lower, request.options.missing)}
     count = next((i for i, cells in enumerate(body[:4]) if _numbers(cells)), 0)
+    if not count:
+        return 0
     data = list(zip(*body[count:], strict=False))
     numeric = [0 < _numbers(cells) == sum(c.lower() not in marks for c in cells) for cells in data]
     for position, cells in enumerate(body[:count]):
+        if set(cells) == {"", "-"}:  # numbers that have no unit
+            continue
         words = [(c, j) for j, c in enumerate(cells[: len(data)]) if c.lower() not in marks]
         above_numbers = [cell for cell, j in words if numeric[j]]
         plain = all(_UNIT.fullmatch(c) for c, _ in words) or len({c for c in above_numbers if " " in c}) > 1
@@ -148,7 +152,8 @@ def _footnotes(rows: Rows, data: np.ndarray, width: int, new: bool) -> int:
     """How many of the last rows are remarks: one cell of text, which is not a value of its column."""
     last = data[-_FOOT_ROWS - 1 :]
     count = 0
-    for row, above, cells in zip(last[:0:-1], last[-2::-1], rows.cells(last[:0:-1]), strict=True):
+    for row, above in zip(last[:0:-1], last[-2::-1], strict=True):
+        cells = rows.row(row)
         text = max(cells, key=len)
         if width < 2 or filled(cells) > 1 or _NUMBER.fullmatch(text):
             break
@@ -167,11 +172,11 @@ def _check_widths(rows: Rows, data: np.ndarray, header: list[str]) -> None:
     named = max((j for j, name in enumerate(header, 1) if name), default=0)
     bad = rows.fields[data] < named
     if len(rows.columns) > len(header):
-        bad |= ~np.isin(data, rows.equal_to([], len(header)))
+        bad |= np.isin(data, rows.unlike(data, [], len(header)))
     for row in data[bad][:1]:
         raise InputError(
             f"Line {rows.lines[row]} has {rows.fields[row]} fields, but the header has {len(header)}: "
-            f"{quoted(rows.cells(np.array([row]))[0], 4)}. Complete the row, put quotes around values that "
+            f"{quoted(rows.row(row), 4)}. Complete the row, put quotes around values that "
             "hold the separator, or give --separator, --header or --skip."
         )
 
@@ -186,20 +191,18 @@ def arrange(rows: Rows, owner: str, place: str, request: Request) -> Grid:
     """Build the grid. A row that holds one of the expected names is preferred as the header."""
     options = request.options
     used = (rows.lines >= (options.header or 1)) & ~np.isin(rows.lines, options.skip)
-    used[rows.equal_to([])] = False
-    data = np.flatnonzero(used)
+    data = rows.unlike(np.flatnonzero(used), [])
     if not len(data):
         raise InputError(
             f"{owner} is empty" + (f" from {place} {options.header} on." if options.header else ".")
         )
-    head = rows.cells(data[: max(8, min(_HEAD_ROWS, 20_000 // len(rows.columns)))])
+    head = [rows.row(row) for row in data[: max(8, min(_HEAD_ROWS, 20_000 // len(rows.columns)))]]
     position = 0 if options.header else _header_position(head, request.expected)
     header, body = head[position], head[position + 1 :]
     notes = [f"The header is {place} {rows.lines[data[position]]}; what stands above it is left out."][
         :position
     ]
-    data = data[position + 1 :]
-    data = data[~np.isin(data, rows.equal_to(header))]
+    data = rows.unlike(data[position + 1 :], header)
     above = _subheaders([cells for cells in body if cells != header], request)
     below = _footnotes(rows, data[above:], len(header), request.new)
     for left, what in (data[:above], "units or descriptions"), (data[len(data) - below :], "notes"):

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from compare.tables.names import fold, tidy
+from compare.tables.numbers import ends_in_digit, mask
 
 _ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"]
 MISSING_IN_TEXT = ["", "?", "n/a", "nan", "<na>", "null", "\\n", *_ERRORS]
@@ -21,7 +22,7 @@ ANSWERS = TRUTH | {"yes": "1", "no": "0", "y": "1", "n": "0", "t": "1", "f": "0"
 _GENOTYPE = re.compile(r"(?:([a-z])[/ ]?\1)+")
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     """What 1, 1.0 and TRUE share."""
     return TRUTH.get(text.lower()) or re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
@@ -69,18 +70,18 @@ def categories(
     spellings = [tidy(text or "") for text in cells.dictionary.to_pylist()]
     indices = cells.indices.fill_null(-1).to_numpy().astype(int)
     uses = np.bincount(indices + 1, minlength=len(spellings) + 1)[1:]
-    absent = {"", *(_code(mark.strip().lower()) for mark in marks), *([] if exact else MISSING_IN_TEXT)}
+    absent = {"", *(code(mark.strip().lower()) for mark in marks), *([] if exact else MISSING_IN_TEXT)}
     if not exact and {text.lower() for text in spellings} - {*MISSING} == set(TRUTH):
         absent.update(MISSING)
     counts: Counter[str] = Counter()
     for text, count in zip(spellings, uses.tolist(), strict=True):
-        if count and _code(text.lower()) not in absent:
+        if count and code(text.lower()) not in absent:
             counts[text] += count
     if known is not None:
         label = _as_known(counts, known, exact)
     else:
         exact = exact or _case_matters(counts)
-        keys = {text: text if exact else _code(fold(text)) for text in counts}
+        keys = {text: text if exact else code(fold(text)) for text in counts}
         commonest = {keys[text]: text for text, _ in reversed(counts.most_common())}
         label = {text: commonest[key] for text, key in keys.items()}
     level_of, levels = pd.factorize(np.array([label.get(text) for text in spellings], dtype=object))
@@ -92,4 +93,8 @@ def categories(
 def blanked(cells: pa.Array, marks: Collection[str]) -> pa.Array:
     """Null in place of the marks of a missing number or date."""
     spelt = pa.array([*MISSING, *(mark.strip().lower() for mark in marks)], cells.type)
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), spelt), None, cells)
+    marked = np.ones(len(cells), bool) if marks else ~ends_in_digit(cells)
+    if marked.any():
+        odd = cells.take(np.flatnonzero(marked))
+        marked[marked.copy()] = mask(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(odd)), spelt))
+    return cells.take(pa.array(np.arange(len(cells)), mask=marked)) if marked.any() else cells

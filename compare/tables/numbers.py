@@ -61,12 +61,16 @@ def has_letters(cells: pa.Array) -> bool:
     return bool(np.frombuffer(characters(cells), np.uint8).max(initial=0) >= ord("A"))
 
 
-def plain(cells: pa.Array) -> np.ndarray | None:
-    """The values if each cell is empty or a number as programs write it, with a point or a comma."""
+def ends_in_digit(cells: pa.Array) -> np.ndarray:
     ends = _offsets(cells)
-    present = ends[1:] > ends[:-1]
-    if cells.null_count:
-        present &= mask(cells.is_valid())
+    last = np.frombuffer(b" " + characters(cells), np.uint8)[ends[1:] - ends[0]]
+    return (last - np.uint8(ord("0")) < 10) & (ends[1:] > ends[:-1])
+
+
+def plain(cells: pa.Array, present: np.ndarray | None = None) -> np.ndarray | None:
+    """The values if all filled cells, or the `present` ones, are numbers as programs write them."""
+    ends = _offsets(cells)
+    present = ends[1:] > ends[:-1] if present is None else present
     buffers = (np.packbits(present, bitorder="little"), ends - ends[0], characters(cells).replace(b",", b"."))
     pointed = pa.Array.from_buffers(cells.type, len(cells), list(map(pa.py_buffer, buffers)))
     try:
@@ -122,7 +126,8 @@ def rough(cells: pa.Array) -> np.ndarray:
         return floats(cells)
     if not pa.types.is_large_string(cells.type):
         return np.full(len(cells), np.nan)
-    if (values := plain(cells)) is not None and not like_groups(cells):
+    values = None if like_groups(cells) else plain(cells, ends_in_digit(cells))
+    if values is not None and not matches(cells.filter(np.isnan(values)), r"\d").any():
         return values
     cells = without_unit(signed(normalised(pc.utf8_trim_whitespace(cells))))[0]
     mark = max(".,", key=lambda mark: readable(cells[:1000], mark).sum())

@@ -21,7 +21,7 @@ Statistic = Callable[[np.ndarray], float]
 
 _SUM = r"(?:sub-? ?)?totals?|sum|summe|gesamt\w*|ergebnis|totale|totaal|suma|somme|合計|合计|总计|итого"
 _MEAN = r"means?|averages?|avg|mittelwert|moyenne|promedio|平均"
-# These words are also states, names and compass points, so they count only beside a total or a mean.
+# These are also names of states and people, so they count only beside a total or a mean, or at the foot.
 _OTHERS: dict[str, list[Statistic]] = {
     r"s\.?d\.?|st(?:an)?d(?:ard)?\.? ?(?:dev\w*\.?)?|stdev": [lambda x: x.std(ddof=1), np.std],
     r"s\.?e\.?m?|st(?:an)?d(?:ard)?\.? ?err\w*": [lambda x: x.std(ddof=1) / np.sqrt(len(x))],
@@ -41,6 +41,7 @@ class _Label(NamedTuple):
     text: str
     word: str  # a key of _STATISTICS
     rest: str  # "north" in "North Total"
+    lone: bool = False  # a doubtful word with no total or mean beside it
 
 
 def without_summaries(grid: Grid, request: Request) -> Grid:
@@ -100,7 +101,11 @@ def _labels(grid: Grid) -> dict[int, _Label]:
             continue
         main = np.array([meaning.word not in _OTHERS for meaning in meanings], bool)[which[rows].astype(int)]
         run = np.cumsum(np.diff(rows, prepend=-2) > 1)
-        labels = {int(row): meanings[which[row]] for row in rows[np.isin(run, run[main])]} | labels
+        beside = np.isin(run, run[main])
+        labels = {int(row): meanings[which[row]] for row in rows[beside]} | labels
+        if len(rows) and rows[-1] == len(cells) - 1:
+            foot = [row for row in rows[~beside & (run == run[-1])][-10:] if (which == which[row]).sum() == 1]
+            labels = {int(row): meanings[which[row]]._replace(lone=True) for row in foot} | labels
     return dict(sorted(labels.items()))
 
 
@@ -121,7 +126,7 @@ def _summarises(values: np.ndarray, row: int, label: _Label, data: np.ndarray) -
     stated = np.flatnonzero(np.isfinite(values[row]))
     for block in (*blocks, data[:at], data):
         agree = sum(_agrees(values[row, j], values[block, j], label) for j in stated)
-        if agree and 2 * agree >= len(stated) + (len(block) < 5):
+        if agree >= (max(2, len(stated)) if label.lone else max(1, (len(stated) + (len(block) < 5)) / 2)):
             return True
     return False
 
@@ -144,7 +149,7 @@ def _agrees(value: float, column: np.ndarray, label: _Label) -> bool:
 def _stands_out(grid: Grid, row: int, label: _Label, data: np.ndarray, uses: int) -> bool:
     """Whether the label is where a summary's would be: alone at the foot, or naming the group above it."""
     if not label.rest:
-        return uses == 1 and row > data[-1]
+        return uses == 1 and row > data[-1] and not label.lone
     above = (str(cells[row - 1].as_py()).strip().lower() for cells in grid.columns.values())
     return row > 0 and label.word == _SUM and label.rest in above
 

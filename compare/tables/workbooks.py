@@ -26,33 +26,44 @@ _FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"([^>]*)><f\b[^>]*(?:/>|>[^<]*</f>)(
 def read_workbook(path: Path, request: Request) -> Grid:
     import python_calamine as calamine
 
-    suffix = path.suffix.lower()
     try:
-        if suffix != ".xls":
+        parts = {}
+        if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                unpacked = sum(part.file_size for part in archive.infolist())
-            limits.check(unpacked, "bytes", f"{path.name}, unpacked,", "Save it as CSV or Parquet.")
+                parts = {part.filename: part.file_size for part in archive.infolist()}
+        limits.check(sum(parts.values()), "bytes", f"{path.name}, unpacked,", "Save it as CSV or Parquet.")
+        is_ods = "content.xml" in parts
         with path.open("rb") as stream, calamine.load_workbook(stream) as book:
             titles = [s.name for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
-            load = partial(book.get_sheet_by_name, load_merged_cells=suffix != ".ods")
+            load = partial(book.get_sheet_by_name, load_merged_cells=not is_ods)
             sheet = _choose_sheet(load, titles, request)
         limits.check_shape(sheet.total_height, sheet.total_width + 1, path.name)
         values = np.array(sheet.to_python(skip_empty_area=False) or [[""]], dtype=object)
-        merges = list(_ods_merges(path, sheet.name)) if suffix == ".ods" else sheet.merged_cell_ranges
-        for row, column in _uncalculated(path, sheet.name) if suffix in (".xlsx", ".xlsm") else []:
+        merges = list(_ods_merges(path, sheet.name)) if is_ods else sheet.merged_cell_ranges
+        for row, column in _uncalculated(path, sheet.name) if "xl/workbook.xml" in parts else []:
             values = _reaching(values, row, column)
             values[row, column] = UNCALCULATED
     except (calamine.CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, OSError) as error:
-        raise InputError(f"{path.name} cannot be read as an {suffix[1:]} workbook ({error}).") from error
-    for (top, left), (bottom, right) in merges:
-        for value in values[top : top + 1, left : left + 1].ravel():
-            # Text that is merged across columns is a title or a remark, and not a value of each.
-            values[top : bottom + 1, left : (left if isinstance(value, str) else right) + 1] = value
+        raise InputError(
+            f"{path.name} cannot be read as an {path.suffix[1:].lower()} workbook ({error})."
+        ) from error
+    for merge in merges:
+        _fill(values, merge)
     columns = [pa.array(map(cell_text, column), pa.large_string()) for column in values.T]
     rows = Rows(columns, np.arange(1, len(values) + 1), np.full(len(values), len(columns)))
     grid = arrange(rows, f"Sheet {sheet.name!r}", "row", request)
     notes = [f"Read the sheet {sheet.name!r}; --sheet picks another."] if len(titles) > 1 else []
     return replace(grid, notes=(*notes, *grid.notes))
+
+
+def _fill(values: np.ndarray, merge: Merge) -> None:
+    """Text that is merged across columns is a title or a remark, and not a value of each."""
+    (top, left), (bottom, right) = merge
+    block = values[top : bottom + 1, left : right + 1]
+    if block.size:
+        # pandas overstates the span in ods files, so the next filled cell ends it.
+        height = 1 + np.append(block[1:, 0] != "", True).argmax()
+        block[:height, : 1 if isinstance(block[0, 0], str) else None] = block[0, 0]
 
 
 def _reaching(values: np.ndarray, row: int, column: int) -> np.ndarray:
@@ -108,7 +119,9 @@ def _ods_merges(path: Path, title: str) -> Iterator[Merge]:
     for row in (r for t in tables if t.get(f"{_ODS}name") == title for r in t.iter(f"{_ODS}table-row")):
         left = 0
         for cell in row:
-            down, across = (int(cell.get(f"{_ODS}number-{way}-spanned", 1)) for way in ("rows", "columns"))
+            down, across = (
+                int(cell.get(f"{_ODS}number-{way}-spanned", 1)) or 1 for way in ("rows", "columns")
+            )
             if down * across > 1:
                 yield (top, left), (top + down - 1, left + across - 1)
             left += int(cell.get(f"{_ODS}number-columns-repeated", 1))

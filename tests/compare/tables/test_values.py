@@ -1,0 +1,169 @@
+"""A value means the same however it is stored, in the training file and in the new one."""
+
+from datetime import date, time, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compare.tables import Options, read_table
+from compare.tables.cells import parse_columns
+from compare.tables.files import open_grid
+from condmodel.errors import InputError
+
+NAN = np.nan
+MANY = [f"{value:.1f}" for value in np.linspace(0.6, 9.9, 15)]
+
+
+def parsed(cells, styles=None, **options):
+    settings = Options(**options)
+    grid = open_grid(pd.DataFrame({"x": cells}), settings, new=bool(styles))
+    return parse_columns(grid, ["x"], settings, styles or {})["x"]
+
+
+def as_new(training, new):
+    return list(parsed(new, {"x": parsed(training).style}).values)
+
+
+def day(text):
+    return (date.fromisoformat(text) - date(1970, 1, 1)).days
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12%", "7.5 %", "0", "-100%"], [0.12, 0.075, 0, -1]),
+        (["12,5%", "(3%)"], [0.125, -0.03]),
+        (["(1,200.50)", "30.00", "4.25-"], [-1200.5, 30, -4.25]),
+        (["$(20.00)", "($1.50)", "-$3.00", "$ -", "$4.00"], [-20, -1.5, -3, 0, 4]),
+        (np.array([0.1, 0.7], np.float32), [0.1, 0.7]),
+        (np.array([0.1, NAN], np.float16), [0.1, NAN]),
+        (pd.array([0.1, None], "Float32"), [0.1, NAN]),
+        (pd.array([0.1, None], "float32[pyarrow]"), [0.1, NAN]),
+        ([Decimal("1.250"), None], [1.25, NAN]),
+        (np.array([1.234, "2", None], object), [1.234, 2, NAN]),
+        (np.ma.array([1.0, 2.0], mask=[0, 1]), [1, NAN]),
+        (pd.arrays.SparseArray([0, 1, 0]), [0, 1, 0]),
+        *((pd.to_timedelta([36, -6, None], "h").as_unit(unit), [1.5, -0.25, NAN]) for unit in ("s", "ns")),
+        ([timedelta(hours=36), timedelta(hours=6)], [1.5, 0.25]),
+        (["36:00:00", "1 day, 12:00:00", "0:45:00"], [1.5, 1.5, 1 / 32]),
+        ([time(6), time(18)], [0.25, 0.75]),
+        (["6:00 AM", "12:00 am", "12:00 PM", "18:00"], [0.25, 0, 0.5, 0.75]),
+        *((pd.to_datetime(["1970-01-03", None]).as_unit(unit), [2, NAN]) for unit in ("s", "ms", "ns")),
+        (pd.to_datetime(["1970-01-03 09:00"]).tz_localize("Asia/Tokyo"), [2]),
+        (
+            ["1970-01-03T09:00+09:00", "1970-01-03 00:00:00Z", "03jan1970", "03JAN1970:12:00:00"],
+            [2, 2, 2, 2.5],
+        ),
+        (["January 3rd, 1970", "Feb 1970", "1970-03", "3 Sept. 1970"], [2, 31, 59, 245]),
+        (pd.PeriodIndex(["1970Q2"], freq="Q"), [90]),
+        (["31/12/99", "1/1/00"], [day("1999-12-31"), day("2000-01-01")]),
+        (["99-12-31", "98-01-02"], [day("1999-12-31"), day("1998-01-02")]),
+        ([3, 50, 99], [3, 50, 99]),
+        ([-1, 0, 1, -1], [-1, 0, 1, -1]),
+    ],
+)
+def test_stored_forms(cells, expected):
+    np.testing.assert_allclose(parsed(cells).values, expected, rtol=1e-14)
+
+
+@given(st.lists(st.dates(date(1901, 1, 1), date(2500, 1, 1)), min_size=1, max_size=5), st.data())
+def test_dates_in_any_form(days, data):
+    form, order = data.draw(
+        st.sampled_from([("%d/%m/%Y", "dmy"), ("%m-%d-%Y", "mdy"), ("%Y.%m.%d", None), ("%d%b%Y", None)])
+    )
+    values = parsed([each.strftime(form) for each in days], dates=order).values
+    assert list(values) == [day(each.isoformat()) for each in days]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "option", "expected"),
+    [
+        (["15/6/68", "15/6/95"], r"'15/6/68' \(row 1\).*--century", {"century": 1930}, day("1968-06-15")),
+        (["15-Jun-68"], "--century", {"century": 2000}, day("2068-06-15")),
+        (["21-06-15", "22-01-13"], "--dates ymd", {"dates": "ymd"}, day("2021-06-15")),
+        ([-999, 3.5, 90_000], r"'-999.*--missing=-999", {"missing": -999}, NAN),
+        (["9999", "34", "71"], "--number", {"number": "x"}, 9999),
+        ([99, 98, 1, 2, 5], "--missing=99", {"missing": [98, 99]}, NAN),
+        (["-999,0", "3,5", "1,5"], "--missing", {"missing": "-999"}, NAN),
+        (["-9", "-9", *MANY], "--missing=-9", {"missing": "-9"}, NAN),
+        (["9999-12-31", "2020-01-01", "2021-01-01"], "=9999-12-31", {"missing": "9999-12-31"}, NAN),
+        (["<0.5"] * 40 + MANY, r"'<0.5' \(row 1\).*--censored", {"censored": "half"}, 0.25),
+        (["< 0,5 mg", "0,7 mg", ">9 mg"], "--censored", {"censored": "limit"}, 0.5),
+        (["ND"] * 40 + MANY, "'ND'", {"missing": "ND"}, NAN),
+        (["12", "13%", "14%", "15%"], "numbers in %", {"missing": "12"}, NAN),
+    ],
+)
+def test_a_doubt_names_the_option_that_settles_it(cells, message, option, expected):
+    with pytest.raises(InputError, match=message):
+        parsed(cells)
+    np.testing.assert_equal(parsed(cells, **option).values[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"),
+    [
+        (["AA", "Aa", "aa", "unknown"], ["AA", "Aa", "aa", "unknown"]),
+        (["A", "a", "B"] * 3, ["A", "a", "B"]),
+        (["M", "M", "m", "F"] * 3, ["M", "F"]),
+        (["TRUE", "true", "FALSE", "NA"], ["TRUE", "FALSE"]),
+        (["0", "1", "2", ">2", ">2"], ["0", "1", "2", ">2"]),
+        (["1:10", "1:20"], ["1:10", "1:20"]),
+        (pd.Categorical([1, "1", "1.0", "b", 2.5]), ["1", "2.5", "b"]),
+        (pd.cut([9, 1], [0, 5, 10]), ["(0, 5]", "(5, 10]"]),
+        (pd.Categorical(["high", "low"], ["low", "mid", "high"], ordered=True), ["low", "high"]),
+    ],
+)
+def test_levels(cells, levels):
+    values = parsed(cells).values
+    assert list(values.categories) == levels
+    assert values.ordered == getattr(cells, "ordered", False)
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "expected"),
+    [
+        (["20%", "80%"], [0.5], [0.5]),
+        ([0.2, 0.8], ["50%"], [0.5]),
+        (["2 kg", "3 kg"], [4], [4]),
+        (pd.Categorical([1, 3]), [3.0, 1.0, 7.0], ["3", "1", "7"]),
+        (pd.Categorical([0.5, 2.0]), ["2", "0,50"], ["2", "0.5"]),
+        (["00123", "00456"], [456], ["00456"]),
+        ([True, False], [0, 1], ["false", "true"]),
+        (["Yes", "No"], [False, True], ["No", "Yes"]),
+        ([0, 1], ["TRUE", "no"], [1, 0]),
+        (["North", "South"], ["NORTH ", "NA"], ["North", NAN]),
+        (["AA", "Aa"], ["aa", "Aa"], ["aa", "Aa"]),
+        (["1940-01-01", "1999-01-01"], ["15/6/45"], [day("1945-06-15")]),
+        (["13/01/2020", "01/01/2020"], ["02/03/2020"], [day("2020-03-02")]),
+        (["01:00:00", "12:00:00"], pd.to_timedelta([6], "h"), [0.25]),
+    ],
+)
+def test_new_rows_are_read_as_the_training_rows(training, new, expected):
+    np.testing.assert_equal(as_new(training, new), expected)
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "message"),
+    [
+        (["20%", "80%"], [50], "was in %"),
+        ([20, 80], ["50%"], "had no unit"),
+        (["2 kg", "3 kg"], ["4 lb"], "was in kg"),
+        (["01:00:00", "12:00:00"], [6], "was in days"),
+        ([1.5, 2.5], [-999], "--missing"),
+        ([1.5, 2.5], ["<1"], "--censored"),
+        (["2020-01-13", "2021-01-01"], ["15/6/45"], "--century"),
+        (["2020-01-13", "2021-01-01"], ["02/03/2020"], "--dates"),
+    ],
+)
+def test_new_rows_that_may_mean_something_else_are_refused(training, new, message):
+    with pytest.raises(InputError, match=message):
+        as_new(training, new)
+
+
+def test_sparse_dummies():
+    dummies = pd.get_dummies(pd.Series(["a", "b", "a"]), sparse=True)
+    assert list(read_table(dummies)["a"]) == ["true", "false", "true"]
