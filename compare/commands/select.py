@@ -50,7 +50,7 @@ def execute(args: argparse.Namespace) -> int:
     from compare.tables import load
 
     with _in_command_terms():
-        table = load(args.file, args.target, family="gaussian", **table_options(args))
+        table = load(args.file, args.target, family="gaussian", independent=True, **table_options(args))
     print(table.account(), flush=True)
     if table.features.select_dtypes("number").isna().any(axis=None):
         print("Missing numbers are filled with their column's median.")

@@ -84,10 +84,12 @@ def quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
         return np.where(np.isinf(high), high, low + (high - low) * (positions % 1))
 
 
-def _overlapping_error(values: np.ndarray, heldout: dict[str, np.ndarray], n: int) -> float:
+def _overlapping_error(
+    values: np.ndarray, heldout: dict[str, np.ndarray], n: int, less: np.ndarray | None = None
+) -> float:
     from compare.results.variance import standard_error  # only a table's summary loads SciPy
 
-    return standard_error(values, heldout, n)
+    return standard_error(values, heldout, n, less)
 
 
 def _table_scores(cell: CellTrials) -> dict[str, float]:
@@ -177,4 +179,4 @@ def _paired_overlapping_error(first: dict[str, np.ndarray], second: dict[str, np
     in_first = np.isin(first["replicate"], second["replicate"])
     in_second = np.isin(second["replicate"], first["replicate"])
     shared = {name: values[in_first] for name, values in first.items()}
-    return _overlapping_error(first["loss"][in_first] - second["loss"][in_second], shared, n)
+    return _overlapping_error(shared["loss"], shared, n, second["loss"][in_second])

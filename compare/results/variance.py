@@ -9,8 +9,9 @@ from scipy.special import ndtri, stdtrit
 
 HeldOutRows = Mapping[str, np.ndarray] | pd.DataFrame
 
-# A tuned classifier on a few dozen cases now and then fails badly, and the splits of one table often miss it.
-_FEW_CASES, _MOST_WIDENING = 30, 4
+_FEW_CASES = (
+    25  # on so few, a tuned classifier now and then fails badly, and one table's splits often miss it
+)
 
 
 def shares(heldout: HeldOutRows) -> np.ndarray:
@@ -21,25 +22,38 @@ def shares(heldout: HeldOutRows) -> np.ndarray:
     return weights / totals[split] / len(totals)
 
 
-def standard_error(values: ArrayLike, heldout: HeldOutRows, n: int) -> float:
+def standard_error(values: ArrayLike, heldout: HeldOutRows, n: int, less: ArrayLike | None = None) -> float:
     """The standard error of `shares(heldout) @ values`, as an estimate of the population's mean at n rows.
 
     `values` and the columns of `heldout` have an entry for each held-out row of each split. The columns are
-    "replicate" and "row", and perhaps "weight", "group", "period" and "observed". With S splits, the share
-    f of the table that trains, and value = mean + a(split) + b(row) + noise,
+    "replicate" and "row", and perhaps "weight", "group", "period" and "observed". With `less`, another
+    method's values on the same rows, it is the error of their gap. With S splits, the share f of the table
+    that trains, and value = mean + a(split) + b(row) + noise,
 
-        variance = clustered by group (or row, and by period) + h · (1/S + f(1 − f)) · Var a.
+        variance = clustered by group (or row, and by period) + (1/S + f(1 − f)) · Var a.
 
     The term in f is there because a row also trains: a(split) is a sum of its training rows' effects, which
-    more splits do not average away. h is 1, but for classifiers of few cases. Each term is widened by
-    Student's t, so that two errors make a 95% interval with few groups or splits too.
+    more splits do not average away. Each term is widened by Student's t, so that two errors make a 95%
+    interval with few groups or splits too. A classifier of few cases gets its own term in a once more, for
+    failures that these splits missed, and pairing does not cancel that.
 
-    The variance is a sum of squares of linear functions of `values`. So the errors of several methods and of
-    their gaps come from one covariance matrix. It is NaN for one split or group, or an infinite value.
+    So the errors of all methods and gaps come from one covariance matrix: sums of squares of linear functions
+    of the values, plus a diagonal. The result is NaN for one split or group, or a value that is not finite.
     """
-    value = np.asarray(values, dtype=float)
-    if not len(value) or not np.isfinite(value).all():
+    methods = [np.asarray(each, dtype=float) for each in (values, less) if each is not None]
+    if not len(methods[0]) or not np.isfinite(methods).all():
         return np.nan
+    value = methods[0] if less is None else methods[0] - methods[1]
+    of_rows, of_splits = _terms(value, heldout, n)
+    if value.any() and "observed" in heldout and not np.isnan(heldout["observed"]).all():
+        cases = n * len(pd.unique(heldout.get("group", heldout["row"]))) / len(pd.unique(heldout["row"]))
+        own = of_splits if less is None else sum(_terms(each, heldout, n)[1] for each in methods)
+        of_splits += min((_FEW_CASES / cases) ** 4, 1) * own
+    return float(np.sqrt(of_rows + of_splits))
+
+
+def _terms(value: np.ndarray, heldout: HeldOutRows, n: int) -> tuple[float, float]:
+    """The parts of the variance that come from the held-out rows, and from the fits."""
     split, row, share = _codes(heldout["replicate"]), _codes(heldout["row"]), shares(heldout)
     group = _codes(heldout["group"]) if "group" in heldout else row
     centred = value - share @ value
@@ -57,11 +71,7 @@ def standard_error(values: ArrayLike, heldout: HeldOutRows, n: int) -> float:
     effects = np.bincount(split, share * own) / np.maximum(informative, share.mean())
     trained = n / max(np.max(heldout["row"]) + 1, n + np.bincount(split).max())
     training = trained * (1 - trained) * np.mean(effects**2) * _student(count)
-
-    is_classes = "observed" in heldout and not np.isnan(heldout["observed"]).all()
-    cases = n * (group.max() + 1) / (row.max() + 1)
-    widening = min(1 + (_FEW_CASES / cases) ** 2, _MOST_WIDENING) if is_classes else 1
-    return float(np.sqrt(variance + widening * (sampling + training)))
+    return variance, sampling + training
 
 
 def _codes(labels: ArrayLike) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from compare.keys import whole
 from compare.tables.table import Table
 from condmodel.errors import InputError
 
@@ -56,12 +57,14 @@ def study(
         "model" in entry or callable(getattr(entry.get("name"), "model", None)) for entry in entries
     )
     rounded = has_model and table.response == "real" and bool((table.y == np.round(table.y)).all())
-    source = TableSource.of(table, max(_POOL, 2 * max(() if sizes is None else sizes, default=0)), rounded)
+    if sizes is not None:
+        sizes = [whole("Each of sizes", size) for size in np.ravel(sizes).tolist()]
+    source = TableSource.of(table, max(_POOL, 2 * max(sizes or [0])), rounded)
     if sizes is None:
         sizes = default_sizes(len(source.y), source.partition.largest, source.partition.group_size)
     return {
         "seed": seed,
-        "sizes": list(sizes),
+        "sizes": sizes,
         "replicates": replicates,
         "queries": queries,
         "scenario": [{"name": source, "label": table.name}],

@@ -1,5 +1,6 @@
 """How closely one column follows the target: a copy, a near copy, or no more than chance would."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +13,7 @@ Values = np.ndarray | pd.Categorical
 
 _FEWEST_ROWS = 12  # below this, agreement may well be chance
 _MOST_ROWS = 5_000  # a random sample of this many shows any strong relation
+_MOST_SUMMANDS = 200  # in a wider table the search would cost more than the reading
 _CORRELATION, _RANK_CORRELATION = 0.99, 0.999  # a steep law can keep the order of ranks, and be no copy
 # A near copy of classes makes this share of the errors of always naming the commonest one. Measurements that
 # all but separate classes are ordinary, as in Fisher's irises, so they have a higher bar than labels.
@@ -98,6 +100,26 @@ def near_copy(values: Values, response: Response) -> str | None:
             if (correlation := _correlation(first, second)) >= bar:
                 return f"follows the target almost exactly (correlation {correlation:.4f})"
     return "divides the target's range into bands, or fixes its value" if _makes_bands(values, y) else None
+
+
+def summands(columns: Mapping[str, Values], response: Response) -> list[str]:
+    """The columns whose plain sum or difference is the target, up to rounding. Empty if there are none."""
+    rows = _sample(len(response.y))
+    numbers = {
+        name: values[rows] for name, values in columns.items() if not isinstance(values, pd.Categorical)
+    }
+    numbers = {name: values for name, values in numbers.items() if np.isnan(values).mean() < 0.1}
+    if response.classes is not None or not 2 <= len(numbers) <= _MOST_SUMMANDS:
+        return []
+    cells = np.column_stack([*numbers.values(), response.y[rows]])
+    cells = cells[~np.isnan(cells).any(axis=1)]
+    if len(cells) < len(numbers) + _FEWEST_ROWS:
+        return []
+    cells -= cells.mean(axis=0)
+    X, y, scale = cells[:, :-1], cells[:, -1], np.maximum(np.ptp(cells[:, :-1], axis=0), 1e-300)
+    signs = np.clip(np.round(np.linalg.lstsq(X / scale, y)[0] / scale), -1, 1)
+    is_sum = np.ptp(y - X @ signs) < 0.005 * np.ptp(y)
+    return [name for name, sign in zip(numbers, signs, strict=True) if sign] if is_sum else []
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -8,7 +8,8 @@ import numpy as np
 from condmodel.errors import InputError
 
 MOST_HELD_OUT = 2_000  # drawn afresh for each split, so that a long table costs no more than a short one
-PERIODS = 8  # the held-out times fall into this many blocks, which the standard errors take as independent
+_PERIODS = 10  # blocks of time in the whole table, which the standard errors take as independent
+_FEWEST_PERIODS = 3
 _HORIZON = 0.1  # the share of the table that a split in time is scored on
 _HELD_GROUPS = 0.25  # the share of the groups that it holds out
 _ATTEMPTS = 1_000
@@ -67,11 +68,9 @@ class Partition:
         """The block of time of each held-out row. Equal times share one."""
         if self.times is None:
             return None
-        return (
-            np.maximum(np.searchsorted(self._sorted_times, self.times[rows]) - n, 0)
-            * PERIODS
-            // (self.count - n)
-        )
+        later = self.count - n
+        position = np.maximum(np.searchsorted(self._sorted_times, self.times[rows]) - n, 0)
+        return position * max(_PERIODS * later // self.count, _FEWEST_PERIODS) // later
 
     @cached_property
     def _sorted_times(self) -> np.ndarray:

@@ -79,7 +79,11 @@ def left_out(
             reasons[name] = reason
     used = {name: column for name, column in columns.items() if name not in reasons}
     if response is not None and len(used) > 1:  # a lone column is the predictor that the user means
-        _ask({name: _doubt(name, column, response) for name, column in used.items() if name not in kept})
+        doubts = {name: _doubt(name, column, response) for name, column in used.items() if name not in kept}
+        parts = leaks.summands({name: column.values for name, column in used.items()}, response)
+        if len(parts) > 1 and doubts.keys() >= set(parts):
+            doubts[parts[0]] = f"adds up to the target with {quoted(parts[1:])}"
+        _ask(doubts)
     return reasons
 
 
@@ -87,7 +91,7 @@ def _ask(doubts: Mapping[str, str | None]) -> None:
     names = [name for name, doubt in doubts.items() if doubt]
     if names:
         causes = " ".join(f"Column {name!r} {doubts[name]}." for name in names[:5])
-        more = f" So do {quoted(names[5:])}." if len(names) > 5 else ""
+        more = f" The same doubt holds for {quoted(names[5:])}." if len(names) > 5 else ""
         raise InputError(
             f"{causes}{more} That could be a leak, or the main predictor. Give --drop COLUMN to leave a "
             "column out, --keep COLUMN to predict from it, or --group COLUMN if it names subjects."

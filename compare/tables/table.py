@@ -1,6 +1,7 @@
 """A user's table made ready for modelling, with an account of what was done to it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -185,12 +186,12 @@ def load(
     asked = _asked_styles(names, settings)
     kept = names.find_all(settings.keep, "--keep")
 
-    # An identifier that is dropped still says which rows belong together.
-    styles = {name: Style("text") for name in dropped if roles.may_identify(name)} | asked | named.styles
-    wanted = [
-        name for name in grid.columns if name not in dropped or name in {*styles, *named.columns.values()}
-    ]
-    parsed = parse_columns(grid, wanted, settings, styles)
+    wanted = [name for name in grid.columns if name not in dropped or name in named.columns.values()]
+    parsed = parse_columns(grid, wanted, settings, asked | named.styles)
+    for name in grid.columns:  # an identifier that is dropped still says which rows belong together
+        if name not in parsed and roles.may_identify(name):
+            with suppress(InputError):  # --drop is the way out for cells that cannot be read
+                parsed |= parse_columns(grid, [name], settings, {name: Style("text")})
     response, weightless = _read_response(grid, parsed, target, family, [*map(str, classes)], named)
     remark = parsed.pop(target).remark
     columns = {name: _rows(column, response.known) for name, column in parsed.items()}

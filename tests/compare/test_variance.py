@@ -1,10 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
 from scipy.special import ndtr, ndtri, stdtrit
 
-from compare.results.variance import standard_error
+from compare.results.variance import shares, standard_error
 from compare.tables.calibration import calibration
+from compare.tables.partition import Partition
 
 THETA = np.full(8, 0.3)
 TABLES, SPLITS = 250, 20
@@ -43,6 +47,52 @@ def test_intervals_cover_the_population_risk(size, n, held, rival):
     coverage = np.mean(np.abs(means - np.mean(risks)) < 1.96 * np.array(errors))
     assert coverage > 0.95 - 3 * np.sqrt(0.95 * 0.05 / TABLES)
     assert np.sqrt(np.mean(np.square(errors))) < 2 * np.std(means)
+
+
+@pytest.mark.parametrize("design", ["group", "period", "weight"])
+def test_paired_intervals_cover_with_groups_times_and_weights(design):
+    rng, size, n, found = np.random.default_rng(0), 160, 60, []
+    for _ in range(TABLES):
+        cells, groups = rng.normal(size=(size, len(THETA) + 1)), np.arange(size) // 8
+        if design == "group":
+            cells = 0.6 * cells + 0.8 * rng.normal(size=cells.shape)[groups]
+        if design == "period":
+            cells = lfilter([0.7], [1, -0.7], cells, axis=0)
+        X, y = cells[:, 1:], cells[:, 1:] @ THETA + cells[:, 0]
+        partition = Partition(
+            size, groups if design == "group" else None, np.arange(size) if design == "period" else None
+        )
+        train, held = zip(*(partition.draw(n, rng) for _ in range(10)), strict=True)
+        split, row = np.repeat(np.arange(10), list(map(len, held))), np.concatenate(held)
+        about = {
+            "group": groups[row],
+            "period": partition.periods(n, row),
+            "weight": rng.gamma(1, size=size)[row],
+        }
+        rows = {"replicate": split, "row": row, design: about[design]}
+        first, second = (ridge(X, y, np.array(train), penalty)[0][split, row] for penalty in (1, 1000))
+        found.append((shares(rows) @ (first - second), standard_error(first, rows, n, second)))
+    gaps, errors = np.transpose(found)
+    assert np.mean(np.abs(gaps - gaps.mean()) < 2 * errors) >= 0.9
+    assert np.median(errors) < 2 * gaps.std()
+
+
+@given(st.integers(0, 2**32), st.integers(2, 8), st.sampled_from([np.nan, 1.0]))
+def test_the_errors_of_means_and_gaps_are_those_of_one_covariance_matrix(seed, splits, observed):
+    rng = np.random.default_rng(seed)
+    row = np.concatenate([rng.choice(40, 12, replace=False) for _ in range(splits)])
+    rows = {"replicate": np.arange(splits).repeat(12), "row": row, "observed": np.full(len(row), observed)}
+    losses = rng.normal(size=(4, 2)) @ [rng.normal(size=40)[row], rng.standard_cauchy(len(row))]
+    own = np.array([standard_error(loss, rows, 28) for loss in losses]) ** 2
+    gaps = np.array([[standard_error(one, rows, 28, other) for other in losses] for one in losses]) ** 2
+    assert np.linalg.eigvalsh(own + own[:, None] - gaps).min() > -1e-9 * own.max()
+    assert not gaps.diagonal().any()
+
+
+def test_copies_within_groups_add_no_precision():
+    values, split, row = np.random.default_rng(0).normal(size=200), *np.divmod(np.arange(200), 20)
+    copies = {"replicate": split.repeat(5), "row": np.arange(1000) % 100, "group": row.repeat(5)}
+    assert standard_error(values.repeat(5), copies, 50) == pytest.approx(two_way_se(values, split, row, 10))
 
 
 def test_pure_row_and_split_effects_give_the_textbook_errors():
