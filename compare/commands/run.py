@@ -10,6 +10,12 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     """The options of every command that runs trials."""
     parser.add_argument("--out", metavar="DIR", help="the folder for the results (default: results/NAME)")
     add_worker_options(parser)
+    parser.add_argument(
+        "--time-limit",
+        type=float,
+        metavar="SECONDS",
+        help="fail a trial that takes longer (default: no limit)",
+    )
     parser.add_argument("--no-report", action="store_true", help="skip report.html and its figures")
 
 
@@ -36,7 +42,7 @@ def run_and_report(study: Any, args: argparse.Namespace, name: str) -> int:
     from compare import report, run
     from compare.report.tables import cell, summary_text
 
-    results = run(study, args.out or Path("results", name), args.workers, args.scheduler)
+    results = run(study, args.out or Path("results", name), args.workers, args.scheduler, args.time_limit)
     print(summary_text(results))
     # A table's own notes are printed before its run begins.
     told = {note for entry in _sources(study) for note in getattr(entry, "notes", ())}

@@ -6,7 +6,10 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-LIBRARIES = ("klrisk", "numpy", "scipy", "scikit-learn", "pandas", "jax", "numpyro")
+# Each with the name under which it is imported.
+LIBRARIES = {"scikit-learn": "sklearn"} | {
+    name: name for name in ("numpy", "scipy", "pandas", "jax", "numpyro")
+}
 
 
 @cache
@@ -19,4 +22,4 @@ def processor() -> str:
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {library: version(library) for library in LIBRARIES}
+    return {"python": platform.python_version()} | {name: version(name) for name in ("klrisk", *LIBRARIES)}

@@ -4,54 +4,35 @@ from __future__ import annotations
 
 import os
 import signal
-import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
-from functools import cache
-from itertools import islice
-from typing import Any, Protocol
+from typing import Any
 
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 from threadpoolctl import threadpool_limits
 
-from condmodel.errors import InputError, require
+from compare.execution.cluster import DaskCluster
+from compare.execution.pool import POLL_SECONDS, WORKER_ENVIRONMENT, Pool
+from condmodel.errors import InputError
 
-ONE_THREAD = dict.fromkeys(
-    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "PJRT_NPROC"],
-    "1",
-)
-# Workers share a GPU, so none may reserve most of its memory.
-WORKER_ENVIRONMENT = ONE_THREAD | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 MAX_WORKERS = 1024
-CONNECT_SECONDS = 10
-
-
-class Pool(Protocol):
-    """Somewhere to run tasks. A future raises `died` if its worker was lost."""
-
-    died: type[BaseException]
-
-    def slots(self) -> int:
-        """How many tasks to keep in flight."""
-
-    def submit(self, function: Callable[[Any], Any], task: Any) -> Future: ...
-
-    def close(self) -> None: ...
+MAX_GROWTH_BYTES = 4 * 10**9
 
 
 class ThisProcess:
     """No worker at all, for a debugger or a profiler."""
 
-    died: type[BaseException] = BrokenProcessPool
+    can_grow = False
 
     def __init__(self) -> None:
         self._limits = threadpool_limits(1)
 
-    def slots(self) -> int:
+    def idle(self) -> int:
         return 1
 
     def submit(self, function: Callable[[Any], Any], task: Any) -> Future:
@@ -69,14 +50,14 @@ class LocalProcesses:
     Each has an executor of its own, so that a death costs one task and leaves no doubt about which.
     """
 
-    died: type[BaseException] = BrokenProcessPool
+    can_grow = True
 
     def __init__(self, count: int) -> None:
         self._count = count
         self._latest: dict[ProcessPoolExecutor, Future] = {}
 
-    def slots(self) -> int:
-        return self._count
+    def idle(self) -> int:
+        return self._count - sum(not last.done() for last in self._latest.values())
 
     def submit(self, function: Callable[[Any], Any], task: Any) -> Future:
         executor = next((executor for executor, last in self._latest.items() if last.done()), None)
@@ -106,58 +87,16 @@ def _start_worker(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # loky takes a growth of 300 MB for a leak, and replaces the worker. Loading JAX alone can take more.
-    process_executor._MAX_MEMORY_LEAK_SIZE = 4 * 10**9
+    tolerate_growth()
     threading.Thread(target=watch, daemon=True).start()
 
 
-class DaskCluster:
-    """The workers of a running Dask scheduler. They may join and leave at any time."""
+def tolerate_growth() -> None:
+    """loky takes a growth of 300 MB for a leak, and replaces the worker. Loading JAX alone can take more.
 
-    def __init__(self, address: str) -> None:
-        distributed = require("distributed", "cluster")
-        self.died: type[BaseException] = distributed.KilledWorker
-        try:
-            self._client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"No Dask scheduler answers at {address!r}. Start one with `dask scheduler`, and give "
-                "the address that it prints."
-            ) from error
-        self._executor = self._client.get_executor(pure=False)
-
-    def slots(self) -> int:
-        threads = self._client.nthreads()
-        if any(count > 1 for count in threads.values()):
-            raise InputError(
-                "A Dask worker has several threads, so its tasks would share a clock. "
-                "Start the workers with --nthreads 1."
-            )
-        return 2 * max(len(threads), 1)
-
-    def submit(self, function: Callable[[Any], Any], task: Any) -> Future:
-        return self._executor.submit(_on_one_thread, function, task)
-
-    def close(self) -> None:
-        self._executor.shutdown(wait=False)
-        self._client.close()
-
-
-@cache
-def _limit_threads() -> None:
-    os.environ.update(WORKER_ENVIRONMENT)
-    threadpool_limits(1)
-
-
-def _on_one_thread(function: Callable[[Any], Any], task: Any) -> Any:
-    _limit_threads()
-    return function(task)
-
-
-def add_import_folder(folder: os.PathLike[str]) -> None:
-    """Let this process import the modules in a user's folder. They cannot shadow an installed package."""
-    if os.fspath(folder) not in sys.path:
-        sys.path.append(os.fspath(folder))
+    It has no public setting for this.
+    """
+    process_executor._MAX_MEMORY_LEAK_SIZE = MAX_GROWTH_BYTES
 
 
 def open_pool(workers: int | None = None, scheduler: str | None = None) -> closing[Pool]:
@@ -173,25 +112,6 @@ def open_pool(workers: int | None = None, scheduler: str | None = None) -> closi
     return closing(LocalProcesses(workers) if workers else ThisProcess())
 
 
-def completed(
-    pool: Pool, function: Callable[[Any], Any], tasks: Iterable[Any]
-) -> Iterator[tuple[Any, Future]]:
-    """Each task with its finished future, in the order in which they finish.
-
-    A task is taken from `tasks` only when a worker is ready for it, so a generator can shape its later
-    tasks by the earlier results.
-    """
-    waiting = iter(tasks)
-    flying: dict[Future, Any] = {}
-    while True:
-        for task in islice(waiting, max(pool.slots() - len(flying), 0)):
-            flying[pool.submit(function, task)] = task
-        if not flying:
-            return
-        for future in wait(flying, return_when=FIRST_COMPLETED).done:
-            yield flying.pop(future), future
-
-
 def imap(
     function: Callable[[Any], Any],
     tasks: Iterable[Any],
@@ -199,6 +119,14 @@ def imap(
     scheduler: str | None = None,
 ) -> Iterator[Any]:
     """`function(task)` for every task, in the order in which they finish."""
+    waiting = deque(tasks)
+    flying: set[Future] = set()
     with open_pool(workers, scheduler) as pool:
-        for _, future in completed(pool, function, tasks):
-            yield future.result()
+        while waiting or flying:
+            flying |= {
+                pool.submit(function, waiting.popleft()) for _ in range(min(pool.idle(), len(waiting)))
+            }
+            if not flying:
+                time.sleep(POLL_SECONDS)
+            done, flying = wait(flying, POLL_SECONDS, FIRST_COMPLETED)
+            yield from (future.result() for future in done)

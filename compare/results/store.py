@@ -33,6 +33,7 @@ class Store:
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
+        self._inputs: dict[str, int] = {}
 
     def cells(self, settings: str) -> list[int]:
         """The cells that have these settings, newest first. They differ in their inputs."""
@@ -43,6 +44,23 @@ class Store:
         """A cell with no trials. It is saved with the run that follows."""
         query = "INSERT INTO cells (key, settings) VALUES (?, ?)"
         return self.connection.execute(query, (uuid.uuid4().hex, settings)).lastrowid or 0
+
+    def use(self, cell: int, digests: str) -> None:
+        """Record some inputs of a cell, given as JSON. They are saved with the trials that follow."""
+        if not self._inputs:
+            self._inputs = dict(self.connection.execute("SELECT digests, id FROM inputs"))
+        if digests not in self._inputs:
+            added = self.connection.execute("INSERT INTO inputs VALUES (NULL, ?)", (digests,))
+            self._inputs[digests] = added.lastrowid or 0
+        self.connection.execute("INSERT OR IGNORE INTO uses VALUES (?, ?)", (cell, self._inputs[digests]))
+
+    def uses(self, cell: int) -> list[int]:
+        """The numbers of a cell's records of inputs."""
+        return [row[0] for row in self.connection.execute("SELECT inputs FROM uses WHERE cell = ?", (cell,))]
+
+    def inputs(self, number: int) -> dict[str, str]:
+        query = "SELECT digests FROM inputs WHERE id = ?"
+        return json.loads(self.connection.execute(query, (number,)).fetchone()[0])
 
     def begin_run(
         self,

@@ -10,17 +10,16 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from compare import scenarios
-from compare.execution.workers import add_import_folder
 from compare.keys import check_call, check_keys, choice, flag, unquoted, whole
 from compare.methods.builtin import BuiltIn, Method
 from compare.methods.catalog import CATALOG, PREPROCESSING
 from compare.protocol import Source
+from compare.provenance.modules import import_object
 from compare.scenarios.catalog import CATALOG as SCENARIOS
 from compare.scenarios.recipes import Recipe
 from compare.study.simulation import Simulation
@@ -243,10 +242,9 @@ def _imported(name: Any, folder: Path) -> Any:
     """The object that an import path names. Modules beside the study file are found too."""
     if not _is_path(name):
         return name
-    add_import_folder(folder.resolve())
     try:
-        return resolve_name(name)
-    except Exception as error:
+        return import_object(name, folder.resolve())
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"{name!r} could not be imported ({type(error).__name__}: {error}). "
             'Write "module:object", with the module installed or beside the study file.'

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from compare import bounds
 from compare.methods.builtin import Method, NotDefined, Prepared
 from compare.protocol import Setting, Source
+from compare.provenance.fingerprint import Mentions, Survey, digest
+from compare.provenance.recording import watching
 from compare.study.definition import Study, Variant
-from compare.study.fingerprint import code_digest, digest
 from compare.study.keywords import taken
 from condmodel import limits
 from condmodel.errors import InputError
@@ -19,9 +21,10 @@ MAX_STUDY_CELLS = 50_000
 
 @dataclass
 class Cell:
-    """A row of the summary to be. Its `key` digests all that determines its trials, and no label.
+    """A row of the summary to be. Its `key` digests its settings, and no label.
 
-    It has `replicates` trials, which a target standard error may raise as far as `cap`.
+    It has `replicates` trials, which a target standard error may raise as far as `cap`. `mentions` are
+    those of the code in its settings.
     """
 
     key: str
@@ -32,24 +35,54 @@ class Cell:
     replicates: int
     cap: int
     facts: dict[str, Any]
+    mentions: Mentions
     id: int = 0  # in the store
 
 
-def plan(study: Study) -> tuple[list[Cell], list[str]]:
-    """The cells of a study, and notes on what was left out."""
+def plan(study: Study, doing: Callable[[str], object] = str) -> tuple[list[Cell], list[str]]:
+    """The cells of a study, and notes on what was left out. `doing` is told each step as it begins."""
     _check_size(study)
-    method_keys = [_method_key(method.subject) for method in study.methods]
+    sources = [_surveyed(source_settings(scenario.subject)) for scenario in study.scenarios]
+    methods = [_surveyed(method_settings(method.subject)) for method in study.methods]
+    with watching(shared=True):
+        return _cells(study, sources, methods, doing)
+
+
+def source_settings(source: Source) -> Any:
+    return [type(source), source.name, source.identity]
+
+
+def method_settings(method: Method) -> Any:
+    return [type(method), method.identity]
+
+
+def _surveyed(settings: Any) -> tuple[str, Mentions]:
+    """The user's caches are emptied, so that what fills them is read again, and seen."""
+    survey = Survey()
+    key = survey.digest(settings)
+    for clear in survey.caches:
+        clear()
+    return key, survey.mentions
+
+
+def _cells(
+    study: Study,
+    sources: list[tuple[str, Mentions]],
+    methods: list[tuple[str, Mentions]],
+    doing: Callable[[str], object],
+) -> tuple[list[Cell], list[str]]:
     cells = []
     notes = [note for scenario in study.scenarios for note in scenario.subject.notes]
     skipped: dict[tuple[str, str], dict[str, None]] = {}
-    for scenario in study.scenarios:
+    for scenario, (source_key, of_source) in zip(study.scenarios, sources, strict=True):
         source = scenario.subject
-        source_key = digest([source.name, source.identity, code_digest(source.kind), code_digest("trial")])
         for n in scenario.sizes:
+            doing(f"making the scenario {scenario.label}")
             setting = _setting(scenario, n, study.queries)
-            for method, method_key in zip(study.methods, method_keys, strict=True):
+            for method, (method_key, of_method) in zip(study.methods, methods, strict=True):
                 if not _admits(method, scenario, n):
                     continue
+                doing(f"making the method {method.label}")
                 try:
                     prepared = method.subject.prepare(setting)
                     if setting.fit_params:
@@ -60,7 +93,9 @@ def plan(study: Study) -> tuple[list[Cell], list[str]]:
                 key = digest([source_key, method_key, n, study.seed, study.queries])
                 facts = _labels(scenario, method) | _theory(prepared, setting) | {"queries": study.queries}
                 counts = _counts(study, scenario, method)
-                cells.append(Cell(key, source_key, source, method.subject, n, *counts, facts))
+                cells.append(
+                    Cell(key, source_key, source, method.subject, n, *counts, facts, of_source | of_method)
+                )
     notes += [f"{label} is skipped on {', '.join(where)}: {why}." for (label, why), where in skipped.items()]
     notes += [
         f"{method.group} runs only up to n = {method.max_n:,}."
@@ -98,6 +133,7 @@ def _check_size(study: Study) -> None:
         if _admits(method, scenario, n)
     )
     limits.check("trials", trials, limits.MAX_TRIALS)
+    limits.check("rows", max(max(scenario.sizes) for scenario in study.scenarios), limits.MAX_ROWS)
     limits.check("queries", study.queries, limits.MAX_ROWS)
 
 
@@ -108,10 +144,6 @@ def _setting(scenario: Variant[Source], n: int, queries: int) -> Setting:
     except InputError as error:
         raise InputError(f"In scenario {scenario.label!r} at n = {n:,}: {error}") from None
     return setting
-
-
-def _method_key(method: Method) -> str:
-    return digest([method.identity, [code_digest(part) for part in ["methods", *sorted(method.packages)]]])
 
 
 def _labels(scenario: Variant[Source], method: Variant[Method]) -> dict[str, Any]:

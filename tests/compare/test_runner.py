@@ -15,17 +15,11 @@ from scipy import stats
 import compare
 from compare import scenarios
 from compare.execution import timing
+from compare.provenance import fingerprint
 from compare.results import store
 from compare.results.records import Trial
-from compare.study import fingerprint
-from compare.study.definition import read
-from compare.study.plan import plan
 from condmodel.errors import InputError
 from tests.compare.own import Broken, Logged, Picky, Shrunk, Vandal, logged, risks, study
-
-
-def keys(given):
-    return [cell.key for cell in plan(read(given))[0]]
 
 
 def test_adding_a_method_or_reordering_changes_no_other_result():
@@ -68,67 +62,12 @@ def test_changed_settings_neither_mix_with_old_rows_nor_erase_them(tmp_path):
     assert compare.run(study({"name": "ridge", "lam": 1}), tmp_path, workers=0).trials().equals(old.trials())
 
 
-@pytest.fixture
-def checkout(tmp_path, monkeypatch):
-    """A stand-in for the project's source, and a way to edit it."""
-
-    def write(name):
-        path = tmp_path / "source" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("edited")
-        fingerprint.code_digest.cache_clear()
-
-    monkeypatch.setattr(fingerprint, "ROOT", tmp_path / "source")
-    write("README.md")
-    yield write
-    fingerprint.code_digest.cache_clear()
-
-
-@pytest.mark.parametrize(
-    ("file", "kept"),
-    [
-        ("compare/report/page.py", ["mle", "smp"]),
-        ("compare/results/summary.py", ["mle", "smp"]),
-        ("bayesmix/sampler/chains.py", ["mle", "smp"]),
-        ("improper/gaussian.py", ["mle"]),
-        ("condmodel/fitting/newton.py", []),
-        ("compare/scenarios/law.py", []),
-    ],
-)
-def test_changed_code_is_run_again_where_it_can_matter(tmp_path, checkout, file, kept):
-    old = compare.run(study("mle", "smp"), tmp_path, workers=0).trials()
-    checkout(file)
-    assert compare.load(tmp_path).trials().equals(old)
-    new = compare.run(study("mle", "smp"), tmp_path, workers=0).trials()
-    same_clock = (new["fit_seconds"] == old["fit_seconds"]).groupby(new["method"]).all()
-    assert list(same_clock.index[same_clock]) == kept
-
-
-@pytest.mark.parametrize(
-    ("method", "file"),
-    [
-        ("nested-cp", "compare/selection/nested.py"),
-        ("compare.selection:SubsetRegressor", "compare/selection/search.py"),
-        ("mixture", "compare/baselines/rank_one.py"),  # its Monte Carlo error uses the conjugate form
-    ],
-)
-def test_a_cell_changes_with_the_code_that_it_runs(checkout, method, file):
-    old = keys(study(method))
-    checkout(file)
-    assert keys(study(method)) != old
-
-
 def test_a_scenario_on_a_table_resumes_after_it_has_been_used(tmp_path):
     path = tmp_path / "rows.csv"
     np.savetxt(path, np.random.default_rng(0).normal(size=(40, 2)), delimiter=",", header="a,b", comments="")
     same = study("laplace", scenario=scenarios.build("linear-table", path=path, curvature=1.0))
     first = compare.run(same, tmp_path, workers=0)
     assert compare.run(same, tmp_path, workers=0).trials().equals(first.trials())
-
-
-def test_the_source_that_is_digested_exists():
-    patterns = [f"{stem}.py" for stems in fingerprint._SOURCES.values() for stem in stems.split()]
-    assert all(list(fingerprint.ROOT.glob(pattern)) for pattern in patterns)
 
 
 def test_a_users_code_is_digested_with_what_it_reads_and_nothing_else():

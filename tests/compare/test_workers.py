@@ -15,7 +15,9 @@ import pytest
 from distributed import LocalCluster
 
 import compare
-from compare.execution import runner, workers
+from compare.execution import supervisor, workers
+from compare.execution.pool import WorkerDied
+from compare.provenance.digests import Present
 from condmodel.errors import InputError
 from tests.compare.own import PATH, Fatal, Logged, Shrunk, inspect_worker, logged, risks, study
 
@@ -77,7 +79,8 @@ def test_a_dead_worker_costs_only_the_trial_that_killed_it(tmp_path):
     switch.touch()
     trials = compare.run(study(fatal, Shrunk), tmp_path, workers=1).trials()
     assert len(trials) == 12
-    assert trials[trials["failed"]][["method", "reason"]].values.tolist() == [["Fatal", runner.DEAD_WORKER]]
+    failures = trials[trials["failed"]]
+    assert failures[["method", "reason"]].values.tolist() == [["Fatal", supervisor.DEAD_WORKER]]
     switch.unlink()
     assert not compare.run(study(fatal, Shrunk), tmp_path, workers=0).trials()["failed"].any()
 
@@ -87,19 +90,19 @@ def test_a_method_that_always_kills_its_worker_is_given_up(monkeypatch):
 
     def submit(pool, function, batch):
         future = Future()
-        if any(1 in cells for _, cells in batch.work):
+        if any(cell == 1 for _, cell in batch.work):
             deaths.append(batch)
-            future.set_exception(pool.died())
+            future.set_exception(WorkerDied())
         else:
             future.set_result(function(batch))
         return future
 
     monkeypatch.setattr(workers.ThisProcess, "submit", submit)
     trials = compare.run(study("mle", "ridge", replicates=50), workers=0).trials()
-    assert len(deaths) <= 2 * runner.MAX_DEATHS
+    assert len(deaths) <= 2 * supervisor.MAX_DEATHS
     assert trials.groupby(["method", "reason"]).size().to_dict() == {
-        ("mle", runner.DEAD_WORKER): 3,
-        ("mle", runner.GIVEN_UP): 47,
+        ("mle", supervisor.DEAD_WORKER): 3,
+        ("mle", supervisor.GIVEN_UP): 47,
         ("ridge", ""): 50,
     }
 
@@ -152,13 +155,13 @@ def test_a_dask_cluster_gives_the_same_risks_and_must_run_the_same_code(tmp_path
         assert [facts for _, *facts in workers.imap(inspect_worker, [0], scheduler=address)] == [
             [{1}, "1", False]
         ]
-        monkeypatch.setattr(runner, "code_digest", lambda part: "other code")
+        monkeypatch.setattr(Present, "__missing__", lambda self, key: "other code")
         with pytest.raises(InputError, match="another version"):
             compare.run(both, scheduler=address)
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
-    monkeypatch.setattr("compare.execution.workers.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("compare.execution.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="No Dask scheduler answers"):
