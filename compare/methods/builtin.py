@@ -44,10 +44,6 @@ class Method(Protocol):
     def identity(self) -> Any:
         """Its settings and its code. Stored trials are reused only while this is unchanged."""
 
-    @property
-    def packages(self) -> set[str]:
-        """The packages of this project whose code it may run."""
-
     def prepare(self, setting: Setting) -> Prepared: ...
 
 
@@ -77,10 +73,6 @@ class BuiltIn:
     @property
     def identity(self) -> Any:
         return [self.name, self.parameters]
-
-    @property
-    def packages(self) -> set[str]:
-        return {path.partition(":")[0] for path in self.entry.estimators.values()}
 
     def prepare(self, setting: Setting) -> Prepared:
         entry, law, real = self.entry, setting.law, setting.family.response == "real"

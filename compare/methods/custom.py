@@ -89,10 +89,6 @@ class Custom:
     def identity(self) -> Any:
         return [self.maker, self.parameters]
 
-    @property
-    def packages(self) -> set[str]:
-        return {"compare.baselines", "compare.selection", "improper", "bayesmix"}
-
     def prepare(self, setting: Setting) -> Prepared:
         watched = _Watched(setting.law)
         try:
