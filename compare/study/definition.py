@@ -14,31 +14,16 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from compare import scenarios
-from compare.keys import check_call, check_keys, choice, flag, unquoted, whole
-from compare.methods.builtin import BuiltIn, Method
-from compare.methods.catalog import CATALOG, PREPROCESSING
+from compare.keys import check_keys, choice, unquoted, whole
+from compare.methods.builtin import Method
 from compare.protocol import Source
-from compare.provenance.modules import import_object
-from compare.scenarios.catalog import CATALOG as SCENARIOS
-from compare.scenarios.recipes import Recipe
-from compare.study.simulation import Simulation
+from compare.study.subjects import OWN_KEYS, STUDY_KEYS, TEXT_KEYS, method_of, optional, short_name, source_of
 from compare.study.toml_file import read_toml
 from condmodel import limits
 from condmodel.errors import InputError, positive
 
 QUICK = Path(__file__).with_name("quick.toml")
 MAX_VARIANTS = 1_000  # of scenarios, and of methods, once sweeps are expanded
-
-_KEYS = (
-    *("seed", "sizes", "replicates", "queries", "points", "target_se", "max_replicates"),
-    *("scenario", "method"),
-)
-_OWN_KEYS = {
-    "scenario": ("name", "label", "sizes", "replicates", "points"),
-    "method": ("name", "label", "max_n", "scenarios", "replicates", "learns_noise"),
-}
-_TEXT_KEYS = ("path", "drop", "digest", "site")
 
 
 T = TypeVar("T")
@@ -85,19 +70,19 @@ def read(study: Mapping[str, Any] | str | os.PathLike[str]) -> Study:
 
 
 def _parse(given: Mapping[str, Any], folder: Path) -> Study:
-    check_keys(given, _KEYS)
-    given = {"seed": 0, "replicates": 100, "queries": 1000} | _set(given, _KEYS)
+    check_keys(given, STUDY_KEYS)
+    given = {"seed": 0, "replicates": 100, "queries": 1000} | _set(given, STUDY_KEYS)
     if ("target_se" in given) != ("max_replicates" in given):
         raise InputError("target_se and max_replicates go together: one is the aim, the other the cap.")
-    entries = {part: _entries(given, part) for part in _OWN_KEYS}
+    entries = {part: _entries(given, part) for part in OWN_KEYS}
     shared = {key: given[key] for key in ("sizes", "replicates", "points") if key in given}
     study = Study(
         seed=whole("seed", given["seed"], least=0),
         queries=whole("queries", given["queries"]),
         target_se=positive("target_se", unquoted(given["target_se"])) if "target_se" in given else None,
-        max_replicates=_optional(given, "max_replicates"),
-        scenarios=_variants("scenario", [shared | entry for entry in entries["scenario"]], _source, folder),
-        methods=_variants("method", entries["method"], _method, folder),
+        max_replicates=optional(given, "max_replicates"),
+        scenarios=_variants("scenario", [shared | entry for entry in entries["scenario"]], source_of, folder),
+        methods=_variants("method", entries["method"], method_of, folder),
         record=plain(given | entries),
         folder=folder.resolve(),
     )
@@ -122,23 +107,12 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value if isinstance(value, str | int | float | None) else _short_name(value)
-
-
-def _short_name(subject: Any) -> str:
-    if isinstance(subject, str):
-        return subject.replace(":", ".").rpartition(".")[2]
-    name = getattr(subject, "__name__", None) or getattr(subject, "name", None)
-    return name if isinstance(name, str) else type(subject).__name__
+    return value if isinstance(value, str | int | float | None) else short_name(value)
 
 
 def _set(entry: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
     """The entry, in which None for one of `keys` means that it is not given."""
     return {key: value for key, value in entry.items() if value is not None or key not in keys}
-
-
-def _optional(entry: Mapping[str, Any], key: str) -> int | None:
-    return whole(key, entry[key]) if key in entry else None
 
 
 def _listed(value: Any) -> list[Any]:
@@ -155,7 +129,7 @@ def _entries(given: Mapping[str, Any], part: str) -> list[dict[str, Any]]:
     items = _listed(given.get(part, []))
     if not items:
         raise InputError(f'The study has no {part}. Add [[{part}]] with a name; "klrisk list" shows them.')
-    entries = [_set(item, _OWN_KEYS[part]) if isinstance(item, Mapping) else {"name": item} for item in items]
+    entries = [_set(item, OWN_KEYS[part]) if isinstance(item, Mapping) else {"name": item} for item in items]
     for position, entry in enumerate(entries, 1):
         if "name" not in entry:
             raise InputError(
@@ -169,19 +143,19 @@ def _variants(
 ) -> list[Variant[T]]:
     variants: list[Variant[T]] = []
     for entry in entries:
-        group = str(entry.get("label", _short_name(entry["name"])))
+        group = str(entry.get("label", short_name(entry["name"])))
         try:
             if not group.strip() or isinstance(entry.get("label"), Mapping | list):
                 raise InputError("label must be some text.")
             if not _listed(entry.get("scenarios", "all")):
                 raise InputError("scenarios is empty. Leave it out to run the method on all of them.")
             scope = (
-                _optional(entry, "replicates"),
+                optional(entry, "replicates"),
                 _sizes(entry) if part == "scenario" else (),
-                _optional(entry, "max_n"),
+                optional(entry, "max_n"),
                 tuple(map(str, _listed(entry.get("scenarios", [])))),
             )
-            for parameters, sweep in _sweeps(entry, _OWN_KEYS[part], MAX_VARIANTS - len(variants)):
+            for parameters, sweep in _sweeps(entry, OWN_KEYS[part], MAX_VARIANTS - len(variants)):
                 values = ", ".join(f"{key}={_shown(value)}" for key, value in sweep.items())
                 label = f"{group} ({values})" if sweep else group
                 subject = make(entry, parameters, folder)
@@ -231,74 +205,4 @@ def _sweeps(
 def _value(key: str, value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    return value if key in _TEXT_KEYS else unquoted(value)
-
-
-def _is_path(name: Any) -> bool:
-    return isinstance(name, str) and ("." in name or ":" in name)
-
-
-def _imported(name: Any, folder: Path) -> Any:
-    """The object that an import path names. Modules beside the study file are found too."""
-    if not _is_path(name):
-        return name
-    try:
-        return import_object(name, folder.resolve())
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"{name!r} could not be imported ({type(error).__name__}: {error}). "
-            'Write "module:object", with the module installed or beside the study file.'
-        ) from error
-
-
-def _check_built_in(parameters: Mapping[str, Any], part: str, known: tuple[str, ...]) -> None:
-    for key in parameters.keys() & _KEYS:
-        raise InputError(f"{key} belongs to the whole study. Move it above the first [[table]].")
-    check_keys(parameters, known + _OWN_KEYS[part])
-    for key, value in parameters.items():
-        if isinstance(value, list) and key not in _TEXT_KEYS:
-            raise InputError(f"{key} takes one value. To try several, write {key} = {{sweep = {value}}}.")
-
-
-def _source(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path) -> Source:
-    subject, points = _imported(entry["name"], folder), _optional(entry, "points")
-    if isinstance(subject, str):
-        if subject in SCENARIOS:
-            _check_built_in(parameters, "scenario", tuple(SCENARIOS[subject].defaults))
-        if isinstance(parameters.get("path"), str):
-            parameters = parameters | {"path": folder / Path(parameters["path"]).expanduser()}
-        return Simulation(scenarios.build(subject, **parameters), points)
-    if isinstance(subject, scenarios.Scenario):
-        if not parameters:
-            return Simulation(subject, points)
-        name, parameters = subject.name, subject.parameters | parameters
-        subject = subject.make
-        if isinstance(subject, Recipe):
-            return Simulation(scenarios.build(name, **parameters), points)
-    elif isinstance(subject, Source):
-        check_keys(parameters, _OWN_KEYS["scenario"])
-        return subject
-    elif callable(subject):
-        name = _short_name(subject)
-    else:
-        raise InputError("A scenario is a name, a Scenario, or a function(n, ...) that returns a Law.")
-    check_call(subject, parameters, first="n")
-    return Simulation(scenarios.Scenario(name, subject, parameters), points)
-
-
-def _method(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path) -> Method:
-    subject, learns_noise = _imported(entry["name"], folder), unquoted(entry.get("learns_noise"))
-    if isinstance(subject, str) and not (subject in CATALOG and "model" in parameters):
-        if subject in CATALOG:
-            _check_built_in(parameters, "method", CATALOG[subject].keys + PREPROCESSING)
-        if learns_noise is not None:
-            raise InputError('learns_noise describes a method of your own. Here, set noise_scale = "auto".')
-        return BuiltIn(subject, parameters)
-    from compare.methods import custom  # scikit-learn loads here, and only the workers need it otherwise
-
-    if learns_noise is not None:
-        flag("learns_noise", learns_noise)
-    if isinstance(subject, str):
-        model = _imported(parameters["model"], folder)
-        return custom.user_model(subject, parameters | {"model": model}, learns_noise)
-    return custom.Custom(_short_name(subject), subject, parameters, learns_noise)
+    return value if key in TEXT_KEYS else unquoted(value)
