@@ -152,7 +152,8 @@ def test_two_studies_each_get_the_module_beside_them(set_factor):
 
 def test_a_file_that_changes_during_a_run_is_refused(set_factor):
     swap = "def factor():\n    value = float(open('f.txt').read())\n"
-    swap += "    if os.path.exists('core.py'): os.replace('g.txt', 'f.txt'); os.remove('core.py')\n    return value"
+    swap += "    if os.path.exists('core.py'): os.replace('g.txt', 'f.txt'); os.remove('core.py')\n"
+    swap += "    return value"
     put("g.txt", "0.5")
     put("mine.py", HEAD + swap + FIT)
     with pytest.raises(InputError, match=r"f\.txt changed during the run"):
@@ -192,7 +193,7 @@ def test_any_file_of_a_package_changes_its_digest(set_factor):
 def test_a_change_to_klrisk_reruns_the_trials_that_loaded_it(set_factor):
     for package in ROOT.glob("*/py.typed"):
         shutil.copytree(package.parent, Path("copy", package.parent.name))
-    code = "import compare; compare.run({'sizes': 9, 'replicates': 2, 'scenario': 'linear', 'method': 'smp'}, 'o', 0)"
+    code = f"import compare; compare.run({study('smp', replicates=2)}, 'o', 0)"
 
     def trials():
         subprocess.run([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": "copy"}, check=True)
