@@ -12,12 +12,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from condmodel import limits, validation
-from condmodel.derived import shifted
+from condmodel.derived import moved
 from condmodel.errors import InputError
 from condmodel.families import Family, class_family, family_named
+from condmodel.frames.encoder import Completed, Encoder
 from condmodel.predictive import Categorical, Predictive
 from condmodel.problem import Problem, pose
 from condmodel.validation import Sample
+
+
+def _encoded(frame: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[Encoder, np.ndarray]:
+    from condmodel.frames.columns import Layout
+
+    layout = Layout.of(frame)
+    cells = validation.settled(layout.coded(frame), (frame.dtypes == np.float32).to_numpy())
+    encoder = Encoder(layout, cells, y, weights)
+    return encoder, encoder.transform(cells)
 
 
 def _without(method: Callable[..., Any], hidden: set[str]) -> Callable[..., Any]:
@@ -42,6 +52,9 @@ class ConditionalEstimator(BaseEstimator):
     honours: ClassVar[tuple[str, ...]] = ()
     # Whether `_predict` itself refuses NaN and infinity, which saves a pass over the queries.
     _scans_queries: ClassVar[bool] = False
+    # Whether a data frame may hold more than numbers, and is encoded.
+    _encodes: ClassVar[bool] = True
+    _encoder: Encoder | None = None
 
     fit_intercept: bool
     standardize: bool
@@ -64,7 +77,7 @@ class ConditionalEstimator(BaseEstimator):
         """Learn the law of y given X.
 
         Args:
-            X: An array of numbers, or a data frame.
+            X: An array of numbers, or a data frame, which may also hold text, categories, dates and gaps.
             y: The response of each row.
             sample_weight: A row of weight k counts as k copies.
             offset: Added to each row's linear predictor. Predictions then need one too.
@@ -116,7 +129,8 @@ class ConditionalEstimator(BaseEstimator):
         for name, given in ("sample_weight", sample_weight), ("offset", None if self._shifts() else offset):
             if given is not None and name not in self.honours:
                 raise InputError(f"{type(self).__name__} cannot take `{name}`.")
-        rows = self._training_rows(X) if reset else self._queries(X)
+        framed = reset and self._encodes and validation.is_frame(X)
+        rows = self._training_frame(X) if framed else self._training_rows(X) if reset else self._queries(X)
         n, order = len(rows), validation.declared_order(y, getattr(self, "classes", None))
         if reset:
             self._has_offset = offset is not None
@@ -130,6 +144,8 @@ class ConditionalEstimator(BaseEstimator):
         if offset is not None and self._shifts():
             y, offset = y - offset, None
         weights = None if weights is None or (weights == 1).all() else weights
+        if reset:
+            self._encoder, rows = _encoded(rows, y, weights) if framed else (None, rows)
         return Sample(rows, y, weights, offset, None if groups is None else validation.group_codes(groups))
 
     def _training_rows(self, X: Any) -> np.ndarray:
@@ -138,18 +154,39 @@ class ConditionalEstimator(BaseEstimator):
         if hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = rows.shape[1]
-        return rows
+        return validation.settled(rows, getattr(X, "dtype", None) == np.float32)
 
-    def _queries(self, X: Any, scan: bool = True) -> np.ndarray:
+    def _training_frame(self, X: Any) -> Any:
+        from condmodel.frames.columns import as_frame
+
+        frame = as_frame(X)
+        if not frame.size:
+            raise InputError(f"X has {len(frame)} rows and {frame.shape[1]} columns, but needs one of each.")
+        with validation.input_errors():
+            return validate_data(self, frame, skip_check_array=True)
+
+    def _queries(self, X: Any) -> np.ndarray:
+        """Query rows as the maths takes them, with the best guess for each unknown cell."""
+        cells = self._cells(X)
+        return cells if self._encoder is None else self._encoder.transform(cells)
+
+    def _cells(self, X: Any, scan: bool = True) -> np.ndarray:
         """Validate query rows against the training columns. Without `scan`, the caller must look for NaN."""
-        plain = validation.is_clean(X, scan) and not hasattr(self, "feature_names_in_")
+        encoder = self._encoder
+        plain = encoder is None and validation.is_clean(X, scan) and not hasattr(self, "feature_names_in_")
         if plain and X.shape[1] == getattr(self, "n_features_in_", None):
             return X
         check_is_fitted(self)
-        rows = None if hasattr(X, "columns") else validation.matrix(X)
+        layout = None if encoder is None else encoder.layout
+        framed = layout is not None and (validation.is_frame(X) or not layout.is_numeric)
+        rows = None if framed or hasattr(X, "columns") else validation.matrix(X)
         with validation.input_errors():
             validate_data(self, X, skip_check_array=True, reset=False)
-        return validation.matrix(X) if rows is None else rows
+        if layout is None or not framed:
+            return validation.matrix(X) if rows is None else rows
+        from condmodel.frames.columns import as_frame
+
+        return layout.coded(as_frame(X))
 
     def _checked_offset(self, offset: Any, rows: int) -> np.ndarray | None:
         """The offset of each of these rows, which they must have if and only if the training rows had."""
@@ -163,11 +200,14 @@ class ConditionalEstimator(BaseEstimator):
 
     def _answer(self, X: Any, offset: Any, predict: Callable[..., Any], scan: bool = True) -> Any:
         """The law of the user's rows, from a function like `_predict`."""
-        rows = self._queries(X, scan)
-        offset = self._checked_offset(offset, len(rows))
-        if offset is None:
-            return predict(rows)
-        return shifted(predict(rows), offset) if self._shifts() else predict(rows, offset)
+        cells = self._cells(X, scan)
+        offset = self._checked_offset(offset, len(cells))
+        if offset is None and self._encoder is None:
+            return predict(cells)
+        rows = Completed(cells) if self._encoder is None else self._encoder.complete(cells)
+        if offset is not None and self._shifts():
+            return moved(rows.law(predict), offset)
+        return rows.law(predict, offset)
 
 
 class ConditionalClassifier(ClassifierMixin, ConditionalEstimator):

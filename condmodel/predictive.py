@@ -221,7 +221,7 @@ class Pooled:
 
     @property
     def discrete(self) -> bool:
-        return self.terms.discrete
+        return getattr(self.terms, "discrete", False)
 
     @property
     def mean(self) -> np.ndarray:

@@ -53,6 +53,11 @@ def is_clean(X: Any, scan: bool = True) -> bool:
     return not scan or bool(np.isfinite(np.vdot(flat := X.ravel(order="K"), flat)))
 
 
+def is_frame(X: Any) -> bool:
+    """Whether X is a data frame of pandas, Polars or Arrow."""
+    return hasattr(X, "columns") and (hasattr(X, "iloc") or hasattr(X, "to_pandas"))
+
+
 def matrix(X: Any) -> np.ndarray:
     """X as finite float64."""
     if issparse(X):
@@ -67,6 +72,15 @@ def matrix(X: Any) -> np.ndarray:
         raise InputError("Input X holds dates or durations, whose unit an array loses. Pass pd.DataFrame(X).")
     with input_errors():
         return check_array(X, dtype=np.float64, input_name="X")
+
+
+def settled(rows: np.ndarray, narrow: np.ndarray | bool) -> np.ndarray:
+    """Training rows, in which a `narrow` (float32) column is constant if it varies by rounding alone."""
+    if not np.any(narrow):
+        return rows
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    flat = narrow & (low < high) & (high - low <= 2 * np.finfo(np.float32).eps * np.abs(high))
+    return np.where(flat, high, rows) if flat.any() else rows
 
 
 def vector(name: str, values: Any, rows: int) -> np.ndarray:

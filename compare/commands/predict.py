@@ -6,6 +6,7 @@ from pathlib import Path
 
 from compare.commands.table_arguments import add_table_arguments, table_options
 from condmodel.errors import InputError
+from condmodel.saving import save_whole
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--level", type=float, default=0.95, help="the intervals' probability (default: 0.95)"
+    )
+    parser.add_argument(
+        "--extrapolate",
+        metavar="COLUMN",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="accept these columns of NEW although all their values are outside TRAIN's range",
     )
     parser.add_argument("--seed", type=int, default=0, help="for a method that samples")
     parser.add_argument("--new-sheet", metavar="NAME", help="NEW's sheet, if not that of --sheet")
@@ -50,12 +59,11 @@ def execute(args: argparse.Namespace) -> int:
     overrides = {
         name: value for name in ("sheet", "header") if (value := getattr(args, f"new_{name}")) is not None
     }
-    predictions = predict(table, args.new, args.method, args.level, args.seed, **overrides)
+    predictions = predict(table, args.new, args.method, args.level, args.seed, args.extrapolate, **overrides)
     print("\n".join(predictions.notes), file=sys.stderr, flush=True)
     content = render(predictions.frame, "csv").encode()
     if args.out:
-        args.out.parent.mkdir(parents=True, exist_ok=True)
-        args.out.write_bytes(content)
+        save_whole(args.out, content)
         print(f"Wrote {args.out}", file=sys.stderr)
     else:
         sys.stdout.buffer.write(content)

@@ -13,48 +13,15 @@ import numpy as np
 from sklearn.base import clone
 
 from compare.keys import check_call, check_keys
+from compare.methods.adapter import Adapter
 from compare.methods.builtin import NotDefined, Prepared
 from compare.methods.catalog import CATALOG
 from compare.protocol import Setting
 from condmodel.errors import InputError
-from condmodel.predictive import Categorical, Normal
+from condmodel.wrappers import check_has_law, innermost
 
 # What a law can tell of its comparator, and no user of real data knows.
 _REVEALING = ("B", "ball", "theta_star", "response", "comparator", "truth")
-
-
-@dataclass
-class ProbabilityAdapter:
-    """Gives `predict_dist` to a classifier. A class that its sample lacked has probability zero."""
-
-    estimator: Any
-    classes: np.ndarray
-
-    def fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        self.estimator.fit(X, y)
-
-    def predict_dist(self, X: np.ndarray) -> Categorical:
-        probs = np.zeros((len(X), len(self.classes)))
-        seen = np.searchsorted(self.classes, getattr(self.estimator, "classes_", self.classes))
-        probs[:, seen] = self.estimator.predict_proba(X)
-        totals = probs.sum(axis=1, keepdims=True)
-        if not np.allclose(totals, 1, atol=1e-4, rtol=0):
-            raise InputError("predict_proba returned rows that do not sum to 1.")
-        with np.errstate(divide="ignore"):
-            return Categorical(np.log(probs / totals), self.classes)
-
-
-@dataclass
-class NormalAdapter:
-    """Gives `predict_dist` to a regressor that has `predict(X, return_std=True)`."""
-
-    estimator: Any
-
-    def fit(self, X: np.ndarray, y: np.ndarray) -> None:
-        self.estimator.fit(X, y)
-
-    def predict_dist(self, X: np.ndarray) -> Normal:
-        return Normal(*self.estimator.predict(X, return_std=True))
 
 
 class _Watched:
@@ -97,7 +64,8 @@ class Custom:
             if isinstance(error, InputError):
                 raise
             raise InputError(f"The method {self.name!r} could not be made: {error}") from error
-        learns = isinstance(estimator, NormalAdapter) or getattr(estimator, "noise_scale", None) == "auto"
+        last = innermost(estimator.estimator if isinstance(estimator, Adapter) else estimator)
+        learns = not hasattr(last, "predict_dist") or getattr(last, "noise_scale", None) == "auto"
         if self.learns_noise is not None:
             learns = self.learns_noise
         return Prepared(
@@ -152,14 +120,8 @@ def _adapted(estimator: Any, setting: Setting) -> Any:
         raise NotDefined(f"it is not defined for the {setting.model} model")
     if hasattr(estimator, "predict_dist"):
         return estimator
-    if hasattr(estimator, "predict_proba"):
-        if numeric:
-            raise NotDefined(f"it is not defined for the {setting.model} model")
-        return ProbabilityAdapter(estimator, np.asarray(setting.classes))
-    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
-    if numeric and hasattr(last, "predict") and "return_std" in inspect.signature(last.predict).parameters:
-        return NormalAdapter(estimator)
-    raise InputError(
-        f"{type(estimator).__name__} predicts no distribution. It needs predict_dist(X), "
-        "predict_proba(X) or predict(X, return_std=True)."
-    )
+    check_has_law(estimator)
+    last = innermost(estimator)
+    if not hasattr(last, "predict_dist") and hasattr(last, "predict_proba") == numeric:
+        raise NotDefined(f"it is not defined for the {setting.model} model")
+    return Adapter(estimator, None if numeric else np.asarray(setting.classes))

@@ -12,11 +12,12 @@ import pandas as pd
 from compare import seeds
 from compare.protocol import HeldOut, Score, Setting
 from compare.tables import scoring
-from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
 from compare.tables.partition import MOST_HELD_OUT, Partition
 from compare.tables.table import Table
 from condmodel import limits
 from condmodel.families import Family, class_family, family_named
+from condmodel.frames.columns import Layout
+from condmodel.frames.encoder import MOST_INDICATORS, Completed, Encoder
 from condmodel.montecarlo import jackknife_loss, log_mean
 
 
@@ -35,9 +36,13 @@ class Split:
     train: np.ndarray
     rows: np.ndarray
     X: Any
-    X_held: Any
+    held: Completed
     seed: int
     is_raw: bool = False
+
+    @property
+    def X_held(self) -> Any:
+        return self.held.X
 
     @property
     def y(self) -> np.ndarray:
@@ -66,7 +71,7 @@ class Split:
         """The same split with the table's own named columns, for a model that reads its offset among them."""
         frame = self.source.frame
         X, X_held = (frame.iloc[rows].reset_index(drop=True) for rows in (self.train, self.rows))
-        return replace(self, X=X, X_held=X_held, is_raw=True)
+        return replace(self, X=X, held=Completed(X_held), is_raw=True)
 
     def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         chosen = rng.integers(len(self.rows), size=count)
@@ -76,11 +81,10 @@ class Split:
     def score(self, estimator: Any) -> Score:
         """A sampled estimator is scored by its independent parts, which also show its Monte Carlo error."""
         source, held = self.source, {name: values[self.rows] for name, values in self._per_row.items()}
-        told = {"offset": held["offset"]} if "offset" in held else {}
         if hasattr(estimator, "predict_parts"):
-            parts = estimator.predict_parts(self.X_held, **told)
+            parts = self.held.law(estimator.predict_parts, held.get("offset"))
         else:
-            parts = [estimator.predict_dist(self.X_held, **told)]
+            parts = [self.held.law(estimator.predict_dist, held.get("offset"))]
         weights, rng = held.get("sample_weight"), np.random.default_rng(self.seed)
         if source.labels is not None:
             scores = scoring.of_classes(parts, self.y_held, len(source.labels), weights)
@@ -206,5 +210,11 @@ class TableSource:
 
     def draw(self, n: int, rng: np.random.Generator) -> Split:
         train, held = self.partition.draw(n, rng)
-        X = Encoder(self.layout, self.cells[train]).transform(self.cells[np.concatenate([train, held])])
-        return Split(self, train, held, X[:n], X[n:], int(rng.integers(2**63)))
+        encoder = self.encoder(train)
+        X, completed = encoder.transform(self.cells[train]), encoder.complete(self.cells[held])
+        return Split(self, train, held, X, completed, int(rng.integers(2**63)))
+
+    def encoder(self, train: np.ndarray | slice) -> Encoder:
+        """What these training rows say of scales, levels and gaps."""
+        weights = self.per_row["sample_weight"][train] if "sample_weight" in self.per_row else None
+        return Encoder(self.layout, self.cells[train], self.y[train], weights, scaled=True)

@@ -34,6 +34,7 @@ class UserModelEstimator(ConditionalEstimator):
     """An estimator that needs only `_fit` and `_predict`."""
 
     honours = ("sample_weight",)
+    _encodes = False  # the model indexes the columns itself
 
     model: Callable[..., Any]
     site: str
@@ -103,9 +104,9 @@ class UserModelEstimator(ConditionalEstimator):
         self._function = self.model if self._schema is None else Named(self.model, self._schema)
         return super()._training_rows(X if self._schema is None else self._schema.matrix(X))
 
-    def _queries(self, X: Any, scan: bool = True) -> np.ndarray:
+    def _cells(self, X: Any, scan: bool = True) -> np.ndarray:
         check_is_fitted(self)
-        rows = super()._queries(X if self._schema is None else self._schema.matrix(X))
+        rows = super()._cells(X if self._schema is None else self._schema.matrix(X))
         check_queries(self.model_, rows)
         return rows
 

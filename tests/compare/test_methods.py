@@ -13,7 +13,7 @@ from compare import scenarios
 from compare.baselines import RidgeRegressor
 from compare.methods.builtin import BuiltIn, build
 from compare.methods.catalog import CATALOG
-from compare.methods.custom import ProbabilityAdapter
+from compare.methods.adapter import Adapter
 from compare.protocol import Setting
 from compare.report import findings
 from compare.report.costs import break_even
@@ -149,7 +149,7 @@ def test_pipelines_are_seeded_and_regressors_with_a_deviation_are_accepted():
 
 
 def test_a_class_missing_from_the_sample_has_probability_zero():
-    adapter = ProbabilityAdapter(LogisticRegression(), np.arange(3))
+    adapter = Adapter(LogisticRegression(), np.arange(3))
     adapter.fit(np.array([[-1.0], [1.0]]), np.array([0, 2]))
     assert adapter.predict_dist(np.zeros((1, 1))).probs[0] == pytest.approx([0.5, 0, 0.5])
 

@@ -4,7 +4,12 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import norm, poisson
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from compare.baselines import MLERegressor
 
 from compare.cli import main
 from compare.tables import load, predict
@@ -111,3 +116,70 @@ def test_no_input_is_overwritten(tmp_path, capsys):
     frame = pd.read_csv(tmp_path / "out" / "p.csv")
     assert len(frame) == 40
     assert ((frame["lower"] < frame["mean"]) & (frame["mean"] < frame["upper"])).all()
+
+
+def line(n=200, **more):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(20, 80, n).round(1)
+    return pd.DataFrame({"x": x, "z": rng.normal(size=n), "y": x / 10 + rng.normal(size=n), **more})
+
+
+def test_a_far_row_is_marked():
+    new = pd.DataFrame({"x": [50, 85, 500, 0.5, np.nan], "z": [0, 0, 99, 0, 0]})
+    assert list(predict(load(line(), "y"), new).frame["outside"]) == ["", "", "x; z", "x", ""]
+    assert list(predict(load(line(), "y"), new[2:3]).frame["outside"]) == ["x; z"]
+
+
+@pytest.mark.parametrize("x", [[0.2, 0.5], [81, 83, np.nan, 82], [5e4, 6e4, 7e4]])
+def test_a_column_outside_its_range_is_refused_unless_allowed(x):
+    table, new = load(line(), "y"), pd.DataFrame({"x": x, "z": 0})
+    with pytest.raises(InputError, match="--extrapolate 'x'"):
+        predict(table, new)
+    assert predict(table, new, extrapolate=["X"]).frame["mean"][0] == pytest.approx(x[0] / 10, rel=0.1, abs=0.6)
+
+
+def test_later_times_are_a_forecast():
+    table = load(line(), "y", time="x")
+    assert len(predict(table, pd.DataFrame({"x": [90, 91, 92], "z": 0})).frame) == 3
+
+
+def test_every_row_gets_a_prediction(tmp_path):
+    table = load(line(k=["total", "mean"] * 100), "y")
+    new = save(tmp_path, "k,x,z\ntotal,unknown,unknown\nmean,30,1\n,,\nmean,30,1\ntotal,60,2\nmean,,\n")
+    assert list(predict(table, new).frame["line"]) == [2, 3, 4, 5, 6, 7]
+    assert len(predict(table, pd.DataFrame({"k": [None] * 2, "x": None, "z": np.nan})).frame) == 2
+
+
+def test_counts_with_an_offset_and_weights_match_the_rates():
+    train = pd.DataFrame({"k": list("aabb"), "t": np.log([1, 3, 2, 2]), "w": [1, 2, 3, 1], "y": [2, 13, 1, 5]})
+    table = load(train, "y", family="poisson", offset="t", weight="w")
+    new = pd.DataFrame({"k": ["a", "b"], "t": np.log([10, 1])})
+    frame, exact = predict(table, new, "mle").frame, poisson([40, 1])
+    np.testing.assert_allclose(frame.T, [exact.mean(), exact.std(), *exact.interval(0.95)], rtol=1e-6)
+    assert frame["lower"].dtype.kind == "i"
+    with pytest.raises(InputError, match="--offset 't'"):
+        predict(table, new[["k"]], "mle")
+    with pytest.raises(InputError, match="takes no sample_weight or offset"):
+        predict(table, new, GaussianProcessRegressor())
+
+
+def test_a_forest_and_a_pipeline_predict():
+    data = line(w=[1, 3] * 100)
+    table = load(data, "y", weight="w")
+    piped = predict(table, data[:5], make_pipeline(StandardScaler(), MLERegressor())).frame
+    pd.testing.assert_frame_equal(piped, predict(table, data[:5], "mle").frame)
+    classes = load(data.assign(y=np.where(data["y"] > 5, "high", "low")), "y", weight="w")
+    new = pd.DataFrame({"x": [22, 78, np.nan], "z": 0})
+    frame = predict(classes, new, RandomForestClassifier(10, min_samples_leaf=5)).frame
+    assert frame["P(high)"][0] < 0.2 < frame["P(high)"][2] < 0.8 < frame["P(high)"][1]
+
+
+def test_a_failed_write_keeps_the_earlier_predictions(tmp_path, monkeypatch, capsys):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    train, out = str(save(tmp_path, CLEAN)), save(tmp_path, "earlier", "p.csv")
+    monkeypatch.setattr("os.fsync", full)
+    assert main(["predict", train, train, "--target", "income", "--out", str(out)]) == 2
+    assert f"No space left on device: '{out}'" in capsys.readouterr().err
+    assert out.read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2

@@ -11,7 +11,8 @@ from scipy.stats import norm
 from compare.baselines import RidgeClassifier, RidgeRegressor
 from compare.tables import load
 from compare.tables.comparison import default_sizes
-from compare.tables.encoding import MOST_INDICATORS, Encoder, Layout
+from condmodel.frames.encoder import MOST_INDICATORS, Encoder
+from condmodel.frames.columns import Layout
 from compare.tables.partition import MOST_HELD_OUT
 from compare.tables.splits import TableSource
 from condmodel.errors import InputError
@@ -25,16 +26,24 @@ def table(tmp_path):
 
 
 def test_encoding_against_a_worked_example():
-    features = pd.DataFrame(
-        {"w": [1, 3, np.nan, 8, np.nan, 5], "v": [1, 2, 3, 4, np.nan, 9], "k": pd.Categorical(list("aabaac"))}
-    )
+    features = pd.DataFrame({"v": [1, 2, 3, 4, 9, np.nan], "k": pd.Categorical(list("aabaac"))})
     layout = Layout.of(features)
     cells = layout.coded(features)
-    known = np.array([[1, 1, 0, 1, 0], [3, 2, 0, 1, 0], [3, 3, 1, 0, 1], [8, 4, 0, 1, 0]])
-    new = np.array([[3, 2.5, 1, 1, 0], [5, 9, 0, 0.75, 0.25]])
-    expected = np.zeros((2, 7))  # v is never missing, and c never seen, in the training rows
-    expected[:, [0, 1, 2, 4, 5]] = (new - known.mean(axis=0)) / known.std(axis=0)
-    np.testing.assert_allclose(Encoder(layout, cells[:4]).transform(cells[4:]), expected, atol=1e-14)
+    known = np.array([[1, 1, 0], [2, 1, 0], [3, 0, 1], [4, 1, 0]])
+    new = np.array([[9, 1, 0], [2.5, 0.75, 0.25]])
+    expected = np.zeros((2, 5))  # v is never missing, and c never seen, in the training rows
+    expected[:, [0, 2, 3]] = (new - known.mean(axis=0)) / known.std(axis=0)
+    encoder = Encoder(layout, cells[:4], np.zeros(4), scaled=True)
+    np.testing.assert_allclose(encoder.transform(cells[4:]), expected, atol=1e-14)
+
+
+def test_held_out_rows_with_gaps_are_covered():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    data = pd.DataFrame({"x": np.where(np.arange(2000) % 25, x, np.nan), "y": 10 * x + rng.normal(size=2000)})
+    split = TableSource.of(load(data, "y")).draw(400, rng)
+    ranks = split.score(RidgeRegressor().fit(split.X, split.y)).heldout.stated[split.rows % 25 == 0]
+    assert np.mean(abs(ranks - 0.5) < 0.475) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / len(ranks))
 
 
 @pytest.mark.parametrize("n", [2, 5, 30])

@@ -1,0 +1,121 @@
+"""Read the rows to predict as their table was read, and find those that lie outside its range."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from compare.tables.cells import Style, as_text, parse_columns
+from compare.tables.files import Source, open_grid
+from compare.tables.layout import Grid
+from compare.tables.names import Names, quoted
+from compare.tables.roles import IDENTIFIER
+from compare.tables.table import Table
+from condmodel.errors import InputError
+
+_CHANCE = 1e-4  # a column is refused if values like the training rows' would all miss their range less often
+_FACTOR = 10  # by which a positive value may fall short of the least, however narrow the range
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """The predictors of some rows, their lines and identifiers, and the columns in which each is far out."""
+
+    frame: pd.DataFrame
+    offset: np.ndarray | None
+    labels: pd.DataFrame
+    outside: np.ndarray
+    notes: tuple[str, ...]
+
+
+def read_new(
+    table: Table, new: Source, overrides: dict[str, Any], extrapolate: Sequence[str], raw: bool
+) -> NewRows:
+    """With `raw`, the frame also has those of the table's `others` that `new` has, and there is no offset."""
+    options, styles = replace(table.options, **overrides), dict(table.styles)
+    grid = open_grid(new, options, list(styles), new=True)
+    found = _match(grid, table)
+    if absent := [name for name in styles if name not in found]:
+        raise InputError(
+            f"Columns that the fit uses are absent: {quoted(absent)}. There are {quoted(grid.columns, 30)}. "
+            "Add them, or leave them out of the fit with --drop."
+        )
+    if (offset := None if raw else table.offset_column) is not None and offset not in found:
+        raise InputError(f"The fit has the --offset {offset!r}, so these rows need that column too.")
+    for name, column in table.others.items():
+        if name == offset or (raw and name in found):
+            styles[name] = Style("text" if isinstance(column.dtype, pd.CategoricalDtype) else "number")
+    theirs = {found[name]: style for name, style in styles.items()}
+    parsed = parse_columns(grid, list(theirs), options, theirs)
+    frame = pd.DataFrame({name: parsed[found[name]].values for name in styles})
+    offsets = None if offset is None else frame.pop(offset).to_numpy()
+    if offsets is not None and np.isnan(offsets).any():
+        line = grid.lines[np.isnan(offsets).argmax()]
+        raise InputError(f"--offset {offset!r} has no value in {grid.place} {line}. Correct the cell.")
+    identifiers = [name for name, why in table.left_out.items() if why.startswith(IDENTIFIER) and name in found]
+    labels = [pd.Series(as_text(grid.columns[found[name]]).to_pandas(), name=name) for name in identifiers]
+    lines = pd.concat([pd.Series(grid.lines, name=grid.place), *labels], axis="columns")
+    allowed = Names(list(styles)).find_all(
+        [extrapolate] if isinstance(extrapolate, str) else extrapolate, "--extrapolate"
+    )
+    outside = _outside(table, frame, {*allowed, table.time_column})
+    notes = [*grid.notes, *_unknown(table, frame)]
+    if marked := np.count_nonzero(outside != ""):
+        notes.append(f"{marked:,} far outside the training range; see the column 'outside'.")
+    return NewRows(frame, offsets, lines, outside, tuple(f"New rows: {note}" for note in notes))
+
+
+def _match(grid: Grid, table: Table) -> dict[str, str]:
+    """The grid's column for each of the table's. One with another's exact name stands for that alone."""
+    known = {table.target, *table.styles, *table.left_out}
+    names, found = Names(list(grid.columns)), {}
+    for name in [*table.styles, *table.left_out]:
+        candidates = [match for match in names.matches(name) if match == name or match not in known]
+        if len(candidates) == 1:
+            found[name] = candidates[0]
+    claimed = pd.Series(found, dtype=object)
+    return claimed[~claimed.duplicated(keep=False)].to_dict()
+
+
+def _unknown(table: Table, frame: pd.DataFrame) -> list[str]:
+    notes = []
+    for name, known in table.features.select_dtypes("category").items():
+        if unseen := list(frame[name].cat.categories.difference(known.cat.categories, sort=False)):
+            notes.append(f"unseen levels of {name!r} widen their rows' laws: {quoted(unseen)}.")
+    if gaps := list(frame.columns[frame.isna().any()]):
+        notes.append(f"missing cells in {quoted(gaps)} widen their rows' laws.")
+    return notes
+
+
+def _outside(table: Table, frame: pd.DataFrame, allowed: set[str | None]) -> np.ndarray:
+    """For each row, the columns in which it is far out. A column that is out as a whole is refused."""
+    marks = np.full(len(frame), "", dtype=object)
+    for name, column in table.features.select_dtypes("number").items():
+        low, high, values = column.min(), column.max(), frame[name].to_numpy(float)
+        known = values[~np.isnan(values)]
+        far = _is_far(values, low, high)
+        if name not in allowed and len(known) > 1 and ((known < low) | (known > high)).all():
+            # Of n + m exchangeable values, the last m are all outside the others in m + 1 of the C(n+m, m) orders.
+            counts = np.arange(1, len(known) + 1)
+            chance = (len(known) + 1) * np.prod(counts / (column.count() + counts))
+            if far.sum() == len(known) or (len(known) > 2 and chance < _CHANCE):
+                shown = _dated if table.styles[name].kind == "date" else "{:.6g}".format
+                raise InputError(
+                    f"Every value of {name!r} ({shown(known.min())} to {shown(known.max())}) is outside its "
+                    f"training range ({shown(low)} to {shown(high)}). Check its unit. To predict there all the "
+                    f"same, give --extrapolate {name!r}."
+                )
+        marks[far] += np.where(marks[far] == "", name, f"; {name}")
+    return marks
+
+
+def _is_far(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Beyond the range by more than its width; for a positive column, on the log scale too."""
+    far = (values < low - (high - low)) | (values > high + (high - low))
+    return far | (values < low / max(high / low, _FACTOR)) if low > 0 else far
+
+
+def _dated(days: float) -> str:
+    return str(np.datetime64(int(np.floor(days)), "D"))
