@@ -188,6 +188,18 @@ class ConditionalEstimator(BaseEstimator):
 
         return layout.coded(as_frame(X))
 
+    def _term_names(self) -> list[str]:
+        """What each slope of `_in_user_terms` is of: a column, a level, or a cell's being missing."""
+        if self._encoder is not None and hasattr(self, "feature_names_in_"):
+            return self._encoder.terms()
+        if self._encoder is not None:
+            return [f"x{name}" for name in self._encoder.terms()]
+        return [f"x{j}" for j in range(self.n_features_in_)]
+
+    def _in_user_terms(self, slopes: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes (..., columns, K) and intercepts (..., K) of `Sample.X`, for the user's own columns."""
+        return (slopes, intercept) if self._encoder is None else self._encoder.contrasts(slopes, intercept)
+
     def _checked_offset(self, offset: Any, rows: int) -> np.ndarray | None:
         """The offset of each of these rows, which they must have if and only if the training rows had."""
         if offset is None:

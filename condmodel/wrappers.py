@@ -25,7 +25,9 @@ def predict_dist(estimator: Any, X: ArrayLike, offset: ArrayLike | None = None) 
         return predict_dist(estimator.steps[-1][1], X, offset)
     if is_search(estimator):
         if not hasattr(estimator, "best_estimator_"):
-            raise InputError(f"This {type(estimator).__name__} has no best estimator. Fit it, with refit=True.")
+            raise InputError(
+                f"This {type(estimator).__name__} has no best estimator. Fit it, with refit=True."
+            )
         return predict_dist(estimator.best_estimator_, X, offset)
     if hasattr(estimator, "predict_proba"):
         probs = np.asarray(estimator.predict_proba(X, **told), dtype=float)
@@ -33,7 +35,9 @@ def predict_dist(estimator: Any, X: ArrayLike, offset: ArrayLike | None = None) 
         if not np.allclose(totals, 1, atol=1e-4, rtol=0):
             raise InputError("predict_proba returned rows that do not sum to 1.")
         with np.errstate(divide="ignore"):
-            return Categorical(np.log(probs / totals), np.asarray(getattr(estimator, "classes_", range(probs.shape[1]))))
+            return Categorical(
+                np.log(probs / totals), np.asarray(getattr(estimator, "classes_", range(probs.shape[1])))
+            )
     check_has_law(estimator)
     return Normal(*(np.asarray(part, dtype=float) for part in estimator.predict(X, return_std=True, **told)))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from compare.commands.table_arguments import add_table_arguments, table_options
 from condmodel.errors import FitError, InputError
+from condmodel.saving import save_whole
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -98,6 +99,6 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError(f"Writing to {out} would replace {args.file}. Give another --out.")
     style.save(plot_subsets(model, f"{table.name}: {table.target}"), out / "subsets")
     for file, frame in files.items():
-        (out / file).write_text(render(frame, "csv"), encoding="utf-8")
+        save_whole(out / file, render(frame, "csv"))
     print(f"Wrote {out / 'subsets.png'}, with its PDF, subsets.csv and coefficients.csv.")
     return 0

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compare.study.keywords import taken
+from compare.methods.keywords import taken
 from condmodel.jaxenv import compile_seconds, float64
 
 # Past this, what a first call wastes on filling caches is too small a share to be worth a second call.

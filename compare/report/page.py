@@ -15,6 +15,7 @@ import pandas as pd
 import PIL.Image
 
 from compare.report.tables import cells
+from condmodel.saving import save_whole
 
 _PIXELS_PER_DOT = 0.6  # Images are shown smaller than they are drawn, to be sharp on dense screens.
 
@@ -90,5 +91,5 @@ def write(path: Path, title: str, sections: Sequence[Section], subtitle: str = "
         cells=cells,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(html, encoding="utf-8")
+    save_whole(path, html)
     return path

@@ -27,6 +27,7 @@ from PIL import Image
 
 from compare.methods.catalog import CATALOG, Look
 from compare.report.tables import cell
+from condmodel.saving import save_whole
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -172,8 +173,8 @@ class Rendered(NamedTuple):
     def save(self, stem: Path) -> bytes:
         """Write `stem`.png and `stem`.pdf, and return the PNG."""
         stem.parent.mkdir(parents=True, exist_ok=True)
-        stem.with_name(f"{stem.name}.png").write_bytes(self.png)
-        stem.with_name(f"{stem.name}.pdf").write_bytes(self.pdf)
+        save_whole(stem.with_name(f"{stem.name}.png"), self.png)
+        save_whole(stem.with_name(f"{stem.name}.pdf"), self.pdf)
         return self.png
 
 

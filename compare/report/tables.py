@@ -17,6 +17,7 @@ from compare.report import views
 from compare.report.numbers import number
 from compare.report.ranking import standings
 from condmodel.errors import InputError
+from condmodel.saving import save_whole
 
 if TYPE_CHECKING:
     from compare.results.frames import Results
@@ -104,7 +105,7 @@ def save(
     stem.parent.mkdir(parents=True, exist_ok=True)
     for format, suffix in _SUFFIXES.items():
         text = render(frame if format == "csv" or shown is None else shown, format, strong)
-        stem.with_name(f"{stem.name}.{suffix}").write_text(text, encoding="utf-8")
+        save_whole(stem.with_name(f"{stem.name}.{suffix}"), text)
 
 
 def summary_text(results: Results, format: str = "table") -> str:

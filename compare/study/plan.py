@@ -8,11 +8,11 @@ from typing import Any
 
 from compare import bounds
 from compare.methods.builtin import Method, NotDefined, Prepared
+from compare.methods.keywords import taken
 from compare.protocol import Setting, Source
 from compare.provenance.fingerprint import Mentions, Survey, digest
 from compare.provenance.recording import watching
 from compare.study.definition import Study, Variant
-from compare.study.keywords import taken
 from condmodel import limits
 from condmodel.errors import InputError
 

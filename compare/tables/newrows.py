@@ -33,7 +33,7 @@ class NewRows:
 def read_new(
     table: Table, new: Source, overrides: dict[str, Any], extrapolate: Sequence[str], raw: bool
 ) -> NewRows:
-    """With `raw`, the frame also has those of the table's `others` that `new` has, and there is no offset."""
+    """With `raw`, the table's `others`, its offset included, are columns of the frame if `new` has them."""
     options, styles = replace(table.options, **overrides), dict(table.styles)
     grid = open_grid(new, options, list(styles), new=True)
     found = _match(grid, table)
@@ -54,7 +54,9 @@ def read_new(
     if offsets is not None and np.isnan(offsets).any():
         line = grid.lines[np.isnan(offsets).argmax()]
         raise InputError(f"--offset {offset!r} has no value in {grid.place} {line}. Correct the cell.")
-    identifiers = [name for name, why in table.left_out.items() if why.startswith(IDENTIFIER) and name in found]
+    identifiers = [
+        name for name, why in table.left_out.items() if why.startswith(IDENTIFIER) and name in found
+    ]
     labels = [pd.Series(as_text(grid.columns[found[name]]).to_pandas(), name=name) for name in identifiers]
     lines = pd.concat([pd.Series(grid.lines, name=grid.place), *labels], axis="columns")
     allowed = Names(list(styles)).find_all(
@@ -97,15 +99,15 @@ def _outside(table: Table, frame: pd.DataFrame, allowed: set[str | None]) -> np.
         known = values[~np.isnan(values)]
         far = _is_far(values, low, high)
         if name not in allowed and len(known) > 1 and ((known < low) | (known > high)).all():
-            # Of n + m exchangeable values, the last m are all outside the others in m + 1 of the C(n+m, m) orders.
+            # Of n + m exchangeable values, the last m are outside the others in m + 1 of C(n+m, m) orders.
             counts = np.arange(1, len(known) + 1)
             chance = (len(known) + 1) * np.prod(counts / (column.count() + counts))
             if far.sum() == len(known) or (len(known) > 2 and chance < _CHANCE):
                 shown = _dated if table.styles[name].kind == "date" else "{:.6g}".format
                 raise InputError(
                     f"Every value of {name!r} ({shown(known.min())} to {shown(known.max())}) is outside its "
-                    f"training range ({shown(low)} to {shown(high)}). Check its unit. To predict there all the "
-                    f"same, give --extrapolate {name!r}."
+                    f"training range ({shown(low)} to {shown(high)}). Check its unit. To predict there "
+                    f"all the same, give --extrapolate {name!r}."
                 )
         marks[far] += np.where(marks[far] == "", name, f"; {name}")
     return marks

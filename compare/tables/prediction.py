@@ -24,7 +24,7 @@ class Predictions:
     """`frame` has a row for each new row: its line, the identifiers that it has, and what is predicted.
 
     That is `prediction` and `P(label)` for each class; or `mean`, `sd`, and the interval `lower`, `upper`.
-    If any row lies far outside the training range, a last column `outside` names the columns in which it does.
+    If any row lies far outside the training range, a last column, `outside`, says in which columns.
     """
 
     frame: pd.DataFrame
@@ -95,7 +95,9 @@ def _unfitted(method: Any, name: str, setting: "Setting", seed: int) -> tuple[An
         maker = BuiltIn(name, {}) if isinstance(method, str) else Custom(name, method, {})
         estimator = maker.prepare(setting).make(seed)
         raw = getattr(estimator, "columns", None) is not None
-        return estimator, taken(estimator, [key for key in setting.fit_params if not (raw and key == "offset")])
+        return estimator, taken(
+            estimator, [key for key in setting.fit_params if not (raw and key == "offset")]
+        )
     except NotDefined as error:
         raise InputError(f"The method {name!r} cannot be used: {error}.") from None
 

@@ -148,42 +148,52 @@ class Encoder:
         moves, shares, count = [csr_array((1, matrix.shape[1]))], [np.ones(1)], 1
         for pattern, rows in patterns(marks):
             errors, weights = self._errors(pattern)
-            moves.append(csr_array(errors if self._scaler is None else errors * self._varies / self._scaler.scale_))
+            moves.append(
+                csr_array(errors if self._scaler is None else errors * self._varies / self._scaler.scale_)
+            )
             shares.append(weights)
             sizes[rows], first[rows], count = len(weights), count, count + len(weights)
         move = np.repeat(first - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         pool = Pool(sizes, np.concatenate(shares)[move])
-        return Completed(self._scaled(self._guessed(matrix, partial)), pool, vstack(moves, format="csr"), move)
+        return Completed(
+            self._scaled(self._guessed(matrix, partial)), pool, vstack(moves, format="csr"), move
+        )
+
+    def names(self) -> list[str]:
+        """The name of each column of the matrix."""
+        names = [self.layout.names[source] for source in self._source]
+        for column in np.flatnonzero(~self._values):
+            names[column] += " missing"
+        for each in self._indicators:
+            for level, line in zip(each.shown, each.known, strict=True):
+                if line.any():
+                    names[each.where.start + line.argmax()] += f"={level}"
+        return names
 
     def terms(self) -> list[str]:
-        """The names of what `contrasts` gives, after the intercept."""
+        """The names of the slopes that `contrasts` gives."""
         return [name for name, _, _ in self._terms()]
 
-    def contrasts(self, coefficients: np.ndarray) -> np.ndarray:
-        """An intercept and the matrix's slopes, (..., 1 + width), in the user's units.
+    def contrasts(self, slopes: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The matrix's slopes (..., width, K) and intercepts (..., K), as those of `terms`, in their units.
 
         Each level is measured from its column's first, whose effect goes into the intercept.
         """
-        intercept, slopes = coefficients[..., 0], coefficients[..., 1:]
         if self._scaler is not None:
-            slopes = slopes * self._varies / self._scaler.scale_
-            intercept = intercept - slopes @ self._scaler.mean_
-        slopes = np.concatenate([slopes, np.zeros_like(slopes[..., :1])], axis=-1)
+            slopes = slopes * (self._varies / self._scaler.scale_)[:, None]
+            intercept = intercept - self._scaler.mean_ @ slopes
+        slopes = np.concatenate([slopes, np.zeros_like(slopes[..., :1, :])], axis=-2)
         own, base = ([term[field] for term in self._terms()] for field in (1, 2))
-        intercept = intercept + slopes[..., sorted(set(base))].sum(axis=-1)
-        return np.concatenate([intercept[..., None], slopes[..., own] - slopes[..., base]], axis=-1)
+        firsts = slopes[..., sorted(set(base)), :].sum(axis=-2)
+        return slopes[..., own, :] - slopes[..., base, :], intercept + firsts
 
     def _terms(self) -> list[tuple[str, int, int]]:
         """Each term's name, its column of the matrix, and that of the level it is measured from, or −1."""
-        names, terms = self.layout.names, []
-        for column in np.flatnonzero(self.numeric | ~self._values):
-            terms.append(
-                (names[self._source[column]] + ("" if self.numeric[column] else " missing"), column, -1)
-            )
+        names = self.names()
+        terms = [(names[column], column, -1) for column in np.flatnonzero(self.numeric | ~self._values)]
         for each in self._indicators:
             columns = [each.where.start + line.argmax() if line.any() else -1 for line in each.known]
-            for level, column in zip(each.shown[1:], columns[1:], strict=True):
-                terms.append((f"{names[each.position]}={level}", column, columns[0]))
+            terms += [(names[column], column, columns[0]) for column in columns[1:]]
         return sorted(terms, key=lambda term: (self._source[term[1]], not self._values[term[1]]))
 
     def _expand(self, cells: np.ndarray) -> np.ndarray:

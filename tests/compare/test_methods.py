@@ -11,9 +11,9 @@ from sklearn.tree import DecisionTreeClassifier
 import compare
 from compare import scenarios
 from compare.baselines import RidgeRegressor
+from compare.methods.adapter import Adapter
 from compare.methods.builtin import BuiltIn, build
 from compare.methods.catalog import CATALOG
-from compare.methods.adapter import Adapter
 from compare.protocol import Setting
 from compare.report import findings
 from compare.report.costs import break_even

@@ -11,11 +11,11 @@ from scipy.stats import norm
 from compare.baselines import RidgeClassifier, RidgeRegressor
 from compare.tables import load
 from compare.tables.comparison import default_sizes
-from condmodel.frames.encoder import MOST_INDICATORS, Encoder
-from condmodel.frames.columns import Layout
 from compare.tables.partition import MOST_HELD_OUT
 from compare.tables.splits import TableSource
 from condmodel.errors import InputError
+from condmodel.frames.columns import Layout
+from condmodel.frames.encoder import MOST_INDICATORS, Encoder
 from condmodel.predictive import Categorical
 from tests.compare.tables.samples import CLEAN, save
 
@@ -75,8 +75,12 @@ def test_identity_follows_the_data_and_not_the_file(tmp_path, table):
     assert identity(CLEAN.replace("yes", "no", 1)) != TableSource.of(table).identity
 
 
+def complete(table):
+    return TableSource.of(replace(table, features=table.features.ffill()))
+
+
 def test_scores_of_classes(table):
-    split = TableSource.of(table).draw(20, np.random.default_rng(0))
+    split = complete(table).draw(20, np.random.default_rng(0))
     fit = RidgeClassifier(lam=0.1).fit(split.X, split.y)
     score, p, y = split.score(fit), fit.predict_proba(split.X_held)[:, 1], table.y[split.rows]
     assert score.log_loss == pytest.approx(-np.mean(y * np.log(p) + (1 - y) * np.log1p(-p)))
@@ -93,7 +97,7 @@ def test_scores_of_a_regression_are_in_the_targets_units(tmp_path):
 
 
 def test_a_sampled_estimator_is_scored_as_the_mean_of_its_parts(table):
-    split = TableSource.of(table).draw(20, np.random.default_rng(0))
+    split = complete(table).draw(20, np.random.default_rng(0))
     laws = [Categorical(np.log(np.tile([1 - p, p], (20, 1))), np.arange(2)) for p in (0.2, 0.6)]
     score = split.score(SimpleNamespace(predict_parts=lambda X: laws))
     losses = {p: -np.log(np.where(split.y_held, p, 1 - p)).mean() for p in (0.2, 0.4, 0.6)}
