@@ -190,11 +190,9 @@ class ConditionalEstimator(BaseEstimator):
 
     def _term_names(self) -> list[str]:
         """What each slope of `_in_user_terms` is of: a column, a level, or a cell's being missing."""
-        if self._encoder is not None and hasattr(self, "feature_names_in_"):
-            return self._encoder.terms()
-        if self._encoder is not None:
-            return [f"x{name}" for name in self._encoder.terms()]
-        return [f"x{j}" for j in range(self.n_features_in_)]
+        if self._encoder is None:
+            return [f"x{j}" for j in range(self.n_features_in_)]
+        return [name if hasattr(self, "feature_names_in_") else f"x{name}" for name in self._encoder.terms()]
 
     def _in_user_terms(self, slopes: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The slopes (..., columns, K) and intercepts (..., K) of `Sample.X`, for the user's own columns."""

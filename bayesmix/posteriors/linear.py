@@ -20,7 +20,6 @@ class LinearMixture(MixtureEstimator):
 
     target_: Any
     classes_: np.ndarray
-    n_features_in_: int
 
     def _fit(self, sample: Sample) -> None:
         super()._fit(sample)
@@ -28,7 +27,7 @@ class LinearMixture(MixtureEstimator):
 
     def _variables(self, z: np.ndarray, rng: np.random.Generator) -> tuple[Variables, dict[str, Any]]:
         problem, design = self.target_.problem, self.target_.problem.design
-        size = z[..., 0].size * self.n_features_in_ * problem.family.outputs
+        size = z[..., 0].size * len(design.centre) * problem.family.outputs
         limits.check("values of coef (draws × columns)", size, MAX_VALUES)
         slopes, intercept = design.coefficients(self.target_.theta(z))
         if design.basis is not None:
@@ -37,8 +36,8 @@ class LinearMixture(MixtureEstimator):
             outside -= design.basis @ (design.basis.T @ outside)
             outside *= design.weight[:, None]
             slopes, intercept = slopes + outside, intercept - design.centre @ outside
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        coords: dict[str, Any] = {"feature": np.asarray(names, str)}
+        slopes, intercept = self._in_user_terms(slopes, intercept)
+        coords: dict[str, Any] = {"feature": np.asarray(self._term_names(), str)}
         variables: Variables
         if problem.family.outputs > 1:
             coords["label"] = self.classes_

@@ -55,7 +55,7 @@ class PluginEstimator(ConditionalEstimator):
         self.design_, self.estimate_, self.centre_ = problem.design, estimate, problem.centre
         self.family_ = problem.family
         theta = estimate.theta @ getattr(problem.family, "contrasts", np.eye(1))
-        slopes, intercept = problem.design.coefficients(theta)
+        slopes, intercept = self._in_user_terms(*problem.design.coefficients(theta))
         self.coef_, self.intercept_ = slopes.T, intercept + problem.centre
         if problem.family.response != "class":
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]

@@ -123,7 +123,9 @@ class SubsetRegressor(ConditionalRegressor):
     def column_names(self) -> np.ndarray:
         """The names of all the columns: the frame's, or x0, x1, …. Index them with `support_`."""
         check_is_fitted(self)
-        return np.asarray(getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)]))
+        if hasattr(self, "feature_names_in_") and self._encoder is not None:
+            return np.asarray(self._encoder.names(), dtype=object)
+        return np.asarray([f"x{j}" for j in range(len(self.coef_))])
 
     def path(self) -> pd.DataFrame:
         """One row for each size: its RSS, its criterion, whether it is the chosen one, and its columns."""
