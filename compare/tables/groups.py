@@ -1,6 +1,7 @@
 """Find the rows that belong together: those of one subject, and copies that chance cannot explain."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ Values = np.ndarray | pd.Categorical
 # the replicates of many an experiment, so they need far stronger evidence.
 _WHOLE_ROWS, _PREDICTORS_ALONE = 1e-2, 1e-8
 _FEWEST_SETS = 12
+_PROBES, _NEIGHBOURS = 40, 30  # how many rows are searched for near copies, and how many each may have
+_GAP = 4  # how much further the next row lies than a near copy
+_MOST_CELLS = 2_000_000  # that are searched; fewer columns of a long table show near copies as well
 
 
 def find(
@@ -24,6 +28,12 @@ def find(
     `subjects` are the columns that identify who was measured. An empty cell there links a row to no other.
     """
     links = {name: codes for name, values in subjects.items() if _repeats(codes := pd.factorize(values)[0])}
+    predictors = [values for values in predictors if not _numbers_rows(values)] or predictors
+    if not subjects and _has_near_copies(predictors):
+        raise InputError(
+            "Most rows have near copies, as repeated measurements do, and no column says whose they are. "
+            "Give --group COLUMN to name the subjects, or --independent if every row is a case of its own."
+        )
     copies = [
         codes
         for codes in (_copies([y, *predictors], _WHOLE_ROWS), _copies(predictors, _PREDICTORS_ALONE))
@@ -44,6 +54,31 @@ def find(
         f"Groups: {len(sizes):,}, of up to {sizes.max():,} rows. {what[0].upper()}{what[1:]} are kept on one "
         "side of every split. Overrule with --group COLUMN or --independent."
     ]
+
+
+def _numbers_rows(values: Values) -> bool:
+    """Copies are often numbered or dated apart."""
+    if isinstance(values, pd.Categorical) or (values != np.round(values)).any():
+        return False
+    return len(pd.unique(values)) == len(values)
+
+
+def _has_near_copies(predictors: Sequence[Values]) -> bool:
+    """Whether most rows lie in tight little clusters, in three or more finely measured columns."""
+    rows = len(predictors[0])
+    numbers = (values for values in predictors if not isinstance(values, pd.Categorical))
+    fine = (values for values in numbers if len(pd.unique(values[:200])) > 0.4 * min(rows, 200))
+    columns = list(islice(fine, max(_MOST_CELLS // rows, 3)))
+    if len(columns) < 3 or rows < 2 * _FEWEST_SETS:
+        return False
+    cells = np.array(columns)
+    cells = np.nan_to_num((cells - np.nanmean(cells, axis=1)[:, None]) / np.nanstd(cells, axis=1)[:, None])
+    most, squares, clustered = min(_NEIGHBOURS, rows // 6), np.sum(cells**2, axis=0), 0
+    for probe in np.random.default_rng(0).integers(rows, size=_PROBES):
+        distances = squares + squares[probe] - 2 * cells[:, probe] @ cells
+        nearest = np.sort(np.partition(distances, most + 1)[: most + 2])[1:]
+        clustered += np.any((nearest[:-1] > 1e-10) & (nearest[1:] > _GAP**2 * nearest[:-1]))
+    return clustered > 0.6 * _PROBES
 
 
 def _repeats(codes: np.ndarray) -> bool:

@@ -111,7 +111,10 @@ def _uninformative(column: Parsed) -> str | None:
 
 
 def _evidence(name: str, column: Parsed, response: Response | None, is_index: bool) -> str | None:
-    if identifies(name, column) or (is_index and column.style.kind != "date" and _all_differ(column)):
+    if is_index:
+        is_clock = column.style.kind == "date" or _TIME.search(_words(name))
+        return "a saved index" if is_clock else f"{IDENTIFIER} (a saved index)"
+    if identifies(name, column):
         return IDENTIFIER
     if response is not None and leaks.is_copy(column.values, response):
         return "a copy of the target"
@@ -132,7 +135,11 @@ def _doubt(name: str, column: Parsed, response: Response) -> str | None:
         return "looks like the flag of a train/test split, but the target differs between its parts"
     if re.fullmatch(_SUBJECT, words) and column.style.kind == "text" and len(column.values.categories) > 4:
         return "may name the subjects that were measured"
-    is_clock = column.style.kind == "date" or _CALENDAR.fullmatch(words) or (counter and _TIME.search(words))
+    is_clock = (
+        column.style.kind == "date"
+        or _CALENDAR.fullmatch(words)
+        or (counter and (name == "x" or _TIME.search(words)))
+    )
     if is_clock and response.classes is None:  # a trend
         return None
     if counter and not is_clock and leaks.chance(column.values, response) < 0.001:

@@ -174,7 +174,8 @@ def load(
     if group is not None and independent:
         raise InputError("--group and --independent contradict each other. Choose one.")
     settings = Options(drop=drop, **options)
-    grid = open_grid(source, settings, [str(target)])
+    levels = source.index.names if isinstance(source, pd.DataFrame) else []  # these may name the subjects
+    grid = open_grid(source, settings, [str(name) for name in (target, *levels) if name is not None])
     names = Names(list(grid.columns))
     target = names.find(str(target), "--target")
     if f"{target} (2)" in grid.columns:

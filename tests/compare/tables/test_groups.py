@@ -48,6 +48,23 @@ def test_copies_are_found(rows):
     assert adjusted_rand_score(load(measured().iloc[rows], "y").groups, rows) == 1
 
 
+def test_copies_are_found_though_they_are_numbered_apart():
+    assert adjusted_rand_score(load(measured(30).iloc[WHO].assign(tube=range(120)), "y").groups, WHO) == 1
+
+
+def test_near_copies_without_an_identifier_are_a_question():
+    visits = measured(30, 6).iloc[WHO].reset_index(drop=True) + 0.05 * measured(120, 6, seed=2)
+    with pytest.raises(InputError, match=r"near copies.*--group"):
+        load(visits, "y")
+    assert adjusted_rand_score(load(visits.assign(cage=WHO), "y", group="cage").groups, WHO) == 1
+
+
+def test_a_frames_index_of_subjects_is_the_group():
+    assert (
+        adjusted_rand_score(load(measured().set_axis(pd.Index(WHO, name="patient_id")), "y").groups, WHO) == 1
+    )
+
+
 def test_one_set_of_measurements_with_several_outcomes_is_one_subject():
     data = measured(30, 8).iloc[WHO].assign(y=measured()["y"].to_numpy())
     assert adjusted_rand_score(load(data, "y").groups, WHO) == 1
