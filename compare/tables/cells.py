@@ -1,85 +1,25 @@
 """Read a column as numbers, dates or text. What is ambiguous is an error, never a guess."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
-from typing import Literal
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from compare.tables import dates, levels, numbers
+from compare.tables.column import CLOCK_UNIT, MULTIPLES, Column, Parsed, Style, checked, intruded
 from compare.tables.layout import UNCALCULATED, Grid
-from compare.tables.names import Names, quoted
 from compare.tables.numbers import characters, mask, matches
 from compare.tables.options import Options
 from condmodel.errors import InputError
 
-Kind = Literal["number", "date", "text"]
-
-_SHARES = {"%": 100, "‰": 1000}
-_MULTIPLES = {*_SHARES, "k", "K", "M", "B", "bn"}  # a bare number among these may be on either scale
 _LIMIT = r"^(?:[<>]=?|[≤≥]) ?"
-_CLOCK_UNIT = "days"
-
-
-@dataclass(frozen=True)
-class Style:
-    """How a column is written, so that new rows can be read in the same way.
-
-    `convention` is a number's decimal mark, a date's order, or "exact" for text whose case matters.
-    """
-
-    kind: Kind
-    convention: str | None = None
-    unit: str | None = None  # "" for bare numbers; None where it is not known
-    span: tuple[float, float] | None = None  # the least and the greatest value
-    levels: tuple[str, ...] | None = None
-    labels: tuple[tuple[str, str], ...] = ()  # each code with its label, in a file of Stata or SPSS
-
-
-@dataclass(frozen=True)
-class Parsed:
-    """Floats with NaN for missing (dates as days since 1970), or categories.
-
-    Categories are in their declared order, or else in order of first appearance.
-    """
-
-    values: np.ndarray | pd.Categorical
-    style: Style
-    remark: str = ""
 
 
 class _UndecidedMark(InputError):
     """A column such as 1.234, 5.678, which the file's other columns may settle."""
-
-
-@dataclass(frozen=True)
-class _Column:
-    """`style` is what the user or the training file says of the column."""
-
-    name: str
-    grid: Grid
-    options: Options
-    style: Style | None
-
-    @property
-    def span(self) -> tuple[float, float] | None:
-        return self.style.span if self.style else None
-
-    def doubt(self, among: np.ndarray, problem: str, before: str = "") -> InputError:
-        """An error that names the first of these cells, and where it stands."""
-        row = int(among.argmax())
-        cell = str(self.grid.columns[self.name][row].as_py()).strip()
-        where = f"{quoted([cell])} ({self.grid.place} {self.grid.lines[row]})"
-        return InputError(f"Column {self.name!r} holds {before}{where}{problem}")
-
-    def refuse(self, expected: str, bad: np.ndarray) -> InputError:
-        more = f" and {bad.sum() - 1:,} more like it" if bad.sum() > 1 else ""
-        remedy = "--missing VALUE if it marks a missing value, --text COLUMN for categories, or --drop COLUMN"
-        return self.doubt(bad, f"{more}. Correct the cell, or give {remedy}.", f"{expected}, but also ")
 
 
 def parse_columns(
@@ -90,7 +30,7 @@ def parse_columns(
     undecided: dict[str, _UndecidedMark] = {}
     for name in names:
         try:
-            parsed[name] = _parse(_Column(name, grid, options, styles.get(name)), options.decimal)
+            parsed[name] = _parse(Column(name, grid, options, styles.get(name)), options.decimal)
         except _UndecidedMark as doubt:
             undecided[name] = doubt
     marks = _decimal_marks(column.style for column in parsed.values()) or _decimal_marks(styles.values())
@@ -101,7 +41,7 @@ def parse_columns(
         known = marks or ({"."} if pointed else set())
         if len(known) != 1:
             raise InputError(str(error))
-        parsed[name] = _parse(_Column(name, grid, options, styles.get(name)), min(known))
+        parsed[name] = _parse(Column(name, grid, options, styles.get(name)), min(known))
     return {name: parsed[name] for name in names}
 
 
@@ -113,16 +53,16 @@ def as_text(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(pc.cast(cells, pa.large_string()))
 
 
-def _parse(column: _Column, decimal: str | None) -> Parsed:
+def _parse(column: Column, decimal: str | None) -> Parsed:
     cells, kind = column.grid.columns[column.name], column.style.kind if column.style else None
     if pa.types.is_dictionary(cells.type):  # declared to be categories
         if kind in (None, "text"):
             return _text(column, cells)
         cells = _uncoded(column, cells).dictionary_decode()
     if kind in (None, "date") and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
-        return _checked(column, dates.days(cells.to_pandas()), Style("date"))
+        return checked(column, dates.days(cells.to_pandas()), Style("date"))
     if kind in (None, "number") and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
-        return _checked(column, numbers.floats(cells), Style("number", unit=""))
+        return checked(column, numbers.floats(cells), Style("number", unit=""))
     if not pa.types.is_large_string(cells.type):
         cells = as_text(cells)
     text, numeric = characters(cells), kind in (None, "number")
@@ -149,86 +89,28 @@ def _parse(column: _Column, decimal: str | None) -> Parsed:
     return found or _text(column, cells)
 
 
-def _checked(column: _Column, values: np.ndarray, style: Style) -> Parsed:
-    """Blank what --missing names however it is written, and ask about what may not be a measurement."""
-    is_date, options = style.kind == "date", column.options
-    if options.missing:
-        marks = pd.Series(options.missing).str.replace(",", ".")
-        named = dates.days(marks[marks.str.len() > 7]) if is_date else pd.to_numeric(marks, errors="coerce")
-        values = np.where(np.isin(values, named), np.nan, values)
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    if np.isinf([low, high]).any():
-        raise column.refuse("finite numbers", np.isinf(values))
-    code = numbers.sentinel(values, dates.SENTINELS if is_date else numbers.SENTINELS, column.span)
-    option = "keep" if is_date else "number"
-    if code is not None and column.name not in _named(column.grid, getattr(options, option)):
-        mark = np.datetime64(int(code), "D") if is_date else f"{code:.10g}"
-        raise column.doubt(
-            values == code,
-            f", which lies far from its other values and often marks a missing one. Give --missing={mark} "
-            f"if it does, or --{option} COLUMN if it is a value.",
-        )
-    share = _SHARES.get(style.unit or "", 1)
-    style = replace(style, span=None if np.isnan(low) else (float(low / share), float(high / share)))
-    if column.style and style.span and not is_date:
-        _check_unit(column, style, ~np.isnan(values))
-    return Parsed(values / share if share > 1 else values, style)
-
-
-def _named(grid: Grid, entries: Iterable[str]) -> set[str]:
-    names = Names(list(grid.columns))
-    return {name for entry in entries for part in (entry, *entry.split(",")) for name in names.matches(part)}
-
-
-def _check_unit(column: _Column, style: Style, present: np.ndarray) -> None:
-    """New rows may leave the unit out, or give 12% as 0.12, if their size shows that they do."""
-    before = column.style.unit if column.style else None
-    if before in (None, style.unit) or not column.span or not style.span:
-        return
-    old, new = (max(map(abs, span)) for span in (column.span, style.span))
-    if before in _SHARES and not style.unit:
-        same = new <= max(min(1, 10 * old), 1.5 * old)
-    elif style.unit in _SHARES and not before:
-        same = old <= max(min(1, 30 * new), 3 * new) or (old <= 1 and not new)
-    else:
-        same = not style.unit and before not in (_CLOCK_UNIT, *_MULTIPLES)
-    if not same:
-        had = f"was in {before}" if before else "had no unit"
-        raise column.doubt(present, f", but {had} in training. Write both files in one way.")
-
-
-def _intruded(cells: pa.Array, good: np.ndarray, bad: np.ndarray) -> bool:
-    """Whether the unreadable cells are slips or marks among readable ones, and not levels of a category."""
-    if not good.any():
-        return False
-    varied = pc.count_distinct(cells.filter(good)).as_py() > 10
-    few_marks = pc.count_distinct(cells.filter(bad)).as_py() <= 5
-    rare = bad.sum() < good.sum() and bad.sum() <= max(1, 0.01 * good.sum())
-    return rare or (varied and (few_marks or bad.sum() <= 0.1 * good.sum()))
-
-
-def _is_code(column: _Column, cells: pa.Array, text: bytes) -> bool:
+def _is_code(column: Column, cells: pa.Array, text: bytes) -> bool:
     """Whole numbers such as 01234 are codes."""
     return column.style is None and text.isdigit() and bool(matches(cells, r"^0\d\d").any())
 
 
-def _plain(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | None:
+def _plain(column: Column, cells: pa.Array, decimal: str | None) -> Parsed | None:
     """The quick way, for numbers with one kind of mark at most, which can only be the decimal one."""
     text, separator = characters(cells), column.grid.separator
     marks = [mark for mark in ".," if mark.encode() in text]
     if len(marks) > 1 or (values := numbers.plain(cells)) is None:
         return None
     if not marks:
-        return None if _is_code(column, cells, text) else _checked(column, values, Style("number", unit=""))
+        return None if _is_code(column, cells, text) else checked(column, values, Style("number", unit=""))
     mark = marks[0]
     is_stored = mark == "." and separator is None  # a workbook's numbers have no mark, to show or to overrule
     is_settled = decimal == mark or (decimal is None and mark == "." and separator == ",")
     if (decimal not in (None, mark) and not is_stored) or (not is_settled and numbers.like_groups(cells)):
         return None
-    return _checked(column, values, Style("number", None if is_stored else mark, ""))
+    return checked(column, values, Style("number", None if is_stored else mark, ""))
 
 
-def _number(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | None:
+def _number(column: Column, cells: pa.Array, decimal: str | None) -> Parsed | None:
     present, style = mask(cells.is_valid()), column.style
     if _is_code(column, cells, characters(cells.drop_null())):
         return None
@@ -237,10 +119,10 @@ def _number(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | N
     if style and matches(cells, f"(?i)^({'|'.join(levels.ANSWERS)})$")[present].all():
         truth = np.where(present, matches(cells, "(?i)^[ty]"), np.nan)
         if not style.span or set(style.span) <= {0, 1}:
-            return _checked(column, truth, Style("number", unit=""))
+            return checked(column, truth, Style("number", unit=""))
     written = numbers.signed(numbers.normalised(cells))
     cells, unit = numbers.without_unit(written)
-    bare = mask(pc.equal(cells, written)) & ~matches(cells, r"^0([.,]0*)?$") & (unit in _MULTIPLES)
+    bare = mask(pc.equal(cells, written)) & ~matches(cells, r"^0([.,]0*)?$") & (unit in MULTIPLES)
     censored, below = matches(cells, _LIMIT + r"[-+.,]?\d"), matches(cells, "^[<≤]")
     cells = pc.replace_substring_regex(cells, _LIMIT, "") if censored.any() else cells
     readable = {mark: numbers.readable(cells, mark) & ~bare for mark in ".,"}
@@ -253,13 +135,13 @@ def _number(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | N
             "--decimal, or --text COLUMN for categories.",
         )
     if bad.any():
-        if style or _intruded(cells, readable[mark], bad):
+        if style or intruded(cells, readable[mark], bad):
             raise column.refuse(f"numbers in {unit}" if unit else "numbers", bad)
         return None
     marked = matches(cells, "[.,]")
     if censored.any() and column.options.censored is None:
         measured = present & ~censored
-        if not (style or marked[measured].any() or _intruded(written, measured, censored)):
+        if not (style or marked[measured].any() or intruded(written, measured, censored)):
             return None  # bands such as 0, 1, 2, >2
         raise column.doubt(
             censored,
@@ -273,19 +155,19 @@ def _number(column: _Column, cells: pa.Array, decimal: str | None) -> Parsed | N
         )
         raise _UndecidedMark(str(column.doubt(marked, problem)))
     values = numbers.convert(cells, mark) / np.where(below & (column.options.censored == "half"), 2, 1)
-    parsed = _checked(column, values, Style("number", mark if marked.any() else None, unit))
+    parsed = checked(column, values, Style("number", mark if marked.any() else None, unit))
     remark = f"{censored.sum():,} beyond a limit, by --censored {column.options.censored}"
     return replace(parsed, remark=remark) if censored.any() else parsed
 
 
-def _clock(column: _Column, cells: pa.Array) -> Parsed | None:
+def _clock(column: Column, cells: pa.Array) -> Parsed | None:
     """Times of day and durations. A few cells such as 1:10 and 1:20 are ratios."""
     if b":" not in characters(cells):
         return None
     values, present = dates.clock(cells), mask(cells.is_valid())
     good = ~np.isnan(values)
     if (present & ~good).any():
-        if good.any() and (column.style or _intruded(cells, good, present & ~good)):
+        if good.any() and (column.style or intruded(cells, good, present & ~good)):
             raise column.refuse("times", present & ~good)
         return None
     if not column.style and matches(cells, r"^\d:\d\d$")[present].all() and len(pc.unique(cells)) <= 10:
@@ -293,20 +175,20 @@ def _clock(column: _Column, cells: pa.Array) -> Parsed | None:
     two_fields = matches(cells, r"^\d+:\d\d$")
     if (values[two_fields] > 1).any() and (present & ~two_fields).any():
         raise column.doubt(two_fields, ", which could be hours or minutes. Write all as h:mm:ss.")
-    return _checked(column, values, Style("number", unit=_CLOCK_UNIT))
+    return checked(column, values, Style("number", unit=CLOCK_UNIT))
 
 
-def _date(column: _Column, cells: pa.Array) -> Parsed | None:
+def _date(column: Column, cells: pa.Array) -> Parsed | None:
     present, shaped, style = mask(cells.is_valid()), dates.readable(cells), column.style
     if (present & ~shaped).any():
-        if style or _intruded(cells, shaped, present & ~shaped):
+        if style or intruded(cells, shaped, present & ~shaped):
             raise column.refuse("dates", present & ~shaped)
         return None
     given, century = column.options.dates, column.options.century
     # Two digits settle a year that is near the training file's, or else from 1969 to this year.
     first, last = 1969.0, date.today().year + 1.0
     if column.span:
-        low, high = map(dates.year, column.span)
+        low, high = dates.year(np.array(column.span))
         margin = min(10, (99 - (high - low)) / 2)
         first, last = (low - margin, high + margin) if margin > 0 else (first, first)
     start = century or int(first)
@@ -332,10 +214,10 @@ def _date(column: _Column, cells: pa.Array) -> Parsed | None:
         problem = ", whose century is in doubt. Give --century YEAR, the first year that two digits can mean."
         raise column.doubt(late, problem)
     shown = order if matches(cells, r"^\d\d?[-/]\d").any() else None
-    return _checked(column, values, Style("date", shown))
+    return checked(column, values, Style("date", shown))
 
 
-def _uncoded(column: _Column, cells: pa.DictionaryArray) -> pa.DictionaryArray:
+def _uncoded(column: Column, cells: pa.DictionaryArray) -> pa.DictionaryArray:
     """The cells as text. Of a code and its label, new rows get the one that the training rows had."""
     style, texts = column.style or Style("text"), as_text(cells.dictionary)
     own = column.grid.labels.get(column.name, {}).items() if style.span or style.levels else ()
@@ -346,7 +228,7 @@ def _uncoded(column: _Column, cells: pa.DictionaryArray) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(cells.indices, texts, ordered=cells.type.ordered)
 
 
-def _text(column: _Column, cells: pa.Array) -> Parsed:
+def _text(column: Column, cells: pa.Array) -> Parsed:
     style = column.style or Style("text")
     coded = _uncoded(column, cells if pa.types.is_dictionary(cells.type) else pc.dictionary_encode(cells))
     values, exact, remark = levels.categories(

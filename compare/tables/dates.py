@@ -11,15 +11,17 @@ _TIME = r"(?:[T ,:]+(?P<time>\d{1,2}:\d\d[\d:.]*(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[-
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _DAY, _YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:\d\d)?\d\d"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _SHAPES = (
-    rf"(?i)^(?:\d{{4}}[-/.] ?\d\d?[-/.] ?\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?{_YEAR}|\d{{4}}-(?:0[1-9]|1[0-2])"
+    rf"(?i)^{_WEEKDAY}(?:\d{{4}}[-/.] ?\d\d?[-/.] ?\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?{_YEAR}"
+    r"|\d{4}-(?:0[1-9]|1[0-2])"
     rf"|{_DAY}[-./ ]*{_MONTH}[-,/ ]*{_YEAR}|{_MONTH} {_DAY}[-, ]+{_YEAR}|{_MONTH}[- ]\d{{4}}){_TIME}"
 )
 _VERSION = r"^\d\.\d\d?\.\d\d?$|^\d\d?\.\d\.\d\d?$"
-_FIELD = r"\d+|[a-z]+"
-_FIELDS = rf"(?i)^(?P<a>{_FIELD})(?:st|nd|rd|th)?\W*(?P<b>{_FIELD})(?:st|nd|rd|th)?\W*(?P<c>\d*){_TIME}"
+_FIELD, _AFTER = r"\d+|[a-z]+", r"(?:st|nd|rd|th)?\W*"
+_FIELDS = rf"(?i)^{_WEEKDAY}(?P<a>{_FIELD}){_AFTER}(?P<b>{_FIELD}){_AFTER}(?P<c>\d*){_TIME}"
 _CLOCK = (
-    r"(?i)^(?:(?P<d>-?\d+) days?,? \+?)?"
+    r"(?i)^(?:(?P<d>-?\d+) days?,? \+?|-)?"
     r"(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?$"
 )
 _DAYS_A_YEAR = 365.2425
@@ -40,7 +42,7 @@ def days(stamps: pd.Series) -> np.ndarray:
     )
 
 
-def year(day: float) -> float:
+def year(day: np.ndarray) -> np.ndarray:
     return 1970 + day / _DAYS_A_YEAR
 
 
@@ -88,4 +90,5 @@ def clock(cells: pa.Array) -> np.ndarray:
     *fields, half = pc.extract_regex(cells, _CLOCK).flatten()
     d, h, m, s = (_field(part) for part in fields)
     h = np.where(matches(half, "."), h % 12 + 12 * matches(half, "[pP]"), h)
-    return np.nan_to_num(d) + (3600 * h + 60 * m + np.nan_to_num(s)) / 86_400
+    sign = np.where(matches(cells, r"^-\d+:"), -1, 1)
+    return np.nan_to_num(d) + sign * (3600 * h + 60 * m + np.nan_to_num(s)) / 86_400

@@ -39,12 +39,14 @@ def read_delimited(path: Path, request: Request) -> Grid:
     data, notes = _utf8(path, request.options.encoding)
     lines = _count(data, "\n")
     limits.check_shape(lines - 1, 1, path.name)
-    head = [line.decode(errors="ignore") for line in data[:_LONGEST_LINE].split(b"\n", 24)[:-1]]
+    head = [line.decode(errors="ignore") for line in data[:_LONGEST_LINE].split(b"\n", 100)[:-1]]
+    head = head[(request.options.header or 1) - 1 :] or head
+    head = [re.sub(r'"[^"]*"', _unseparated, line) for line in head[:8] + head[8:][-16:] if line.strip()]
     separator = request.options.separator or _separator(head, request)
     limits.check_shape(lines - 1, _count(data, separator) // lines + 1, path.name)
     if separator == " " or (b'"' in data and f'{separator} "'.encode() in data):  # spaces that only pad
         data = re.sub(rb'(?m)("[^"]*")|(?:^|(?<=%b)) +' % re.escape(separator.encode()), rb"\1", data)
-    usual = statistics.mode(re.sub('"[^"]*"', "", line).count(separator) + 1 for line in head or [""])
+    usual = statistics.mode(line.count(separator) + 1 for line in head or [""])
     if usual == 1:  # where it is the only field, this is how a missing value is saved
         data = re.sub(rb'(?m)^""$', b"N/A", data)
     try:
@@ -96,11 +98,22 @@ def _utf8(path: Path, given: str | None) -> tuple[bytes, list[str]]:
 def _separator(head: list[str], request: Request) -> str:
     import clevercsv
 
-    if head and Names(list(request.expected)).matches(head[0][:1000].strip('"')):
+    if head and Names(list(request.expected)).matches(head[0][:1000]):
         return _NO_SEPARATOR
-    sample = "\n".join(re.sub(r'"[^"]*"|\0', "q", line[:50_000])[:200] for line in head if line.strip())
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t| "))
+    # Beside a semicolon or a tab, 1,5 is a number; and spaces separate fields only where nothing else does.
+    lines = [
+        re.sub(r"(?<=\d),(?=\d)", ".", line[:200]) if re.search("[;\t]", line) else line[:200]
+        for line in head
+    ]
+    spaced = 2 * sum(bool(re.search("[,;\t|]", line)) for line in lines) < len(lines)
+    dialect = clevercsv.Detector().detect(
+        "\n".join(lines).replace("\0", ""), delimiters=list(",;\t|" + " " * spaced)
+    )
     return (dialect and dialect.delimiter) or _NO_SEPARATOR
+
+
+def _unseparated(quotation: re.Match[str]) -> str:
+    return re.sub(r'[,;\t| "]', "_", quotation[0])
 
 
 def _split(data: bytes, separator: str, width: int) -> tuple[pa.Table, list[Any]]:

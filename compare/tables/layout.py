@@ -19,13 +19,14 @@ from condmodel.errors import InputError
 
 UNCALCULATED = "=?"  # stands for a formula whose result the workbook does not hold
 
-_HEAD_ROWS, _FOOT_ROWS = 40, 10
+_HEAD_ROWS, _FOOT_ROWS = 100, 10
 _NUMBER = re.compile(r"\s*[-+−<>($€£]*[.,]?\d[-\d.,:/\sT]*([eE][-+]?\d+)?[%)Z]?\s*")  # or a date
 _UNIT = re.compile(
     r"(?i)[\[({].*[\])}]|.*[%°/$€£²³µ].*|[kmcnu]?[gmls]|mol|mmhg|[kh]?pa|lbs?|in|ft|min|h|(year|month|week|day)s"
     r"|yrs?|eur|usd|gbp|units?|pp[mb]|bpm"
 )
-_NOTE = re.compile(r"(?i)(sources?|notes?)\b.*|[*#`©(].*|.*: .*|(\S+ ){4}.*")
+_NOTE = re.compile(r"(?i)(sources?|notes?): .*|```")
+_REMARK = re.compile(r"[*#©(].*|.*: .*|(\S+ ){4}.*")
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,10 @@ def _numbers(cells: Sequence[str]) -> int:
 def _header_position(head: list[list[str]], expected: Collection[str]) -> int:
     """Titles and export details fill fewer cells than the table does."""
     counts = [filled(cells) for cells in head]
-    most = max(counts)
-    wide = [i for i, count in enumerate(counts) if 2 * count > most] if most > 2 else range(len(head))
+    start = next((i for i, cells in enumerate(head) if not cells[0].startswith("# ")), 0)
+    start -= bool(start and _numbers(head[start]))  # NumPy writes the header as a comment
+    most = max(counts[start:])
+    wide = [i for i in range(start, len(head)) if 2 * counts[i] > most or most <= 2]
     wanted = set(map(name_key, expected))
 
     def is_named(i: int) -> bool:
@@ -157,8 +160,9 @@ def _footnotes(rows: Rows, data: np.ndarray, width: int, new: bool) -> int:
         text = max(cells, key=len)
         if width < 2 or filled(cells) > 1 or _NUMBER.fullmatch(text):
             break
-        short, apart = len(cells) < width, row > above + 1
-        likely = (short and apart) if new else (short or apart or (width > 2 and " " in text))
+        short, apart = len(cells) < width, int(row > above + 1)
+        signs = short + apart + bool(_REMARK.fullmatch(text))
+        likely = signs > 1 if new else signs or (width > 2 and " " in text)
         if not (likely or _NOTE.fullmatch(text)):
             break
         if not short and pc.sum(pc.equal(rows.columns[cells.index(text)], text)).as_py() > 1:

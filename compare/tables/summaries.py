@@ -45,8 +45,9 @@ class _Label(NamedTuple):
 
 
 def without_summaries(grid: Grid, request: Request) -> Grid:
-    if len(grid.lines) > 2:
-        grid = grid.without(np.flatnonzero(np.isin(grid.lines, request.options.skip)).tolist(), "--skip")
+    grid = grid.without(np.flatnonzero(np.isin(grid.lines, request.options.skip)).tolist(), "--skip")
+    if not len(grid.lines):
+        raise InputError("--skip leaves no rows of data.")
     values, labels = _values(grid), _labels(grid)
     included = set(np.flatnonzero(np.isin(grid.lines, request.options.include)))
     labels = {row: label for row, label in labels.items() if row not in included}
@@ -56,7 +57,8 @@ def without_summaries(grid: Grid, request: Request) -> Grid:
     by_word = defaultdict(list)
     for row, label in labels.items():
         by_word[label.word].append(row)
-    found, doubtful = [], []
+    found: list[int] = []
+    doubtful: list[int] = []
     for word, rows in by_word.items():
         if request.new and len(data) < (5 if word == _SUM else _FEWEST_ROWS):
             continue

@@ -50,6 +50,8 @@ def day(text):
         *((pd.to_timedelta([36, -6, None], "h").as_unit(unit), [1.5, -0.25, NAN]) for unit in ("s", "ns")),
         ([timedelta(hours=36), timedelta(hours=6)], [1.5, 0.25]),
         (["36:00:00", "1 day, 12:00:00", "0:45:00"], [1.5, 1.5, 1 / 32]),
+        (["-06:00:00", "12:00:00"], [-0.25, 0.5]),
+        (["Saturday, January 3, 1970", "Sun, 04 Jan 1970"], [2, 3]),
         ([time(6), time(18)], [0.25, 0.75]),
         (["6:00 AM", "12:00 am", "12:00 PM", "18:00"], [0.25, 0, 0.5, 0.75]),
         *((pd.to_datetime(["1970-01-03", None]).as_unit(unit), [2, NAN]) for unit in ("s", "ms", "ns")),
