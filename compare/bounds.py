@@ -73,7 +73,7 @@ def smp_bound(law: Law, n: int, lam: float | None, tau: float | None) -> float |
     """(32) without a penalty, and (35) or its counterpart with one."""
     if lam is None or n < 1:
         return None
-    real = law.family.response == "real"
+    real = law.family.quadratic
     if lam == 0 and real:
         value = leverage_bound(law, n)
         return value if math.isfinite(value) else None

@@ -13,6 +13,7 @@ from compare.keys import check_keys, suggestion
 from compare.methods.catalog import CATALOG, CHECKS, LAM_KEYS, PREPROCESSING, TAU_KEYS, Record, Theory
 from compare.protocol import Setting
 from condmodel.errors import InputError
+from condmodel.families import family_named
 
 
 class NotDefined(InputError):
@@ -75,11 +76,19 @@ class BuiltIn:
         return [self.name, self.parameters]
 
     def prepare(self, setting: Setting) -> Prepared:
-        entry, law, real = self.entry, setting.law, setting.family.response == "real"
-        if (path := entry.estimator(setting.family)) is None:
+        entry, law, given = self.entry, setting.law, dict(self.parameters)
+        family = family_named(given.pop("family")) if "family" in given else setting.family
+        if family.response != setting.family.response or (path := entry.estimator(family)) is None:
             raise NotDefined(f"it is not defined for the {setting.model} model")
-        options = _defaults(entry, setting) | entry.defaults | dict(self.parameters)
-        options.pop("tol" if real else "noise_scale", None)
+        options = _defaults(entry, setting) | entry.defaults | given
+        if family.response != "class" and family.name not in entry.estimators:
+            options["family"] = family.name
+        if family.scale is None:
+            options.pop("noise_scale", None)
+        else:
+            options.setdefault("noise_scale", "auto")
+        if family.quadratic:
+            options.pop("tol", None)
         if entry.untuned and options.get("noise_scale") == "auto":
             raise NotDefined("it cannot estimate σ; give it a noise_scale")
         told_b = "radius" in entry.keys and "radius" not in self.parameters
@@ -90,8 +99,10 @@ class BuiltIn:
         if entry.untuned and options.get("prior_scale") == "auto":
             raise NotDefined("it cannot tune τ; give it a prior_scale")
         lam, tau = (_number(options.get(key)) for key in ("lam", "prior_scale"))
-        is_plain = law is not None and all(
-            options.get(key) == value for key, value in _equations(setting).items()
+        is_plain = (
+            law is not None
+            and family.name == setting.model
+            and all(options.get(key) == value for key, value in _equations(setting).items())
         )
         is_changed = options.get("start") or self.parameters.keys() & {"radius", "x_bound"}
         lacks_prior_term = entry.strength == "prior_scale" and (is_changed or tau is None)
@@ -102,7 +113,7 @@ class BuiltIn:
             lam=lam,
             tau=tau,
             told_b=told_b,
-            learns_noise=real and options["noise_scale"] == "auto",
+            learns_noise=options.get("noise_scale") == "auto",
             fit_intercept=options["fit_intercept"],
         )
 
@@ -117,7 +128,7 @@ def _number(value: Any) -> float | None:
 
 def _equations(setting: Setting) -> dict[str, Any]:
     """The options under which an estimator is exactly its equation."""
-    noise = {"noise_scale": setting.family.scale} if setting.family.response == "real" else {}
+    noise = {"noise_scale": setting.family.scale} if setting.family.scale else {}
     return {"fit_intercept": False, "standardize": False} | noise
 
 
@@ -148,7 +159,7 @@ def _settle_strength(entry: Record, setting: Setting, options: dict[str, Any]) -
     key = "lam" if given.keys() & LAM_KEYS else "prior_scale" if given else own
     value, factor = given.get(key, "theory"), given.get(f"{key}_factor", 1.0)
     told_b = False
-    if not given and own in entry.real_defaults and setting.family.response == "real":
+    if not given and own in entry.real_defaults and setting.family.quadratic:
         value = entry.real_defaults[own]
     elif not given and setting.law is None:
         value = "theory" if own == "lam" else "auto"

@@ -17,6 +17,12 @@ def _positive_or(*words: str, or_zero: bool = False) -> Callable[[str, Any], obj
     return check
 
 
+def _family(name: str, value: Any) -> None:
+    from condmodel.families import family_named  # listing the methods needs no SciPy
+
+    family_named(value)
+
+
 CHECKS: dict[str, Callable[[str, Any], object]] = {
     "lam": _positive_or("theory", "auto", or_zero=True),
     "prior_scale": _positive_or("theory", "auto"),
@@ -26,11 +32,12 @@ CHECKS: dict[str, Callable[[str, Any], object]] = {
     **dict.fromkeys(("fit_intercept", "standardize"), flag),
     **dict.fromkeys(("start", "target_accept"), share),
     **dict.fromkeys(("num_warmup", "max_draws"), whole),
+    "family": _family,
     "order": partial(choice, words=("shuffle", "given", "average")),
     "prefixes": partial(choice, words=("stratified", "all")),
 }
 
-PREPROCESSING = ("fit_intercept", "standardize", "noise_scale")
+PREPROCESSING = ("fit_intercept", "standardize", "noise_scale", "family")
 LAM_KEYS = ("lam", "lam_factor")
 TAU_KEYS = ("prior_scale", "prior_scale_factor")
 _STRENGTH = LAM_KEYS + TAU_KEYS

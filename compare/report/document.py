@@ -40,6 +40,7 @@ def write_document(results: Results, folder: Path) -> Path:
             parts.risk(),
             parts.sweeps(),
             parts.calibration(),
+            parts.scores(),
             parts.cost(),
             parts.break_even(),
             parts.spread(),

@@ -41,7 +41,7 @@ def measured(results: Results) -> pd.DataFrame:
         ],
         risk=frame[column].where(has_mean),
         risk_se=frame[f"{column}_se"].where(frame["mean_status"] == "finite"),
-        apart=frame["learns_noise"] & (frame["model"] == "gaussian") & simulated,
+        apart=frame["learns_noise"] & simulated,
     )
 
 

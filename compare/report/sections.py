@@ -13,6 +13,7 @@ from compare.report.files import Files
 from compare.report.numbers import duration, estimate, listed, number
 from compare.report.page import Block, Bullets, Fold, Listing, Section
 from compare.report.ranking import SETTING, comparisons, standings
+from compare.results.summary import TABLE_SCORES
 
 if TYPE_CHECKING:
     from compare.results.frames import Results
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 _MOST_OPEN = 6  # With more parts than this in a section, all but the first start folded.
 _BARS = "Bars are ± 2 standard errors."
 _CELL = [*SETTING, "method"]
+_SCORES = dict(
+    zip(TABLE_SCORES, ("Brier score", "AUC", "calibration slope", "CRPS", "coverage"), strict=True)
+)
 
 
 class Sections:
@@ -109,7 +113,9 @@ class Sections:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
             points = reliability.points(heldout, rows)
             self.files.table(f"calibration {label}", points)
-            drawing = reliability.against_stated(rows, points, self.looks, curves.ends(rows["n"]))
+            drawing = reliability.against_stated(
+                rows, points, self.looks, curves.ends(rows["n"]), self.results.labels
+            )
             caption = (
                 f"What each method stated, against what happened on the held-out rows of {label}. {_BARS}"
             )
@@ -120,6 +126,26 @@ class Sections:
             "is too cautious, and a flatter one too confident."
         )
         return Section("Calibration", [opening, *self._each_scenario(blocks)])
+
+    def scores(self) -> Section:
+        def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
+            present = [name for name in _SCORES if rows[name].notna().any()]
+            table = rows[[*_CELL, *(name + suffix for name in present for suffix in ("", "_se"))]]
+            shown = rows[["n", "method"]].assign(
+                **{_SCORES[name]: list(map(estimate, rows[name], rows[f"{name}_se"])) for name in present}
+            )
+            caption = "Means on the held-out rows, ± one standard error."
+            return [self.files.table(f"scores {label}", table, caption, shown)]
+
+        if self.simulated or not self.ranked[list(_SCORES)].notna().any(axis=None):
+            return Section("Other scores", [])
+        opening = (
+            "Lower is better for the Brier score, and higher for AUC. The calibration slope is 1 for a "
+            "calibrated method, and below 1 for one that is too confident."
+            if self.results.labels
+            else "CRPS is in the target's units, and lower is better. The 95% intervals should cover 0.95."
+        )
+        return Section("Other scores", [opening, *self._each_scenario(blocks)])
 
     def cost(self) -> Section:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:

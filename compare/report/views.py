@@ -29,7 +29,7 @@ def gap_text(row: Any) -> str:
 def heading(rows: pd.DataFrame) -> str:
     """Return a scenario's label and what kind of problem it is."""
     first = rows.iloc[0]
-    facts = ["Gaussian model" if first["model"] == "gaussian" else f"{first['model']} model"]
+    facts = [f"{first['model'].capitalize()} model"]
     if rows["well_specified"].nunique() == 1:
         facts.append("well specified" if first["well_specified"] else "misspecified")
     if rows["d"].nunique() == 1:

@@ -29,7 +29,7 @@ class Results:
 
     `kind` is "simulation" or "table". `study` is the study as a plain dict, `environment` the versions,
     processors and devices behind it, `notes` what its reader should know, and `planned` its number of trials.
-    `run` counts the runs made in its `folder`, from 1.
+    `run` counts the runs made in its `folder`, from 1. `labels` are a table's classes.
     """
 
     def __init__(self, saved: store.Store, folder: Path | None, run: int | None = None) -> None:
@@ -49,6 +49,7 @@ class Results:
             if len(trials := saved.trials(cell, replicates)):
                 heldout = saved.heldout(cell, replicates) if self.kind == "table" else None
                 self._cells.append(CellTrials(facts, trials, heldout))
+        self.labels: list[str] = _labels(plan[0][2]) if plan else []
         self._all_machines = saved.machines()
         self._machines = self._by_use()
         self.environment: dict[str, Any] = {
@@ -148,6 +149,12 @@ class Results:
                 "counted here. klrisk summary --run NUMBER shows an earlier run."
             )
         return remarks
+
+
+def _labels(facts: dict[str, Any]) -> list[str]:
+    """A table's classes. Format 1 kept only whether there were two or more."""
+    unnamed = {"logistic": ["first class", "second class"], "softmax": ["", "", ""]}
+    return facts.get("labels") or unnamed.get(facts["model"], [])
 
 
 def _frame(rows: Iterable[Any], columns: dict[str, str]) -> pd.DataFrame:

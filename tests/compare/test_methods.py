@@ -242,3 +242,13 @@ def test_an_infinite_trial_is_not_put_down_to_theory():
     assert any(
         "DecisionTreeClassifier is infinite" in line and "probability zero" in line for line in caveats
     )
+
+
+def test_a_count_scenario_is_fitted_by_a_count_family():
+    counts = setting("poisson-overdispersed")
+    assert build("mle", counts).family == "poisson"
+    assert not BuiltIn("mle").prepare(counts).learns_noise
+    wider = BuiltIn("laplace", {"family": "negative-binomial"}).prepare(counts)
+    assert (wider.make(0).family, wider.learns_noise) == ("negative-binomial", True)
+    with pytest.raises(InputError, match="not defined for the gaussian model"):
+        build("mle", setting("linear"), family="poisson")

@@ -60,7 +60,7 @@ def calibration(
         raise InputError("Calibration is measured on a table's held-out rows; this study is simulated.")
     rows, looks = _select(results, scenario, methods)
     points = reliability.points(results.heldout(), rows)
-    return reliability.against_stated(rows, points, looks, _sizes(rows, sizes))
+    return reliability.against_stated(rows, points, looks, _sizes(rows, sizes), results.labels)
 
 
 def method_sweep(results: Results, scenario: str | None = None, methods: Labels = None) -> Figure:

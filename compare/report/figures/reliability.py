@@ -1,5 +1,7 @@
 """Calibration plots: what each method stated against what happened on held-out rows."""
 
+from collections.abc import Sequence
+from itertools import chain, cycle, zip_longest
 from typing import Any
 
 import pandas as pd
@@ -7,15 +9,12 @@ from matplotlib.figure import Figure
 
 from compare.report import style, views
 from compare.report.figures.canvas import Row, grid
-from compare.report.figures.curves import error_bars, line
+from compare.report.figures.curves import error_bars
 from compare.report.style import Look
 
 _DIAGONAL: dict[str, Any] = {"color": style.MUTED, "linewidth": 0.7, "linestyle": "--"}
-_AXES = {
-    "logistic": ("Stated probability of the second class", "Observed share"),
-    "softmax": ("Stated probability of the top class", "Share correct"),
-    "gaussian": ("Level of the quantile", "Share of responses below"),
-}
+_SMALLER: dict[str, Any] = {"mfc": "white", "alpha": 0.55}
+_ACROSS = 3
 
 
 def points(heldout: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -26,26 +25,42 @@ def points(heldout: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return calibration(heldout[wanted], rows["model"].iloc[0])
 
 
+def _axis_labels(labels: Sequence[str]) -> tuple[str, str]:
+    if len(labels) == 2:
+        return f"Stated P({labels[1]})", "Observed share"
+    return (
+        ("Stated P(likeliest class)", "Share correct")
+        if labels
+        else ("Level of the quantile", "Share below it")
+    )
+
+
 @style.styled
 def against_stated(
-    rows: pd.DataFrame, curves: pd.DataFrame, looks: dict[str, Look], sizes: list[int]
+    rows: pd.DataFrame, curves: pd.DataFrame, looks: dict[str, Look], sizes: list[int], labels: Sequence[str]
 ) -> Figure:
-    """Draw one table's calibration `curves`, a panel for each n."""
-    legend = {method: line(looks[method]) for method in rows["method"].unique()} | {"calibrated": _DIAGONAL}
-    xlabel, ylabel = _AXES[rows["model"].iloc[0]]
-    height = 3.2 if len(sizes) == 1 else 2.35
-    figure, [axes] = grid(
-        views.heading(rows), [Row([f"n = {n:,}" for n in sizes], xlabel, ylabel, legend, height)]
-    )
-    for n, ax in zip(sizes, axes, strict=True):
+    """Draw one table's calibration `curves`, a panel for each method. `labels` are the classes, if any."""
+    methods, markers = list(rows["method"].unique()), dict(zip(sizes[::-1], cycle(style.MARKERS)))
+    fills = {n: {"marker": markers[n]} | ({} if n == sizes[-1] else _SMALLER) for n in sizes}
+    legend = {f"n = {n:,}": {"color": style.MUTED} | fills[n] for n in sizes} | {"calibrated": _DIAGONAL}
+    across = min(_ACROSS, len(methods))
+    titles = [(methods[k : k + across] + [""] * across)[:across] for k in range(0, len(methods), across)]
+    layout = [
+        Row(row, *_axis_labels(labels), legend if row is titles[-1] else {}, min(2.8, 4.8 / across))
+        for row in titles
+    ]
+    figure, axes = grid(views.heading(rows), layout)
+    for method, ax in zip_longest(methods, chain(*axes)):
+        if method is None:
+            ax.set_axis_off()
+            continue
         ax.plot([0, 1], [0, 1], **_DIAGONAL)
         ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set_ticks([0, 0.25, 0.5, 0.75, 1], ["0", "0.25", "0.5", "0.75", "1"])
-        for method, curve in curves[curves["n"] == n].groupby("method", sort=False):
+            axis.set_ticks([0, 0.5, 1], ["0", "0.5", "1"])
+        for n in sizes:
+            curve, colour = curves[(curves["n"] == n) & (curves["method"] == method)], looks[method].colour
             stated, observed, se = curve[["stated", "observed", "se"]].to_numpy(float).T
-            ax.plot(
-                stated, observed, linewidth=1, markersize=3.5, label=style.text(method), **line(looks[method])
-            )
-            error_bars(ax, stated, observed, se, looks[method].colour, alpha=0.5)
+            ax.plot(stated, observed, lw=1, ms=3.5, color=colour, label=style.text(method), **fills[n])
+            error_bars(ax, stated, observed, se, colour, alpha=0.4)
     return figure
