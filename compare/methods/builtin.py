@@ -134,8 +134,6 @@ def _equations(setting: Setting) -> dict[str, Any]:
 
 def _defaults(entry: Record, setting: Setting) -> dict[str, Any]:
     options: dict[str, Any] = {} if setting.classes is None else {"classes": setting.classes}
-    if setting.family.response == "count":
-        options["family"] = setting.family.name
     if entry.tuned or setting.law is None:
         return options | {"fit_intercept": True, "standardize": True, "noise_scale": "auto"}
     if "order" in entry.keys:

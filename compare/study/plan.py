@@ -170,6 +170,7 @@ def _theory(prepared: Prepared, setting: Setting) -> dict[str, Any]:
         "n": n,
         "d": int(setting.d),
         "model": setting.model,
+        "labels": setting.labels,
         "well_specified": None if law is None else bool(law.well_specified),
         "told_b": prepared.told_b,
         "learns_noise": bool(prepared.learns_noise),

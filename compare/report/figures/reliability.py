@@ -1,5 +1,6 @@
 """Calibration plots: what each method stated against what happened on held-out rows."""
 
+import math
 from collections.abc import Sequence
 from itertools import chain, cycle, zip_longest
 from typing import Any
@@ -27,7 +28,7 @@ def points(heldout: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _axis_labels(labels: Sequence[str]) -> tuple[str, str]:
     if len(labels) == 2:
-        return f"Stated P({labels[1]})", "Observed share"
+        return f"Stated P(y = {labels[1]})", "Observed share"
     return (
         ("Stated P(likeliest class)", "Share correct")
         if labels
@@ -43,7 +44,7 @@ def against_stated(
     methods, markers = list(rows["method"].unique()), dict(zip(sizes[::-1], cycle(style.MARKERS)))
     fills = {n: {"marker": markers[n]} | ({} if n == sizes[-1] else _SMALLER) for n in sizes}
     legend = {f"n = {n:,}": {"color": style.MUTED} | fills[n] for n in sizes} | {"calibrated": _DIAGONAL}
-    across = min(_ACROSS, len(methods))
+    across = math.ceil(len(methods) / math.ceil(len(methods) / _ACROSS))
     titles = [(methods[k : k + across] + [""] * across)[:across] for k in range(0, len(methods), across)]
     layout = [
         Row(row, *_axis_labels(labels), legend if row is titles[-1] else {}, min(2.8, 4.8 / across))

@@ -112,7 +112,7 @@ def test_a_table_gets_learning_curves_and_calibration(kind, tmp_path):
         learning.get_ydata().tolist() == results.summary().query("method == 'smp-auto'")["log_loss"].tolist()
     )
     assert "smp-auto" in [line.get_label() for line in figures.calibration(results).axes[0].lines]
-    xlabel = "Stated P(=no)" if kind == "classes" else "Level of the quantile"
+    xlabel = "Stated P(y = =no)" if kind == "classes" else "Level of the quantile"
     assert [ax.get_xlabel() for ax in figures.calibration(results).axes] == [xlabel] * 2
     assert ("Brier score" if kind == "classes" else "CRPS") in page
 
