@@ -38,7 +38,7 @@ def map_blocks(function: Callable[[slice], T], blocks: list[slice]) -> list[T]:
     return [function(block) for block in blocks]
 
 
-def sum_blocks(function: Callable[[slice], Any], blocks: list[slice]) -> Any:
+def sum_blocks(function: Callable[[T], Any], blocks: list[T]) -> Any:
     """The sum of `function` over the blocks. Few terms are held at once, and threads do not change it."""
     if len(blocks) == 1:
         return function(blocks[0])

@@ -49,7 +49,7 @@ class Problem(Objective):
         """The family's scale, or 1 if it has none."""
         return self.family.scale or 1.0
 
-    def triangle(self, ridge: float = 0.0) -> np.ndarray:
+    def triangle(self, ridge: float | np.ndarray = 0.0) -> np.ndarray:
         if self.upper is None:
             return super().triangle(ridge)
         return triangle(self.upper[:, :-1], self.upper[:, -1], ridge)
@@ -102,6 +102,8 @@ def pose(
     if family.quadratic and offset is not None:
         y, offset = y - offset, None
     weights, offset = (None if given is None else given.copy() for given in (weights, offset))
+    if groups is not None and weights is None and groups.max() + 1 == len(y) > 1:
+        groups = None
     design = ColumnMap.learn(X, fit_intercept, standardize, reduce, weights)
     problem = Problem(family, design.matrix(X), y.copy(), 0.0, weights, offset, design=design, groups=groups)
     if family.response == "real" and not family.quadratic:

@@ -5,13 +5,14 @@ Leaving a row out and adding it back with its true label gives the base fit, so 
 
 import numpy as np
 
-from condmodel.blocks import row_blocks
 from condmodel.families import Family, log_softmax
 from condmodel.fitting import newton
 from condmodel.fitting.leaveout import LeftOut, leave_out
 from condmodel.fitting.newton import NewtonFit
 from condmodel.problem import Problem
-from condmodel.tuning.auto import Criterion, settle_lam
+from condmodel.tuning.auto import settle_lam
+from condmodel.tuning.groups import effective_rows
+from condmodel.tuning.search import Criterion
 from improper.classes import margins
 
 _FACTORS = np.geomspace(0.5, 6, 41)
@@ -39,23 +40,12 @@ def _loss(problem: Problem, found: NewtonFit) -> float:
     return -leave_out(problem, found, observed)
 
 
-def _variance(problem: Problem, found: NewtonFit) -> float:
-    """The σ² of least left-out loss. A left-out row's variance is σ²/((1−h)² + 2λ‖H⁻¹z‖²), h its leverage."""
-    whitener, total = found.whitener()[:, 0], 0.0
-    values, vectors = np.linalg.eigh(whitener.T @ whitener)
-    root = whitener @ vectors
-    for rows in row_blocks(len(problem.Z), len(root), cells=2**15):
-        squares = (problem.Z[rows] @ root) ** 2
-        free = np.maximum(
-            1
-            - squares
-            @ np.ones(len(root))
-            * (1 if problem.weights is None else np.minimum(problem.weights[rows], 1)),
-            1e-15,
-        )
-        inflation = 1 + 2 * problem.lam * (squares @ np.maximum(values, 0)) / free**2
-        total += (problem.y[rows] - problem.Z[rows] @ found.theta[:, 0]) ** 2 @ problem.weigh(inflation, rows)
-    return total / problem.n
+def _variance(spread: np.ndarray, n: float) -> np.ndarray:
+    """A little under SMP's variance over σ², which is at least (1 + q)²/(1 + q/(n + 1)) for q = `spread`.
+
+    Errors grow only as 1 + q. With the power 2, σ would be too small for queries of low leverage.
+    """
+    return (1 + spread) ** 2 / np.sqrt(np.sqrt(1 + spread)) / (1 + spread / (n + 1))
 
 
 def settle(
@@ -76,4 +66,6 @@ def calibration(problem: Problem) -> float:
         return normalisers - _FACTORS * part.total(below[part.y, np.arange(len(part.y))])
 
     prior = np.log(_FACTORS / _USUAL_FACTOR) ** 2 / (2 * _FACTOR_SPREAD**2)
-    return float(_FACTORS[np.argmin(prior + leave_out(problem, found, losses))])
+    return float(
+        _FACTORS[np.argmin(prior + leave_out(problem, found, losses) * (effective_rows(problem) / problem.n))]
+    )

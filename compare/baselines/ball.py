@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.lapack import dtrtrs
+from scipy.linalg.lapack import dpotrs, dtrtrs
 
 from compare.baselines.plugin import PluginClassifier, PluginRegressor, PointFit
 from condmodel.errors import FitError, positive
@@ -14,6 +14,22 @@ from condmodel.tuning.auto import settle_lam
 from condmodel.validation import Sample
 
 _MAX_STEPS = 200
+
+
+def _to_boundary(problem: Problem, found: newton.NewtonFit, radius: float) -> np.ndarray:
+    """Where the ridge path meets the ball, once the precision is too small to follow it further.
+
+    On separated rows the path ends as a straight line, on which a margin gains 1 as log precision loses 1.
+    """
+    theta = found.theta
+    tangent = problem.precision * dpotrs(found.factor, theta.ravel())[0].reshape(theta.shape)
+    if problem.family.quadratic or np.abs(problem.Z @ tangent).max() < 0.5:
+        return theta
+    tangent /= np.linalg.norm(tangent)
+    along = np.vdot(theta, tangent)
+    end = theta + (np.sqrt(along**2 + radius**2 - np.vdot(theta, theta)) - along) * tangent
+    losses = replace(problem, precision=0.0).value(np.stack([theta, end]))
+    return end if losses[1] <= losses[0] + 1e-9 * abs(losses[0]) else theta
 
 
 def minimise_on_ball(problem: Problem, radius: float) -> PointFit:
@@ -33,8 +49,10 @@ def minimise_on_ball(problem: Problem, radius: float) -> PointFit:
         theta, norm = found.theta, float(np.linalg.norm(found.theta))
         loss = abs(float(posed.value(theta)))
         floor = usual_floor if loss > 0.5 else min(usual_floor, max(1e-12 * loss / radius**2, 1e-280))
-        if abs(norm - radius) <= 1e-9 * radius or (norm < radius and precision <= floor):
+        if abs(norm - radius) <= 1e-9 * radius:
             return PointFit(theta * min(1.0, radius / norm))
+        if norm < radius and precision <= floor:
+            return PointFit(_to_boundary(posed, found, radius))
         low, high = (precision, high) if norm > radius else (low, precision)
         slope = np.sum(dtrtrs(found.factor, theta.ravel(), trans=1)[0] ** 2)
         precision += norm**2 / slope * (norm - radius) / radius

@@ -1,6 +1,6 @@
 """The Laplace predictive: f_θ(y|x) averaged over N(θ̂, H⁻¹), the normal law at the last posterior's mode."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,8 @@ from condmodel.fitting import newton
 from condmodel.predictive import Categorical, Mixture, Normal, Predictive
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_prior
+from condmodel.tuning.gaussian import posterior_variance
+from condmodel.tuning.search import EVIDENCE
 from condmodel.validation import Sample
 
 _NARROW = 1.5  # the largest standard deviation that 24 Gauss-Hermite nodes integrate to 1e-6
@@ -126,7 +128,8 @@ class LaplaceRegressor(_Laplace, ConditionalRegressor):
     family: str = "gaussian"
 
     def _fit(self, sample: Sample) -> None:
-        problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
+        criterion = replace(EVIDENCE, variance=posterior_variance)
+        problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale, criterion)
         self.noise_scale_ = problem.noise_scale
         self._keep(problem)
 

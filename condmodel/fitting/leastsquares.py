@@ -12,7 +12,7 @@ _EPSILON = float(np.finfo(float).eps)
 
 
 def triangle(
-    Z: np.ndarray, y: np.ndarray, ridge: float = 0.0, weights: np.ndarray | None = None
+    Z: np.ndarray, y: np.ndarray, ridge: float | np.ndarray = 0.0, weights: np.ndarray | None = None
 ) -> np.ndarray:
     """The (d+1, d+1) upper triangle [[R, b], [0, r]] of the QR factorisation of [[Z, y], [√ridge I, 0]].
 

@@ -31,7 +31,7 @@ class NewtonFit:
 
 def _least_squares(objective: Objective) -> NewtonFit:
     scale = objective.family.scale
-    upper = objective.triangle(objective.precision * scale**2)
+    upper = objective.triangle(objective.precision * np.ravel(objective.stiffness) * scale**2)
     theta, singular = dtrtrs(upper[:-1, :-1], upper[:-1, -1:])
     if singular:
         raise FitError("Least squares has no unique solution: the columns are collinear. Use a penalty.")

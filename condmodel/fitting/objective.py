@@ -49,7 +49,7 @@ class Objective:
         eta = self.Z[rows] @ theta
         return eta if self.offset is None else eta + self.offset[rows, None]
 
-    def triangle(self, ridge: float = 0.0) -> np.ndarray:
+    def triangle(self, ridge: float | np.ndarray = 0.0) -> np.ndarray:
         """The `leastsquares.triangle` of the weighted rows, with the offset taken from y."""
         y = self.y if self.offset is None else self.y - self.offset
         return triangle(self.Z, y, ridge, self.weights)

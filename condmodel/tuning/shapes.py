@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from condmodel.problem import Problem
+from condmodel.tuning.groups import group_sums
 
 _LARGEST_RATIO = 20.0
 _ISOTROPIC_SHARE = 0.1  # keeps directions that the training rows do not explore uncertain
@@ -19,10 +20,17 @@ def _relevance(problem: Problem, columns: np.ndarray, count: int) -> np.ndarray:
     """1 + (n·R² − t)/3 for each standardised column, kept between 1 and 20.
 
     R² is that of the column with the class, and t is the n·R² that the best of `count` unrelated columns
-    would reach. That threshold keeps noise from being favoured, however wide the table.
+    would reach. That threshold keeps noise from being favoured, however wide the table. With groups,
+    n·R² is divided by the factor by which they raise it for an unrelated column.
     """
     members = [problem.weigh(problem.y == label) for label in np.unique(problem.y)]
     association = sum((member @ columns) ** 2 / member.sum() for member in members)
+    if problem.groups is not None:
+        squares = np.zeros(columns.shape[1])
+        for member in members:
+            share = member.sum() / problem.n
+            squares += np.sum(group_sums(problem, columns, (member > 0) - share) ** 2, axis=0) / share
+        association /= np.maximum(squares / (problem.n * max(1, len(members) - 1)), 1)
     return np.clip(1 + (association - chdtri(max(1, len(members) - 1), 1 / count)) / 3, 1, _LARGEST_RATIO)
 
 

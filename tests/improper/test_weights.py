@@ -43,7 +43,7 @@ def test_a_weight_counts_as_copies(model, classes, shape):
     weights = rng.integers(1, 4, len(y))
     weighted = clone(model).fit(X, y, sample_weight=weights).predict_dist(queries)
     repeated = clone(model).fit(X.repeat(weights, axis=0), y.repeat(weights)).predict_dist(queries)
-    np.testing.assert_allclose(weighted.log_prob(answers), repeated.log_prob(answers), atol=1e-3)
+    np.testing.assert_allclose(weighted.log_prob(answers), repeated.log_prob(answers), atol=2e-5)
 
 
 def literal(X, y, weights, offset, lam, query, shift):

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import logsumexp
 
 from compare.baselines import (
     BallClassifier,
@@ -156,3 +157,21 @@ def test_least_squares_finds_the_rank_of_a_wide_design(settings):
     wide, narrow = (MLERegressor(**settings).fit(X[:10], y) for X in (factors @ loadings, factors))
     np.testing.assert_allclose(wide.predict(factors @ loadings), narrow.predict(factors))
     assert wide.noise_scale_ == pytest.approx(narrow.noise_scale_)
+
+
+@pytest.mark.parametrize("radius", [1e3, 1e5])
+def test_beyond_underflow_the_ball_fit_still_minimises_the_loss(radius):
+    signed = np.array([[2.0, 1], [1, -3], [5, 0]])
+    model = BallClassifier(radius, **PLAIN).fit(signed * [[1], [-1], [1]], [1, 0, 1])
+
+    def log_loss(angle):
+        return logsumexp(-radius * signed @ [np.cos(angle), np.sin(angle)])
+
+    angle = minimize_scalar(log_loss, bounds=(-1, 1), options={"xatol": 1e-12}).x
+    np.testing.assert_allclose(model.coef_[0], radius * np.array([np.cos(angle), np.sin(angle)]), rtol=1e-5)
+
+
+def test_partly_separated_classes_take_the_ball_fit_to_its_boundary():
+    X, y = np.array([[1.0, 0], [1, 0], [1, 0], [0, 1]]), [1, 1, 0, 1]
+    coef = BallClassifier(200.0, **PLAIN).fit(X, y).coef_[0]
+    np.testing.assert_allclose(coef, [np.log(2), np.sqrt(200**2 - np.log(2) ** 2)], atol=1e-6)

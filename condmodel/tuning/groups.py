@@ -1,0 +1,46 @@
+"""Rows that are not independent: how many independent ones they are worth, and which are copies."""
+
+import numpy as np
+from scipy.sparse import csc_array
+
+from condmodel.problem import Problem
+
+_ROWS_A_COLUMN = 50  # with more distinct rows than this, a row's copies hardly help to predict it
+
+
+def group_sums(problem: Problem, terms: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
+    """Each group's weighted sum of its rows' terms, (rows, columns), each times its factor."""
+    rows = len(terms)
+    entries = problem.weigh(np.ones(rows) if factors is None else factors)
+    return csc_array((entries, problem.groups, np.arange(rows + 1))) @ terms
+
+
+def effective_rows(problem: Problem) -> float:
+    """n over the design effect: the factor by which the groups raise the variance of the response's mean."""
+    if problem.groups is None:
+        return problem.n
+    y = problem.y[:, None]
+    values = (y == np.unique(y) if problem.family.response == "class" else y).astype(float)
+    values -= problem.mean(values)
+    apart, together = problem.n * problem.mean_squares(values).sum(), np.sum(group_sums(problem, values) ** 2)
+    return problem.n * apart / together if together > apart else problem.n
+
+
+def copies(problem: Problem) -> np.ndarray | None:
+    """Group codes that join equal rows, if some rows repeat and never with another response.
+
+    A real response does not repeat by chance. Taken for new rows, the copies would show that it has no noise.
+    """
+    most = _ROWS_A_COLUMN * problem.Z.shape[1]
+    if len(np.unique(problem.y[: 2 * most])) > most:
+        return None
+    keys = problem.Z @ np.sin(np.arange(1, problem.Z.shape[1] + 1) ** 2)
+    order = np.argsort(keys)
+    new = np.diff(keys[order]) > 1e-12 * np.abs(keys).max()
+    if new.all() and (problem.weights is None or problem.weights.max() <= 1):
+        return None
+    if not new.any() or np.diff(problem.y[order])[~new].any() or len(np.unique(problem.y)) > most:
+        return None
+    codes = np.empty(len(keys), int)
+    codes[order] = np.append(0, np.cumsum(new))
+    return codes
