@@ -34,8 +34,17 @@ def _virtual_log_probs(family: Family, part: LeftOut) -> np.ndarray:
 
 
 def _loss(problem: Problem, found: NewtonFit) -> float:
+    """SMP's left-out loss, blended with ridge's as far as the groups lower the sample's effective size.
+
+    SMP hedges against the pull of one row, which makes up for too little shrinkage only if rows come singly.
+    """
+    share = effective_rows(problem) / problem.n
+
     def observed(part: LeftOut) -> float:
-        return part.total(_virtual_log_probs(problem.family, part)[np.arange(len(part.y)), part.y])
+        own = _virtual_log_probs(problem.family, part)[np.arange(len(part.y)), part.y]
+        if share < 1:
+            own += (1 - share) * (problem.family.log_prob(part.eta, part.y) - own)
+        return part.total(own)
 
     return -leave_out(problem, found, observed)
 

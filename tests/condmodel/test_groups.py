@@ -53,12 +53,15 @@ def subjects(rng, count, d):
 )
 @pytest.mark.parametrize("d", [10, 60])
 def test_repeated_subjects_do_not_make_noise_look_like_signal(model, d):
-    rng, excess = np.random.default_rng(d), []
+    rng, losses = np.random.default_rng(d), []
     for _ in range(10):
         X, groups = subjects(rng, 40, d)
-        fitted = clone(model).fit(X, rng.integers(2, size=40)[groups], groups=groups)
-        excess.append(-fitted.predict_log_proba(rng.normal(size=(50, d))).mean() - np.log(2))
-    assert np.mean(excess) < 0.06  # the intercept alone costs 1/80, and tuning on rows costs 0.15 or more
+        y, new = rng.integers(2, size=40), rng.normal(size=(50, d))
+        fits = clone(model).fit(X, y[groups], groups=groups), clone(model).fit(X[::5], y)
+        losses.append([-fit.predict_log_proba(new).mean() for fit in fits])
+    grouped, single = np.transpose(losses)
+    assert np.median(grouped) < np.log(2) + 0.05  # the intercept alone costs 1/80
+    assert np.mean(grouped - single) < 3 * np.std(grouped - single) / np.sqrt(10) + 0.01
 
 
 @pytest.mark.parametrize("model", REGRESSORS, ids=str)
