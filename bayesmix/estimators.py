@@ -38,6 +38,7 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
         max_draws: Stop, with a warning, rather than refine the mixture beyond this many draws.
 
     Attributes:
+        coef_: The mean slopes given all the rows, and `intercept_` the intercept. First use samples them.
         diagnostics_: The Monte Carlo error and the sampler's checks.
         order_: The permutation of the rows.
         prior_scale_: The τ used, and `lam_` the λ of SMP that matches it.

@@ -1,17 +1,19 @@
 """SMP as scikit-learn estimators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from condmodel.blocks import map_blocks, row_blocks
+from condmodel.coefficients import LinearEstimator
 from condmodel.errors import InputError, positive
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.families import Softmax, log_softmax
 from condmodel.predictive import Categorical, Normal, per_row
 from condmodel.validation import Sample
+from condmodel.wald import PenalisedFit
 from improper import tuning
 from improper.classes.refits import Refitter
 from improper.classes.whitened import Base
@@ -36,7 +38,7 @@ class VirtualFits:
     intercept: np.ndarray
 
 
-class SMPClassifier(ConditionalClassifier):
+class SMPClassifier(ConditionalClassifier, LinearEstimator):
     """SMP for the logistic and softmax models: Mourtada's (33) and (34).
 
     For each query x and label y, θ^(x,y) minimises (Σᵢ ℓᵢ(θ) + ℓ(θ; x, y))/(n+1) + λ‖θ‖². The probability
@@ -53,6 +55,7 @@ class SMPClassifier(ConditionalClassifier):
 
     Attributes:
         classes_: The labels, sorted.
+        coef_: The slopes of the fit to the training rows alone, and `intercept_` its intercept.
         lam_: The λ used.
         calibration_: The factor on the log odds; 1 unless `calibrate`.
     """
@@ -84,7 +87,7 @@ class SMPClassifier(ConditionalClassifier):
             raise InputError(f"calibrate must be True or False, not {self.calibrate!r}.")
         problem = tuning.settle(self._pose(sample), self.lam, self.x_bound)
         self.refitter_ = Refitter(Base.fit(problem))
-        self.lam_ = problem.lam
+        self.lam_, self._coefficients = problem.lam, PenalisedFit.of(problem)
         self.calibration_ = tuning.calibration(problem) if self.calibrate else 1.0
 
     def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Categorical:
@@ -136,7 +139,7 @@ class SMPClassifier(ConditionalClassifier):
         return np.concatenate(map_blocks(terms, self._blocks(queries)))
 
 
-class SMPRegressor(ConditionalRegressor):
+class SMPRegressor(ConditionalRegressor, LinearEstimator):
     """SMP for the Gaussian linear model, in closed form: Mourtada's (31) at λ = 0, and its ridge form.
 
     At λ = 0 the prediction is N(θ̂'x, σ²(1+q)²) with q = x'(X'X)⁻¹x, and its variance is infinite outside the
@@ -151,6 +154,7 @@ class SMPRegressor(ConditionalRegressor):
         family: The law of y given its linear predictor.
 
     Attributes:
+        coef_: The slopes of the fit to the training rows alone, and `intercept_` its intercept.
         lam_: The λ used.
         noise_scale_: The σ used.
     """
@@ -181,7 +185,8 @@ class SMPRegressor(ConditionalRegressor):
                 f"SMP has no form for the {self.family} family. Write it for improper.SMP(model)."
             )
         problem = tuning.settle(self._pose(sample), self.lam, self.x_bound, self.noise_scale)
-        self.solution_ = GaussianFit.fit(problem)
+        self._coefficients = kept = PenalisedFit.of(problem, self.noise_scale == "auto")
+        self.solution_ = GaussianFit.fit(replace(problem, upper=kept.problem.upper))
         self.lam_, self.noise_scale_ = problem.lam, problem.noise_scale
 
     def _predict(self, X: np.ndarray) -> Normal:

@@ -1,18 +1,42 @@
 """The posteriors of the built-in models, in the user's units and names."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesmix.posteriors.posterior import MAX_VALUES, Variables
+from bayesmix.sampler.chains import sample_posterior
 from bayesmix.shell import MixtureEstimator
 from condmodel import limits
 from condmodel.blocks import row_blocks
+from condmodel.coefficients import UNGROUPED, Draws, LinearEstimator
 from condmodel.validation import Sample
 
 
-class LinearMixture(MixtureEstimator):
+def _slopes(target: Any, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes (..., columns, K) and intercepts (..., K) at z."""
+    problem, design = target.problem, target.problem.design
+    size = z[..., 0].size * len(design.centre) * problem.family.outputs
+    limits.check("values of coef (draws × columns)", size, MAX_VALUES)
+    slopes, intercept = design.coefficients(target.theta(z))
+    if design.basis is not None:
+        # The fit works in the span of the training rows. Outside it, every posterior is the prior.
+        outside = rng.normal(scale=problem.prior_scale, size=slopes.shape)
+        outside -= design.basis @ (design.basis.T @ outside)
+        outside *= design.weight[:, None]
+        slopes, intercept = slopes + outside, intercept - design.centre @ outside
+    return slopes, intercept + problem.centre
+
+
+def _last_slopes(target: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(seed)
+    z = sample_posterior(target, np.arange(target.n), target.n, rng).z
+    return _slopes(target, z.reshape(-1, target.dim), rng)
+
+
+class LinearMixture(MixtureEstimator, LinearEstimator):
     """The variables are `coef`, `intercept` if there is one, and `sigma` if it is sampled.
 
     With more than two classes they have an axis `label`, along which they sum to zero.
@@ -24,19 +48,18 @@ class LinearMixture(MixtureEstimator):
     def _fit(self, sample: Sample) -> None:
         super()._fit(sample)
         self.prior_scale_, self.lam_ = self.target_.problem.prior_scale, self.target_.problem.lam
+        kind = "credible, given all the rows" + UNGROUPED * (sample.groups is not None)
+        self._coefficients = Draws(
+            partial(_last_slopes, self.target_, int(self._rng(None, 0).integers(2**63))), kind
+        )
+
+    def __dir__(self) -> list[str]:
+        """scikit-learn reads every listed attribute to show an estimator in a notebook, and these sample."""
+        return [name for name in super().__dir__() if name not in ("coef_", "intercept_")]
 
     def _variables(self, z: np.ndarray, rng: np.random.Generator) -> tuple[Variables, dict[str, Any]]:
         problem, design = self.target_.problem, self.target_.problem.design
-        size = z[..., 0].size * len(design.centre) * problem.family.outputs
-        limits.check("values of coef (draws × columns)", size, MAX_VALUES)
-        slopes, intercept = design.coefficients(self.target_.theta(z))
-        if design.basis is not None:
-            # The fit works in the span of the training rows. Outside it, every posterior is the prior.
-            outside = rng.normal(scale=problem.prior_scale, size=slopes.shape)
-            outside -= design.basis @ (design.basis.T @ outside)
-            outside *= design.weight[:, None]
-            slopes, intercept = slopes + outside, intercept - design.centre @ outside
-        slopes, intercept = self._in_user_terms(slopes, intercept)
+        slopes, intercept = self._in_user_terms(*_slopes(self.target_, z, rng))
         coords: dict[str, Any] = {"feature": np.asarray(self._term_names(), str)}
         variables: Variables
         if problem.family.outputs > 1:
@@ -46,7 +69,7 @@ class LinearMixture(MixtureEstimator):
         else:
             variables = {
                 "coef": (("feature",), slopes[..., 0]),
-                "intercept": ((), intercept[..., 0] + problem.centre),
+                "intercept": ((), intercept[..., 0]),
             }
         if not design.intercept:
             del variables["intercept"]

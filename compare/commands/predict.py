@@ -24,6 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--out", metavar="FILE", type=Path, help="the CSV file to write (default: standard output)"
     )
     parser.add_argument(
+        "--coefficients", metavar="FILE", type=Path, help="also write the table of coefficients, as CSV"
+    )
+    parser.add_argument(
         "--level", type=float, default=0.95, help="the intervals' probability (default: 0.95)"
     )
     parser.add_argument(
@@ -41,27 +44,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _check_out(out: Path, inputs: list[Path]) -> None:
+def _check_out(option: str, out: Path, inputs: list[Path]) -> None:
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"--out {out} is one of the input files. Name another file.")
+        raise InputError(f"{option} {out} is one of the input files. Name another file.")
     if out.is_dir() or out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".tsv"):
-        raise InputError(f"--out names the CSV file to write, such as predictions.csv, not {out}.")
+        raise InputError(f"{option} names the CSV file to write, such as predictions.csv, not {out}.")
 
 
 def execute(args: argparse.Namespace) -> int:
     from compare.report.tables import render
     from compare.tables import load, predict
 
-    if args.out:
-        _check_out(args.out, [args.train, args.new])
+    for option, path in ("--out", args.out), ("--coefficients", args.coefficients):
+        if path:
+            _check_out(option, path, [args.train, args.new])
+    if args.out and args.coefficients and args.out.resolve() == args.coefficients.resolve():
+        raise InputError(f"--out and --coefficients both name {args.out}. Name two files.")
     table = load(args.train, args.target, **table_options(args))
     print(table.account(), file=sys.stderr, flush=True)
     overrides = {
         name: value for name in ("sheet", "header") if (value := getattr(args, f"new_{name}")) is not None
     }
-    predictions = predict(table, args.new, args.method, args.level, args.seed, args.extrapolate, **overrides)
+    predictions = predict(
+        table,
+        args.new,
+        args.method,
+        args.level,
+        args.seed,
+        args.extrapolate,
+        bool(args.coefficients),
+        **overrides,
+    )
     print("\n".join(predictions.notes), file=sys.stderr, flush=True)
     content = render(predictions.frame, "csv").encode()
+    if predictions.coefficients is not None:
+        save_whole(args.coefficients, render(predictions.coefficients.reset_index(), "csv"))
+        print(f"Wrote {args.coefficients}", file=sys.stderr)
     if args.out:
         save_whole(args.out, content)
         print(f"Wrote {args.out}", file=sys.stderr)

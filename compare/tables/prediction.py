@@ -1,7 +1,7 @@
 """Fit one method on a whole table, and predict new rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,7 @@ class Predictions:
 
     frame: pd.DataFrame
     notes: tuple[str, ...]
+    coefficients: pd.DataFrame | None = None
 
 
 def predict(
@@ -38,6 +39,7 @@ def predict(
     level: float = 0.95,
     seed: int = 0,
     extrapolate: Sequence[str] = (),
+    coefficients: bool = False,
     **options: Any,
 ) -> Predictions:
     """Fit a method on all of `table` and predict the rows of `new`, a file or a data frame.
@@ -48,19 +50,23 @@ def predict(
         method: A built-in method's name, or an estimator, which is cloned.
         level: The probability of each interval.
         extrapolate: Columns whose new values may all lie outside their training range.
+        coefficients: Also give the method's `summary()`, in the table's names and units.
         options: These replace the options that the table was loaded with.
     """
     # These load scikit-learn, which reading a table does not need.
     from compare.methods.catalog import for_predicting
     from compare.tables.splits import TableSource
+    from condmodel.coefficients import check_linear, coefficient_table
     from condmodel.frames.encoder import Completed
 
     if not 0 < level < 1:
         raise InputError(f"--level is a probability between 0 and 1, such as 0.9, not {level}.")
-    source = TableSource.of(table)
+    source = TableSource.of(replace(table, features=_with_sorted_levels(table.features)))
     method = for_predicting(source.family) if method is None else method
     name = method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
     estimator, keywords = _unfitted(method, name, source.told(len(table.y)), seed)
+    if coefficients:
+        check_linear(estimator)
     raw = getattr(estimator, "columns", None) is not None
     try:
         rows = read_new(table, new, options, extrapolate, raw)
@@ -82,7 +88,17 @@ def predict(
     frame = _labelled(pd.concat(map(answer, blocks), ignore_index=True), rows)
     if isinstance(new, pd.DataFrame):
         frame = frame.iloc[:, 1:].set_axis(new.index)
-    return Predictions(frame, (*rows.notes, _account(name, table, level)))
+    summary = coefficient_table(estimator, level, encoder, table.classes) if coefficients else None
+    return Predictions(frame, (*rows.notes, _account(name, table, level)), summary)
+
+
+def _with_sorted_levels(features: pd.DataFrame) -> pd.DataFrame:
+    """So that the order of the rows does not choose the level against which the others are measured."""
+    features = features.copy(deep=False)
+    for name, column in features.select_dtypes("category").items():
+        if not column.cat.ordered:
+            features[name] = column.cat.reorder_categories(sorted(column.cat.categories, key=str.casefold))
+    return features
 
 
 def _unfitted(method: Any, name: str, setting: "Setting", seed: int) -> tuple[Any, list[str]]:

@@ -187,3 +187,20 @@ def test_a_failed_write_keeps_the_earlier_predictions(tmp_path, monkeypatch, cap
     assert main(["predict", train, train, "--target", "income", "--out", str(out)]) == 2
     assert f"No space left on device: '{out}'" in capsys.readouterr().err
     assert out.read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_coefficients_are_written_in_the_files_units(tmp_path, capsys):
+    data = line(k=["b", "=c", "a", "b"] * 50)
+    data.to_csv(train := tmp_path / "t.csv", index=False)
+    command = ["predict", str(train), str(train), "--target", "y", "--coefficients"]
+    assert main([*command, str(tmp_path / "c.csv")]) == 0
+    written = pd.read_csv(tmp_path / "c.csv", index_col="term")
+    design = np.c_[np.ones(200), data[["x", "z"]], data["k"] == "a", data["k"] == "b"]
+    assert list(written.index) == ["(intercept)", "x", "z", "k=a", "k=b"]
+    np.testing.assert_allclose(written["unshrunk"], np.linalg.lstsq(design, data["y"])[0])
+    np.testing.assert_allclose(
+        design @ written["estimate"], pd.read_csv(io.StringIO(capsys.readouterr().out))["mean"], atol=0.01
+    )
+    assert (
+        main([*command, str(train)]) == main([*command, str(tmp_path / "d.csv"), "--method", "laplace"]) == 2
+    )
