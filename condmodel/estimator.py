@@ -56,6 +56,11 @@ class ConditionalEstimator(BaseEstimator):
     _encodes: ClassVar[bool] = True
     _encoder: Encoder | None = None
 
+    # Under scikit-learn's metadata routing these are taken unasked, having only one meaning.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"offset": True, "groups": True}
+    __metadata_request__predict: ClassVar[dict[str, bool]] = {"offset": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"offset": True}
+
     fit_intercept: bool
     standardize: bool
 
@@ -223,6 +228,9 @@ class ConditionalEstimator(BaseEstimator):
 class ConditionalClassifier(ClassifierMixin, ConditionalEstimator):
     """An estimator whose law is on `classes_`. They are sorted, as scikit-learn's metrics take them to be."""
 
+    __metadata_request__predict_proba: ClassVar[dict[str, bool]] = {"offset": True}
+    __metadata_request__predict_log_proba: ClassVar[dict[str, bool]] = {"offset": True}
+
     classes: ArrayLike | None
 
     def predict_log_proba(self, X: ArrayLike, offset: ArrayLike | None = None) -> np.ndarray:
@@ -237,6 +245,15 @@ class ConditionalClassifier(ClassifierMixin, ConditionalEstimator):
         """The most probable label."""
         best = self.predict_log_proba(X, offset).argmax(axis=1)
         return self.classes_[best]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: Any = None, offset: Any = None) -> float:
+        """The share of labels that `predict` gets right."""
+        from sklearn.metrics import accuracy_score
+
+        predicted = self.predict(X, offset)
+        return accuracy_score(
+            validation.vector("y", y, len(predicted)), predicted, sample_weight=sample_weight
+        )
 
     def _family(self) -> Family:
         return class_family(len(self.classes_))
@@ -269,6 +286,13 @@ class ConditionalRegressor(RegressorMixin, ConditionalEstimator):
         """The mean of the predicted law and, with `return_std`, its standard deviation."""
         law = self.predict_dist(X, offset)
         return (law.mean, np.sqrt(law.variance)) if return_std else law.mean
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: Any = None, offset: Any = None) -> float:
+        """R² of `predict`."""
+        from sklearn.metrics import r2_score
+
+        predicted = self.predict(X, offset=offset)
+        return r2_score(validation.numbers("y", y, len(predicted)), predicted, sample_weight=sample_weight)
 
     def _family(self) -> Family:
         return family_named(getattr(self, "family", "gaussian"))

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,8 @@ def vector(name: str, values: Any, rows: int) -> np.ndarray:
     if np.ma.is_masked(values):
         missing |= np.ma.getmaskarray(values).ravel()
     refuse(name, missing, "contains NaN, None or a masked value", "Leave those rows out.")
+    if array.dtype.kind == "O" and all(isinstance(cell, Real | np.bool_) for cell in array):
+        return np.array(array.tolist())
     return array
 
 

@@ -179,7 +179,6 @@ def test_intervals_cover_rows_with_unknown_cells(case):
 
 def test_a_row_of_weight_zero_teaches_the_encoder_nothing():
     model = SMPRegressor()
-    model.__class__ = type("Weighted", (SMPRegressor,), {"honours": ("sample_weight",)})
     kept, X = K < 20, frame(TEXT)
     expected = SMPRegressor().fit(X[kept], Y[kept]).predict(X)
     assert model.fit(X, Y, sample_weight=kept).predict(X) == pytest.approx(expected)
