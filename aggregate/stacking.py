@@ -7,12 +7,14 @@ primal-dual interior point method solves that, for all samples at once.
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit
 
 from condmodel.errors import FitError
 
 _MAX_STEPS = 200
 _GAP = 1e-13  # in mean log loss
 _CENTRING, _TO_BOUNDARY = 0.1, 0.99
+_HANDICAP = 1.0  # nats in all: about what fitting the weights gains by chance
 
 
 def stack(log_probs: np.ndarray, prior: ArrayLike = 0.0) -> np.ndarray:
@@ -38,3 +40,12 @@ def stack(log_probs: np.ndarray, prior: ArrayLike = 0.0) -> np.ndarray:
         length = _TO_BOUNDARY / np.maximum(shrinkage, _TO_BOUNDARY)
         w, slack = w + length * step, slack + length * slack_step
     raise FitError("The search for the stacking weights did not converge.")
+
+
+def towards_first(weights: np.ndarray, gain: float) -> np.ndarray:
+    """Bayes' rule between these weights and the first expert alone, which they beat by `gain` nats.
+
+    Experts that contain the first predict nearly as it does when it is right, and would share its weight.
+    """
+    share = expit(gain - _HANDICAP)
+    return share * weights + (1 - share) * np.eye(len(weights))[0]

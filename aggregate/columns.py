@@ -1,0 +1,104 @@
+"""The forms in which the experts see the columns. None of them looks at y."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from aggregate.warps import Warp
+from condmodel.kernels import FREQUENCIES, Ranks, cosines
+
+_BENDS = np.array([0, 1, 3, 10, 30, 100, 300, 1000.0])
+_MILD_SKEWNESS = 0.5
+_MOST_CURVES = 600
+_FARTHEST = 1e6  # in deviations; squares of it are still exact enough
+
+
+@dataclass(frozen=True)
+class Views:
+    """Some rows, as standardised columns, as those with their skewness undone, and as cosines of ranks."""
+
+    plain: np.ndarray
+    even: np.ndarray
+    curves: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.plain)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Views":
+        return Views(self.plain[rows], self.even[rows], self.curves[rows])
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Makes `Views`. Constant columns are dropped; curve j is of column `owners[j]`, at `frequencies[j]`."""
+
+    varying: np.ndarray
+    plain: Warp
+    even: Warp
+    ranks: Ranks
+    owners: np.ndarray
+    frequencies: np.ndarray
+
+    @classmethod
+    def fit(cls, X: np.ndarray) -> "Columns":
+        varying = np.flatnonzero(X.max(axis=0) > X.min(axis=0))
+        X = X[:, varying]
+        ranks = Ranks.fit(X)
+        distinct = np.array([len(knots) for knots in ranks.knots], dtype=int)
+        each = np.where(distinct > 2, np.minimum(distinct - 1, _MOST_CURVES // max(1, sum(distinct > 2))), 0)
+        owners, orders = np.nonzero(np.arange(FREQUENCIES) < each[:, None])
+        plain = Warp.standardising(X, np.zeros(len(varying)))
+        even = Warp.standardising(X, np.where(distinct > 2, _evening_bends(plain(X)), 0))
+        return cls(varying, plain, even, ranks, owners, orders + 1)
+
+    def __call__(self, X: np.ndarray) -> Views:
+        X = X[:, self.varying]
+        plain, even = (np.clip(warp(X), -_FARTHEST, _FARTHEST) for warp in (self.plain, self.even))
+        return Views(plain, even, cosines(self.ranks(X)[:, self.owners], self.frequencies))
+
+
+def _evening_bends(Z: np.ndarray) -> np.ndarray:
+    """For each standardised column, the least bend that leaves its skewness mild."""
+    signs = np.sign(np.vecdot(Z * Z, Z, axis=0))
+    bends, skewed = np.zeros(Z.shape[1]), np.arange(Z.shape[1])
+    for bend in _BENDS:
+        bends[skewed] = bend * signs[skewed]
+        warped = Warp.standardising(Z[:, skewed], bends[skewed])(Z[:, skewed])
+        skewed = skewed[signs[skewed] * np.vecdot(warped * warped, warped, axis=0) > _MILD_SKEWNESS * len(Z)]
+    return bends
+
+
+@dataclass(frozen=True)
+class Training:
+    """The training rows, less y. Rows of one group are always left out together."""
+
+    columns: Columns
+    views: Views
+    groups: np.ndarray | None
+    rng: np.random.Generator
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    def part(self, rows: np.ndarray) -> "Training":
+        return replace(
+            self, views=self.views[rows], groups=None if self.groups is None else self.groups[rows]
+        )
+
+    def folds(self, count: int) -> list[np.ndarray]:
+        """A new random partition into `count` masks, or into as many as there are groups."""
+        units = np.arange(len(self)) if self.groups is None else self.groups
+        places = self.rng.permutation(units.max() + 1)[units]
+        return [places % count == fold for fold in range(min(count, units.max() + 1))]
+
+    def some(self, mask: np.ndarray, most: int) -> np.ndarray:
+        """The rows of `mask`, or a random `most` of them."""
+        rows = np.flatnonzero(mask)
+        return rows if len(rows) <= most else self.rng.choice(rows, most, replace=False)
+
+    def worth(self, errors: np.ndarray) -> float:
+        """How many independent rows one row is worth, when errors (any, rows) are alike within groups."""
+        if self.groups is None:
+            return 1.0
+        sums = np.array([np.bincount(self.groups, error) for error in errors])
+        return float(np.sum(errors**2) / max(np.sum(sums**2), np.sum(errors**2), 1e-300)) or 1.0
