@@ -71,8 +71,8 @@ class AggregateClassifier(ConditionalClassifier):
 class AggregateRegressor(ConditionalRegressor):
     """Linear, additive, kernel and forest experts, weighted by their left-out log loss.
 
-    It also learns a transform of y, heavy or skewed tails, and a scale that moves with x. Its law is a density,
-    and is never narrower than y was recorded.
+    It also learns a transform of y, heavy or skewed tails, and a scale that moves with x. Its law is a
+    density, and is never narrower than y was recorded.
 
     Args:
         random_state: Seeds the folds and the trees.
@@ -81,8 +81,8 @@ class AggregateRegressor(ConditionalRegressor):
             array, with a frame's text columns coded.
 
     Attributes:
-        weights_: Each expert's weight, by name. If "linear" has most of it, the linear model was enough, for y
-            or for its transform.
+        weights_: Each expert's weight, by name. If "linear" has most of it, the linear model was enough,
+            for y or for its transform.
         transform_weight_: The share of the law that is of a transform of y.
     """
 

@@ -16,7 +16,7 @@ _FOLDS = 5
 
 
 def named(experts: Any, methods: tuple[str, ...]) -> dict[str, Any]:
-    """The experts by name, from a mapping, or a list of estimators or of pairs. Each needs one of `methods`."""
+    """By name, from a mapping, or a list of estimators or of pairs. Each needs one of `methods`."""
     if not isinstance(experts, Mapping | list | tuple | None):
         raise InputError("experts must be a dictionary from names to estimators, or a list of estimators.")
     guests: dict[str, Any] = {}
@@ -55,7 +55,7 @@ def fit(
     y: np.ndarray,
     ask: Callable[[Any, np.ndarray], np.ndarray],
 ) -> tuple[Any, np.ndarray]:
-    """The fitted expert, and for each row what `ask(model, mask of rows)` gives a model that has not seen it."""
+    """The fitted expert, and each row's answer to `ask(model, mask)` from a model that has not seen it."""
     seed, answers, folds = int(training.rng.integers(2**31)), [], training.folds(_FOLDS)
     try:
         for out in folds:

@@ -201,7 +201,7 @@ class LowRank:
         return solution, Moments(mean, (variance + self.missed)[None])
 
     def slopes(self, solutions: list[Solution], targets: np.ndarray) -> np.ndarray:
-        """For features alone. A coefficient's prior is standard, and its slope is its second moment less 1."""
+        """For features alone. A feature's slope is the second moment of its standard coefficient, less 1."""
         covariance = self.basis.covariance
         spare = sum(1 - np.vecdot(solution.root.T, solution.root.T) for solution in solutions)
         by_scales = sum(solution.coefficients[0] ** 2 for solution in solutions) - spare

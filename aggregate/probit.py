@@ -1,7 +1,7 @@
 """The probit likelihood, for expectation propagation.
 
-Two classes share one latent value f, and P(second) = Φ(f). With more, each class has its own, and the label is
-the class whose value is greatest once standard normal noise is added. `mean` and `variance` are those of
+Two classes share one latent value f, and P(second) = Φ(f). With more, each class has its own, and the label
+is the class whose value is greatest once standard normal noise is added. `mean` and `variance` are those of
 independent normal laws of the latent values, of shape (latents, rows).
 """
 
@@ -87,7 +87,7 @@ def _many(labels: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple[n
 def log_probs(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Each class's log probability, (rows, classes).
 
-    With more than two, the contests of pairs are combined as a softmax's would be: 1/p_c = Σⱼ odds(j beats c).
+    With more than two, the contests of pairs combine as a softmax's do: 1/p_c = Σⱼ odds(j beats c).
     """
     if len(mean) == 1:
         z = mean[0] / np.sqrt(1 + variance[0])

@@ -29,7 +29,8 @@ TABLES = {
         Ecdat Fishing mode price catch
     """,
     ("design", "numbers"): """
-        common airfoil; common laser; common compactiv; common wankara; common plastic; Ecdat Clothing tsales sales;
+        common airfoil; common laser; common compactiv; common wankara; common plastic;
+        Ecdat Clothing tsales sales;
         common qsar_fish_toxicity; common real_estate_valuation; ISLR Auto acceleration name; common baseball;
         MASS Boston medv; AER CPS1985 wage; AER HousePrices price; ISLR Carseats Sales;
         AER PhDPublications articles; Ecdat Computers price; datasets quakes stations;
