@@ -60,7 +60,7 @@ def _parse(column: Column, decimal: str | None) -> Parsed:
             return _text(column, cells)
         cells = _uncoded(column, cells).dictionary_decode()
     if kind in (None, "date") and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
-        return checked(column, dates.days(cells.to_pandas()), Style("date"))
+        return checked(column, dates.days(cells.to_pandas()), Style("date", zone=dates.zone(cells)))
     if kind in (None, "number") and (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
         return checked(column, numbers.floats(cells), Style("number", unit=""))
     if not pa.types.is_large_string(cells.type):
@@ -214,7 +214,7 @@ def _date(column: Column, cells: pa.Array) -> Parsed | None:
         problem = ", whose century is in doubt. Give --century YEAR, the first year that two digits can mean."
         raise column.doubt(late, problem)
     shown = order if matches(cells, r"^\d\d?[-/]\d").any() else None
-    return checked(column, values, Style("date", shown))
+    return checked(column, values, Style("date", shown, zone=dates.zone(cells)))
 
 
 def _uncoded(column: Column, cells: pa.DictionaryArray) -> pa.DictionaryArray:

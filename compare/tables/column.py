@@ -33,6 +33,7 @@ class Style:
     convention: str | None = None
     unit: str | None = None  # "" for bare numbers; None where it is not known
     span: tuple[float, float] | None = None  # the least and the greatest value
+    zone: str | None = None  # of times: "none", "UTC" or "local"
     levels: tuple[str, ...] | None = None
     labels: tuple[tuple[str, str], ...] = ()  # each code with its label, in a file of Stata or SPSS
 
@@ -96,6 +97,9 @@ def checked(column: Column, values: np.ndarray, style: Style) -> Parsed:
         )
     share = _SHARES.get(style.unit or "", 1)
     style = replace(style, span=None if np.isnan(low) else (float(low / share), float(high / share)))
+    if column.style and {column.style.zone, style.zone} == {"none", "local"}:
+        problem = ", but only one of the two files gives time zones. Give them in both, or in neither."
+        raise column.doubt(~np.isnan(values), problem)
     if column.style and style.span and not is_date:
         _check_unit(column, style, ~np.isnan(values))
     return Parsed(values / share if share > 1 else values, style)

@@ -42,6 +42,19 @@ def days(stamps: pd.Series) -> np.ndarray:
     )
 
 
+def zone(cells: pa.Array) -> str | None:
+    """Whether times have the zone "none", "UTC" or a "local" one. None for dates alone."""
+    if pa.types.is_timestamp(cells.type):
+        if cells.type.tz:
+            return "UTC" if cells.type.tz in ("UTC", "+00:00") else "local"
+        return "none" if (days(cells.to_pandas()) % 1 > 0).any() else None
+    if pa.types.is_date(cells.type) or not matches(cells, ":").any():
+        return None
+    if matches(cells, r":\d\d.*[-+][\d:]*[1-9][\d:]*$").any():
+        return "local"
+    return "UTC" if matches(cells, r"(?i):\d\d.*(z|utc|gmt|[-+][0:]+)$").any() else "none"
+
+
 def year(day: np.ndarray) -> np.ndarray:
     return 1970 + day / _DAYS_A_YEAR
 

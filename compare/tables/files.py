@@ -25,6 +25,7 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _PACKAGES = {".dta": "dta", ".sav": "sav", ".zsav": "sav", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
 _UNREAD = {".numbers", ".json", ".zip", ".rds", ".rda", ".rdata", ".feather"}
+_DURATION = re.compile(r"[DM]?TIME|HHMM|MMSS|HOUR")
 _NO_ANSWER = re.compile(r"(?i)refus|know|missing|applic|answer|respon|ascertain|^(n/?a|dk|niu)$")
 
 
@@ -108,6 +109,14 @@ def _package(path: Path, options: Options) -> Grid:
         about = read(path, metadataonly=True, encoding=options.encoding)[1]
         limits.check_shape(about.number_rows or 0, about.number_columns, path.name)
         frame, about = read(path, encoding=options.encoding)
+        # The library makes these times of day, so that 36 hours would be 12.
+        if spans := [
+            name for name, form in about.original_variable_types.items() if _DURATION.match(form or "")
+        ]:
+            seconds = read(path, encoding=options.encoding, usecols=spans, disable_datetime_conversion=True)[
+                0
+            ]
+            frame = frame.assign(**{name: pd.to_timedelta(seconds[name], unit="s") for name in spans})
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise InputError(
             f"{path.name} cannot be read ({error}). Save it again, or give --encoding."

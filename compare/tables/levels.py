@@ -48,6 +48,13 @@ def _case_matters(counts: Counter[str]) -> bool:
     )
 
 
+def _saved(text: str) -> set[bytes]:
+    """The bytes of the text in the two Latin code pages, which a short file may not tell apart."""
+    return {
+        text.encode(page) for page in ("cp1252", "cp1250") if text.encode(page, "ignore").decode(page) == text
+    }
+
+
 def _as_known(spellings: Collection[str], known: Sequence[str], exact: bool) -> dict[str, str | None]:
     """Each spelling as the one known level that it can mean; None if it marks a missing value."""
     found: dict[str, str | None] = {text: text for text in known}
@@ -57,6 +64,9 @@ def _as_known(spellings: Collection[str], known: Sequence[str], exact: bool) -> 
         for level in known:
             groups[key(level)].append(level)
         found = {t: groups[key(t)][0] for t in spellings if len(groups[key(t)]) == 1} | found
+    if unseen := [text for text in spellings if text not in found and not text.isascii()]:
+        saved = {raw: level for level in known if not level.isascii() for raw in _saved(level)}
+        found |= {text: saved[raw] for text in unseen for raw in sorted(_saved(text) & saved.keys())}
     return {text: found.get(text, None if text.lower() in MISSING else text) for text in spellings}
 
 

@@ -41,7 +41,7 @@ class _Label(NamedTuple):
     text: str
     word: str  # a key of _STATISTICS
     rest: str  # "north" in "North Total"
-    lone: bool = False  # a doubtful word with no total or mean beside it
+    lone: bool = False  # a word that may well be a level, so that all of its row must agree
 
 
 def without_summaries(grid: Grid, request: Request) -> Grid:
@@ -51,22 +51,15 @@ def without_summaries(grid: Grid, request: Request) -> Grid:
     values, labels = _values(grid), _labels(grid)
     included = set(np.flatnonzero(np.isin(grid.lines, request.options.include)))
     labels = {row: label for row, label in labels.items() if row not in included}
-    data = np.delete(np.arange(len(grid.lines)), list(labels))
-    if len(data) < 2 or not values.size:
+    if not values.size:
         return grid
-    by_word = defaultdict(list)
-    for row, label in labels.items():
-        by_word[label.word].append(row)
-    found: list[int] = []
-    doubtful: list[int] = []
-    for word, rows in by_word.items():
-        if request.new and len(data) < (5 if word == _SUM else _FEWEST_ROWS):
-            continue
-        if 2 * sum(_summarises(values, row, labels[row], data) for row in rows[:_TRIED]) > len(rows[:_TRIED]):
-            for row in rows:
-                (found if _summarises(values, row, labels[row], data) else doubtful).append(row)
-        else:
-            doubtful += [row for row in rows[:_TRIED] if _stands_out(grid, row, labels[row], data, len(rows))]
+    found, doubtful = _judge(grid, values, labels, request.new)
+    if len(found) + len(doubtful) < len(
+        labels
+    ):  # the other labels are levels, so their rows are summarised too
+        foot = {row: label._replace(lone=True) for row, label in labels.items() if row == len(values) - 1}
+        labels = foot | {row: labels[row] for row in found + doubtful}
+        found, doubtful = _judge(grid, values, labels, request.new)
     if not request.new:
         for row in sorted(doubtful)[:1]:
             line = grid.lines[row]
@@ -77,6 +70,28 @@ def without_summaries(grid: Grid, request: Request) -> Grid:
             )
         found += [row for row in _unlabelled_totals(values, found) if row not in included]
     return grid.without(sorted(found), "totals or other summaries of the rows. Overrule with --include")
+
+
+def _judge(
+    grid: Grid, values: np.ndarray, labels: dict[int, _Label], new: bool
+) -> tuple[list[int], list[int]]:
+    """The labelled rows that are summaries, and those that look like summaries but do not add up."""
+    data = np.delete(np.arange(len(values)), list(labels))
+    alike = defaultdict(list)
+    for row, label in labels.items():
+        alike[label.word, label.rest == "" and label.text, label.lone].append(row)
+    found: list[int] = []
+    doubtful: list[int] = []
+    for (word, _, _), rows in alike.items():
+        if len(data) < (2 if not new else 5 if word == _SUM else _FEWEST_ROWS):
+            continue
+        tried = rows[:_TRIED]
+        if 2 * sum(_summarises(values, row, labels[row], data) for row in tried) > len(tried):
+            for row in rows:
+                (found if _summarises(values, row, labels[row], data) else doubtful).append(row)
+        else:
+            doubtful += [row for row in tried if _stands_out(grid, row, labels[row], data, len(rows))]
+    return found, doubtful
 
 
 def _values(grid: Grid) -> np.ndarray:
@@ -126,11 +141,26 @@ def _summarises(values: np.ndarray, row: int, label: _Label, data: np.ndarray) -
     shift = data - np.arange(len(data))
     blocks = [data[shift == shift[i]] for i in (at - 1, at) if 0 <= i < len(data)]
     stated = np.flatnonzero(np.isfinite(values[row]))
+    # Among the data, a bare label may be a level: its row must agree in a way that few rows of data would.
+    most_chance = 1 if label.rest or len(data) < 5 else 0.005 if 0 < at < len(data) else 0.15
     for block in (*blocks, data[:at], data):
-        agree = sum(_agrees(values[row, j], values[block, j], label) for j in stated)
-        if agree >= (max(2, len(stated)) if label.lone else max(1, (len(stated) + (len(block) < 5)) / 2)):
+        agree = [j for j in stated if _agrees(values[row, j], values[block, j], label)]
+        needed = max(2, len(stated)) if label.lone else max(1, (len(stated) + (len(block) < 5)) / 2)
+        if (
+            len(agree) >= needed
+            and np.prod([_chance(values[row, j], values[data, j]) for j in agree]) <= most_chance
+        ):
             return True
     return False
+
+
+def _chance(value: float, column: np.ndarray) -> float:
+    """About how often a cell of the column would be this close to the value."""
+    column = column[np.isfinite(column)]
+    spread = np.ptp(column)
+    if not column.min() - spread / 2 <= value <= column.max() + spread / 2:
+        return 0.0
+    return (np.count_nonzero(np.abs(column - value) <= spread / 100) + 1) / (len(column) + 1)
 
 
 def _agrees(value: float, column: np.ndarray, label: _Label) -> bool:
@@ -150,7 +180,7 @@ def _agrees(value: float, column: np.ndarray, label: _Label) -> bool:
 
 def _stands_out(grid: Grid, row: int, label: _Label, data: np.ndarray, uses: int) -> bool:
     """Whether the label is where a summary's would be: alone at the foot, or naming the group above it."""
-    if not label.rest:
+    if label.lone or not label.rest:
         return uses == 1 and row > data[-1] and not label.lone
     above = (str(cells[row - 1].as_py()).strip().lower() for cells in grid.columns.values())
     return row > 0 and label.word == _SUM and label.rest in above

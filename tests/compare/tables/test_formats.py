@@ -41,6 +41,21 @@ def test_each_format_reads_as_the_frame(tmp_path, name, write):
     np.testing.assert_equal(frame["seen"].to_numpy(), [2, -3654, np.nan])
 
 
+@pytest.mark.parametrize(
+    ("name", "write"), [("t.dta", pyreadstat.write_dta), ("t.sav", pyreadstat.write_sav)]
+)
+def test_the_times_of_statistical_packages(tmp_path, name, write):
+    write(pd.DataFrame({"at": [datetime(1970, 1, 2, 12)], "clock": [time(6)]}), tmp_path / name)
+    assert list(read_table(tmp_path / name, missing=-999).iloc[0]) == [1.5, 0.25]
+
+
+def test_a_duration_of_more_than_a_day(tmp_path):
+    pyreadstat.write_sav(
+        pd.DataFrame({"x": [36 * 3600.0]}), tmp_path / "t.sav", variable_format={"x": "TIME8"}
+    )
+    assert list(read_table(tmp_path / "t.sav")["x"]) == [1.5]
+
+
 def test_a_cut_gzip_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot be read"):
         read_table(save(tmp_path, gzip.compress(CLEAN.encode())[:-30], "t.csv.gz"))

@@ -61,6 +61,18 @@ def test_data_with_a_label_like_a_summary_is_kept(label):
     assert read_table(pd.DataFrame(rows, columns=HEADER)).to_numpy().tolist() == rows
 
 
+@pytest.mark.parametrize(("label", "how"), [("Total", "sum"), ("Mean", "mean"), ("average", "mean")])
+def test_a_summary_of_rows_that_have_the_level_average(label, how):
+    rows = [[["poor", "average", "good"][i % 3], *row[1:]] for i, row in enumerate(ROWS)]
+    assert read_table(pd.DataFrame([*rows, summary(label, how)], columns=HEADER)).to_numpy().tolist() == rows
+
+
+def test_a_level_that_is_the_mean_of_its_neighbours_by_chance_is_kept():
+    frame = pd.DataFrame({"grade": ["poor", "good"] * 5, "x": [1, 3, 1, 3, 2, 3, 1, 2, 3, 1]})
+    frame.loc[4, "grade"] = "average"
+    assert len(read_table(frame)) == 10
+
+
 def test_a_total_that_does_not_add_up_is_asked_about(tmp_path):
     path = save(tmp_path, text([HEADER, *ROWS, ["Total", 900, 30_000]]))
     with pytest.raises(InputError, match=r"Line 26 .*'Total'.*--skip 26.*--include 26"):
