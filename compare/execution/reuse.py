@@ -1,6 +1,7 @@
 """Which stored trials still stand, and the record of inputs by which a later run will know."""
 
 import json
+import os
 from collections.abc import Mapping
 from functools import cache
 
@@ -81,7 +82,9 @@ class Reuse:
         for key, digest in json.loads(text).items():
             kind, _, name = key.partition(" ")
             if kind in ("file", OUTPUT) and digest != MISSING:
-                self._contents.setdefault(name, set()).add(digest if kind == "file" else OUTPUT)
+                self._contents.setdefault(os.path.abspath(name), set()).add(
+                    digest if kind == "file" else OUTPUT
+                )
             must_match = kind == "package" or (kind == "library" and name in LIBRARIES.values())
             if must_match and self._present[key] not in (digest, MISSING):
                 raise InputError(
@@ -89,14 +92,13 @@ class Reuse:
                     "On a cluster, install the same one everywhere, and start the workers again."
                 )
 
-    def finish(self) -> None:
+    def finish(self, run: int) -> None:
         """Refuse a run whose trials saw several contents of a file that they did not write."""
         for name, seen in self._contents.items():
             if OUTPUT not in seen and (len(seen) > 1 or CHANGED in seen):
-                raise InputError(
-                    f"{name} changed during the run, or differs between workers, so the trials disagree. "
-                    "Repeat the command to run them again."
-                )
+                fault = f"{name} changed during the run, or differs between workers, so the trials disagree."
+                self._saved.add_note(run, fault)
+                raise InputError(f"{fault} Repeat the command to run them again.")
 
 
 def _files(outdated: Inputs) -> str:

@@ -63,7 +63,7 @@ def run(
                 while checked.target_se and _extend(cells, saved, checked.target_se):
                     saved.replan(number, [cell.replicates for cell in cells])
                     supervisor.complete(cells)
-            reuse.finish()
+            reuse.finish(number)
             from compare.results.frames import Results  # pandas loads here, so that the workers start sooner
 
             return Results(saved, folder, number)

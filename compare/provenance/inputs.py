@@ -74,11 +74,11 @@ def of_trials(mentions: Mentions, present: Present, folder: Path) -> Inputs:
         place for name in modules.reached(mentions.modules | mentions.names) for place in origins.places(name)
     ]
     folders = {Path(), folder, *(home if home.is_dir() else home.parent for home in homes)}
-    for path in _named_files(mentions.texts, folders):
-        if os.path.abspath(path) not in ledger.written:
-            inputs.setdefault(f"file {path}", present[f"file {path}"])
-    written = [key[5:] for key in inputs if key[:5] == "file " and os.path.abspath(key[5:]) in ledger.written]
-    return inputs | {f"{OUTPUT} {name}": "" for name in written}
+    named = {f"file {path}" for path in _named_files(mentions.texts, folders)}
+    files = {key: key.removeprefix("file ") for key in named | inputs.keys() if key.startswith("file ")}
+    written = {key for key, name in files.items() if os.path.abspath(name) in ledger.written}
+    outputs = {f"{OUTPUT} {files[key]}": "" for key in written}
+    return {key: present[key] for key in named - written} | inputs | outputs
 
 
 def _own(mentions: Mentions, present: Present, doubt: bool, after_trials: bool) -> Inputs:

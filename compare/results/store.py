@@ -79,6 +79,11 @@ class Store:
             db.executemany("INSERT INTO plan VALUES (?, ?, ?, ?, ?)", rows)
         return run
 
+    def add_note(self, run: int, note: str) -> None:
+        with self.connection as db:
+            notes = json.dumps([*self.runs()[run]["notes"], note])
+            db.execute("UPDATE runs SET notes = ? WHERE id = ?", (notes, run))
+
     def replan(self, run: int, replicates: Iterable[int]) -> None:
         """Record the present number of replicates of each cell of a run."""
         with self.connection as db:

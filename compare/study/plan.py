@@ -141,6 +141,7 @@ def _setting(scenario: Variant[Source], n: int, queries: int) -> Setting:
     try:
         setting = scenario.subject.setting(n)
         limits.check_shape(queries, setting.d)
+        limits.check("coefficients", min(n, setting.d) * setting.family.outputs, limits.MAX_COEFFICIENTS)
     except InputError as error:
         raise InputError(f"In scenario {scenario.label!r} at n = {n:,}: {error}") from None
     return setting

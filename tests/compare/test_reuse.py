@@ -158,6 +158,7 @@ def test_a_file_that_changes_during_a_run_is_refused(set_factor):
     put("mine.py", HEAD + swap + FIT)
     with pytest.raises(InputError, match=r"f\.txt changed during the run"):
         run("mine:Mine")
+    assert "the trials disagree" in compare.load("out").notes[0]
     assert run("mine:Mine")["excess_risk"].tolist() == right(0.5)
 
 
