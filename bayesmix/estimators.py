@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmix.posteriors.linear import LinearMixture
+from bayesmix.sampler.sampling import Mixture, sample_mixture
 from bayesmix.sampler.settings import MAX_DRAWS, Settings
+from bayesmix.targets.conjugate import ConjugateMixture, Normals, solve_mixture
 from bayesmix.targets.gaussian import GaussianTarget
-from bayesmix.targets.linear import ClassTarget
+from bayesmix.targets.glm import ClassTarget
+from bayesmix.targets.linear import LinearTarget
 from bayesmix.targets.noise import NoiseTarget
-from bayesmix.targets.normals import SampledNormals
-from bayesmix.targets.predict import class_log_probs
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
-from condmodel.predictive import Categorical
+from condmodel.predictive import Categorical, Predictive
 from condmodel.tuning.auto import settle_prior
 from condmodel.validation import Sample
 
@@ -25,29 +26,30 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
 
     Args:
         prior_scale: τ, or "auto" to choose it from the training rows.
-        order: "shuffle" for one seeded permutation of the rows, "given", or "average" over permutations.
+        order: "average" over all orders of the rows, "shuffle" for one seeded order, or "given".
         start: Keep the posteriors with i ≥ ⌈start × n⌉. 0 is (25), and 1 is the last posterior alone.
         prefixes: "stratified" samples i, and "all" runs chains on every posterior.
         mc_tol: Sample until the estimated mean KL from the exact mixture is under mc_tol × min(1, d/n).
         classes: Every possible label, if the training rows may lack some.
         fit_intercept: Add a constant column.
         standardize: Scale the columns, and centre them if there is an intercept.
-        random_state: The seed of the permutation and of the chains.
+        random_state: The seed of the orders and of the chains.
         num_warmup: The least number of warm-up transitions of a chain. None leaves it to the diagnostics.
         target_accept: The acceptance rate to which step sizes adapt.
         max_draws: Stop, with a warning, rather than refine the mixture beyond this many draws.
+        sampler: "nuts" runs NUTS on every posterior. "auto" uses closed forms and the prior where it can.
 
     Attributes:
         coef_: The mean slopes given all the rows, and `intercept_` the intercept. First use samples them.
         diagnostics_: The Monte Carlo error and the sampler's checks.
-        order_: The permutation of the rows.
+        order_: The order of the rows in `posterior(i)` and `path()`; unless averaged, in the mixture too.
         prior_scale_: The τ used, and `lam_` the λ of SMP that matches it.
     """
 
     def __init__(
         self,
         prior_scale: float | str = "auto",
-        order: str = "shuffle",
+        order: str = "average",
         start: float = 0.0,
         prefixes: str = "stratified",
         mc_tol: float = 0.002,
@@ -58,20 +60,20 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
         num_warmup: int | None = None,
         target_accept: float = 0.8,
         max_draws: int = MAX_DRAWS,
+        sampler: str = "auto",
     ) -> None:
         self.prior_scale, self.classes = prior_scale, classes
         self.order, self.start, self.prefixes, self.mc_tol = order, start, prefixes, mc_tol
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
+        self.sampler = sampler
 
     def _target(self, sample: Sample, settings: Settings) -> ClassTarget:
         return ClassTarget(settle_prior(self._pose(sample), self.prior_scale))
 
-    def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray) -> Categorical:
-        problem, theta = self.target_.problem, self.target_.theta(z)
-        return Categorical(
-            class_log_probs(problem.family, problem.design.matrix(X), theta, weights), self.classes_
-        )
+    def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray, offset: Any = None) -> Categorical:
+        Z = self.target_.problem.design.matrix(X)
+        return Categorical(self.target_.log_probs(Z, z, weights, offset), self.classes_)
 
 
 class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
@@ -87,7 +89,7 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
     def __init__(
         self,
         prior_scale: float | str = "auto",
-        order: str = "shuffle",
+        order: str = "average",
         start: float = 0.0,
         prefixes: str = "stratified",
         mc_tol: float = 0.002,
@@ -98,23 +100,29 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
         num_warmup: int | None = None,
         target_accept: float = 0.8,
         max_draws: int = MAX_DRAWS,
+        sampler: str = "auto",
     ) -> None:
         self.prior_scale, self.noise_scale = prior_scale, noise_scale
         self.order, self.start, self.prefixes, self.mc_tol = order, start, prefixes, mc_tol
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
+        self.sampler = sampler
 
-    def _target(self, sample: Sample, settings: Settings) -> GaussianTarget:
+    def _target(self, sample: Sample, settings: Settings) -> LinearTarget:
         problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
         return NoiseTarget(problem) if self.noise_scale == "auto" else GaussianTarget(problem)
 
-    def _fit(self, sample: Sample) -> None:
-        super()._fit(sample)
-        noise, weights = self.target_.noise(self.mixture_.z), self.mixture_.weights
-        self.noise_scale_ = float(np.quantile(noise, 0.5, weights=weights, method="inverted_cdf"))
+    def _integrate(
+        self, target: Any, settings: Settings, order: np.ndarray, rng: np.random.Generator
+    ) -> Mixture:
+        solved = target.summarised and settings.sampler == "auto"
+        mixture = (solve_mixture if solved else sample_mixture)(target, settings, order, rng)
+        noise = mixture.z.noise if solved else target.noise(mixture.z)
+        self.noise_scale_ = float(np.quantile(noise, 0.5, weights=mixture.weights, method="inverted_cdf"))
+        return mixture
 
-    def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray) -> SampledNormals:
-        target, problem = self.target_, self.target_.problem
-        theta = np.ascontiguousarray(target.theta(z)[..., 0].T)
-        scale = target.noise(z) if target.samples_noise else self.noise_scale_
-        return SampledNormals.of(problem.design.matrix(X), theta, problem.centre, scale, weights)
+    def _under(self, z: Any, weights: np.ndarray, X: np.ndarray, *offset: np.ndarray) -> Predictive:
+        Z = self.target_.problem.design.matrix(X)
+        if isinstance(z, Normals):
+            return ConjugateMixture(Z, z.components, weights, z)
+        return self.target_.predictive(Z, z, weights, *offset)

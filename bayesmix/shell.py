@@ -1,18 +1,24 @@
 """What every progressive mixture does as an estimator, whatever its model."""
 
+import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.posteriors.posterior import Posteriors
-from bayesmix.sampler.sampling import sample_mixture
+from bayesmix.sampler.sampling import Mixture, sample_mixture
 from bayesmix.sampler.settings import Settings
 from bayesmix.sampler.target import Target
+from condmodel import limits
 from condmodel.estimator import ConditionalEstimator
+from condmodel.prefixes import generator, row_order
 from condmodel.validation import Sample
+
+MAX_DIM = 2_000  # each chain holds a dim × dim preconditioner
 
 
 class MixtureEstimator(Posteriors, ConditionalEstimator):
@@ -29,11 +35,27 @@ class MixtureEstimator(Posteriors, ConditionalEstimator):
     def _fit(self, sample: Sample) -> None:
         settings = Settings.of(self)
         target = self._target(sample, settings)
-        self.mixture_ = sample_mixture(target, settings, self.random_state)
-        self.target_, self.order_, self.diagnostics_ = target, self.mixture_.order, self.mixture_.diagnostics
+        limits.check("parameters to sample", target.dim, MAX_DIM)
+        rng = generator(self.random_state)
+        order = row_order(settings.order, target.n, rng)
+        self.mixture_ = self._integrate(target, settings, order, rng)
+        self.target_, self.order_, self.diagnostics_ = target, order, self.mixture_.diagnostics
+        if not (found := self.diagnostics_).converged:
+            warnings.warn(
+                f"Sampling stopped at {found.draws:,} draws (max_draws is {settings.max_draws:,}) with a "
+                f"Monte Carlo error of {found.mc_kl:.2g} nats, above the {found.tolerance:.2g} that mc_tol "
+                "asks for. Raise max_draws or mc_tol, or narrow the prior.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
-    def _predict(self, X: np.ndarray) -> Any:
-        return self._under(self.mixture_.z, self.mixture_.weights, X)
+    def _integrate(
+        self, target: Any, settings: Settings, order: np.ndarray, rng: np.random.Generator
+    ) -> Mixture:
+        return sample_mixture(target, settings, order, rng)
+
+    def _predict(self, X: np.ndarray, *offset: np.ndarray) -> Any:
+        return self._under(self.mixture_.z, self.mixture_.weights, X, *offset)
 
     def predict_parts(self, X: ArrayLike, offset: ArrayLike | None = None) -> list[Any]:
         """Independent estimates of the mixture. Their mean is `predict_dist(X)`; their spread, its error."""

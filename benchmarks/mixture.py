@@ -39,12 +39,12 @@ def _sample(n: int, d: int, gaussian: bool = False) -> tuple[np.ndarray, np.ndar
     X, tau = rng.standard_normal((n, d)), (1 if gaussian else 2) / np.sqrt(d)
     eta = X.sum(axis=1) * tau
     if gaussian:
-        regressor = ProgressiveMixtureRegressor(tau, noise_scale=1.0, random_state=0, **PLAIN)
+        regressor = ProgressiveMixtureRegressor(tau, noise_scale=1.0, sampler="nuts", random_state=0, **PLAIN)
         return X, eta + rng.standard_normal(n), regressor
     return (
         X,
         (rng.random(n) < expit(eta)).astype(int),
-        ProgressiveMixtureClassifier(tau, random_state=0, **PLAIN),
+        ProgressiveMixtureClassifier(tau, sampler="nuts", random_state=0, **PLAIN),
     )
 
 
@@ -169,7 +169,7 @@ def _cold_starts() -> Iterator[Row]:
         return float(run_command([sys.executable, "-c", script], {CACHE_VARIABLE: cache}).output.split()[-1])
 
     theirs = seconds("from benchmarks.mixture_peers import first_run", "first_run(X, y, 0.447)", "off")
-    fit = f"assert Mixture(0.447, random_state=0, **{PLAIN}).fit(X, y).diagnostics_.converged"
+    fit = f"assert Mixture(0.447, sampler='nuts', random_state=0, **{PLAIN}).fit(X, y).diagnostics_.converged"
     with tempfile.TemporaryDirectory() as cache:
         for state, target in (("empty", 1), ("filled", 2)):
             ours = seconds("from bayesmix import ProgressiveMixtureClassifier as Mixture", fit, cache)

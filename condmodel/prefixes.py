@@ -1,6 +1,7 @@
 """Which rows each posterior ρ̂ᵢ of a progressive mixture sees, however that mixture is computed."""
 
 import math
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
@@ -24,6 +25,23 @@ def row_order(order: str, n: int, rng: np.random.Generator) -> np.ndarray:
     if order not in ORDERS:
         raise InputError(f"order must be one of {', '.join(map(repr, ORDERS))}, not {order!r}.")
     return np.arange(n) if order == "given" else rng.permutation(n)
+
+
+def deal(sizes: np.ndarray, n: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """For each size, the mask of a uniformly random set of that many of n rows.
+
+    The sets are dealt from a shuffled deck, so no row is in two more of them than another.
+    """
+    deck = np.empty(0, int)
+    for size in sizes.tolist():
+        mask = np.zeros(n, bool)
+        mask[deck[:size]] = True
+        short, deck = size - len(deck), deck[size:]
+        if short > 0:
+            held, others = np.flatnonzero(mask), rng.permutation(np.flatnonzero(~mask))
+            mask[others[:short]] = True
+            deck = rng.permutation(np.concatenate([held, others[short:]]))
+        yield mask
 
 
 def first_prefix(start: float, n: int) -> int:

@@ -32,6 +32,7 @@ class Posteriors:
     target_: Target
     order_: np.ndarray
     mixture_: Mixture
+    sampler: str
 
     def predictive(self, X: ArrayLike, z: np.ndarray, weights: np.ndarray) -> Any:
         """The law of y under other draws of the sampler, (draws, dim), with weights that sum to 1."""
@@ -62,7 +63,7 @@ class Posteriors:
     def _rng(self, random_state: Any, i: int) -> np.random.Generator:
         """By default the fit fixes the seed, so asking twice gives the same draws."""
         check_is_fitted(self)
-        fixed = [zlib.crc32(self.mixture_.z[0].tobytes()), i]
+        fixed = [zlib.crc32(repr(self.mixture_.diagnostics).encode()), i]
         return generator(fixed if random_state is None else random_state)
 
     def posterior(
@@ -93,7 +94,8 @@ class Posteriors:
             raise FitError(
                 f"The chains on prefix {i} do not mix: R-hat is {rhat:.3f}, and the ESS {ess:.0f}."
             )
-        rows, (name, y) = self.order_[:i], self._observed()
+        # ArviZ pairs the rows of two posteriors by position, so they go in the order of the training data.
+        rows, (name, y) = np.sort(self.order_[:i]), self._observed()
         lead = {"chain": np.arange(4), "draw": np.arange(chains.z.shape[1])}
         groups = {
             "posterior": _dataset(lead, variables, coords),
@@ -130,7 +132,7 @@ class Posteriors:
         if not len(chosen):
             raise InputError("prefixes is empty. Pass None for the whole path.")
         draws = _check_draws(draws, len(chosen) * self.target_.dim)
-        z = sample_path(self.target_, self.order_, chosen, rng, draws)
+        z = sample_path(self.target_, self.order_, chosen, rng, draws, self.sampler)
         z = z[:, np.arange(draws) * z.shape[1] // draws]
         path = _dataset({"prefix": chosen, "draw": np.arange(draws)}, *self._variables(z, rng))
         if X is None:
@@ -150,7 +152,7 @@ class Posteriors:
         rng = self._rng(random_state, 0)
         prefixes = bridge_prefixes(self._check_prefix(0), self.target_.n, self.target_.d)
         draws = _check_draws(draws, len(prefixes) * self.target_.dim)
-        z = sample_path(self.target_, self.order_, prefixes, rng, draws)
+        z = sample_path(self.target_, self.order_, prefixes, rng, draws, self.sampler)
         loss, error = cumulative_loss(lambda z, rows: self._log_lik(z, self.order_[rows]), z, prefixes)
         best = z[-1].mean(axis=0)
         fixed = np.append(0, -self._log_lik(best[None], self.order_).cumsum())[prefixes]

@@ -22,6 +22,12 @@ class Chains:
     z: np.ndarray
     stats: dict[str, np.ndarray]
 
+    @classmethod
+    def independent(cls, z: np.ndarray) -> "Chains":
+        """Draws that needed no chain. Their squared size stands in for the log posterior in the checks."""
+        ones = np.ones(z.shape[:2])
+        return cls(z, {"lp": -np.sum(z**2, axis=2), "acceptance_rate": ones, "diverging": ones < 0})
+
 
 @dataclass(frozen=True)
 class Effort:

@@ -85,7 +85,12 @@ def sample_posterior(
 
 
 def sample_path(
-    target: Target, order: np.ndarray, prefixes: np.ndarray, rng: np.random.Generator, draws: int = 200
+    target: Target,
+    order: np.ndarray,
+    prefixes: np.ndarray,
+    rng: np.random.Generator,
+    draws: int = 200,
+    sampler: str = "auto",
 ) -> np.ndarray:
     """At least `draws` draws of ρ̂ᵢ for each i of `prefixes`: (prefixes, draws, dim)."""
     length = 2 * max(2, math.ceil(draws / GROUP / 2))
@@ -95,7 +100,10 @@ def sample_path(
     with float64():
         data = load(target.rows, target.row_formats(), order)
         for lanes in each.reshape(-1, LANES):
-            batch = Batch(target, data, prefix_masks(lanes), target.initial(rng, LANES), rng, mirrored=True)
-            z = sample_short(batch, lanes, length, 0, Settings(num_warmup=10), mixed=False)[0].z
+            seen = prefix_masks(lanes)
+            z = target.direct(data, seen, length, rng) if sampler == "auto" else None
+            if z is None:
+                batch = Batch(target, data, seen, target.initial(rng, LANES), rng, mirrored=True)
+                z = sample_short(batch, lanes, length, 0, Settings(num_warmup=10), mixed=False)[0].z
             pieces.append(z[:, np.arange(length) * z.shape[1] // length])
     return np.concatenate(pieces).reshape(-1, GROUP * length, target.dim)[: len(prefixes)]

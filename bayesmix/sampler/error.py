@@ -4,6 +4,8 @@ It is the jackknife over the independent repeats of each stratum. Where the erro
 variance of the density over the density. Unlike that formula, it also sees a tail which rests on one draw.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesmix.sampler.strata import REPEATS
@@ -13,23 +15,39 @@ _BLOCK = 256  # draws whose densities are held at once
 _TINY = 1e-300
 
 
-def stratum_errors(
-    probe: Probe, draws: list[np.ndarray], weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each stratum's error, in two terms: what longer chains would remove, and what only more chains would.
+class Densities(NamedTuple):
+    """The density at some pairs (x, y) from each half of each repeat, (strata, repeats, 2, pairs).
 
-    `draws` has an array (chains, length, dim) for each stratum, and repeat r has chains 2r and 2r + 1.
+    `measure` integrates over y and averages over x.
     """
-    halves = _half_means(probe, draws)
+
+    halves: np.ndarray
+    measure: np.ndarray
+
+
+def probed(probe: Probe, draws: list[np.ndarray]) -> Densities:
+    """`draws` has an array (chains, length, dim) for each stratum, and repeat r has chains 2r and 2r + 1."""
+    means = []
+    for z in draws:
+        cells = z.reshape(REPEATS, 2, 2, -1, z.shape[2]).transpose(1, 3, 0, 2, 4).reshape(-1, z.shape[2])
+        blocks = (probe.density(cells[start : start + _BLOCK]) for start in range(0, len(cells), _BLOCK))
+        sums = sum(block.reshape(-1, REPEATS, 2, block.shape[1]).sum(axis=0) for block in blocks)
+        means.append(sums / z.shape[1])
+    halves = np.array(means, dtype=float)
+    if probe.weights is not None:
+        return Densities(halves, probe.weights)
+    counts = np.array([z.shape[1] for z in draws])
+    proposal = probe.simulated * (counts / counts.sum()) @ halves.mean(axis=2).mean(axis=1) + probe.background
+    return Densities(halves, 1 / (len(proposal) * (proposal + _TINY)))
+
+
+def stratum_errors(found: Densities, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each stratum's error, in two terms: what longer chains would remove, and what only more would."""
+    halves = found.halves
     repeats = halves.mean(axis=2)
     strata = repeats.mean(axis=1)
     mixture = weights @ strata + _TINY
-    measure = probe.weights
-    if measure is None:
-        counts = np.array([z.shape[1] for z in draws])
-        proposal = probe.simulated * (counts / counts.sum()) @ strata + probe.background
-        measure = 1 / (len(mixture) * (proposal + _TINY))
-    mass = measure * mixture
+    mass = found.measure * mixture
 
     scale = weights[:, None, None] / mixture
     gap = (repeats - strata[:, None]) * scale
@@ -43,12 +61,7 @@ def stratum_errors(
     return total * share, total * (1 - share)
 
 
-def _half_means(probe: Probe, draws: list[np.ndarray]) -> np.ndarray:
-    """The mean density over each half of each repeat's two chains: (strata, repeats, 2, pairs)."""
-    means = []
-    for z in draws:
-        cells = z.reshape(REPEATS, 2, 2, -1, z.shape[2]).transpose(1, 3, 0, 2, 4).reshape(-1, z.shape[2])
-        blocks = (probe.density(cells[start : start + _BLOCK]) for start in range(0, len(cells), _BLOCK))
-        sums = sum(block.reshape(-1, REPEATS, 2, block.shape[1]).sum(axis=0) for block in blocks)
-        means.append(sums / z.shape[1])
-    return np.array(means, dtype=float)
+def pooled_error(found: Densities, weights: np.ndarray) -> float:
+    """The whole error, where the strata of one repeat depend on each other."""
+    whole = Densities(np.tensordot(weights, found.halves, 1)[None], found.measure)
+    return float(np.sum(stratum_errors(whole, np.ones(1))))

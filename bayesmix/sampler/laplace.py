@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from condmodel.errors import FitError
+from condmodel.fitting.descent import Proposal, descend
 
 _MAX_STEPS = 100
 # A last step is taken unchecked once the squared Newton decrement is under the first bound, or under the
@@ -21,30 +22,27 @@ def laplace(
     derivatives: Callable[[np.ndarray], tuple[np.ndarray, ...]], start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Modes (chains, dim) and factors F with FF' = H⁻¹, from a function that gives U, ∇U and H."""
-    z = start.copy()
-    value, gradient, hessian = derivatives(z)
-    if not _finite(value, gradient, hessian).all():
-        raise FitError("The log posterior or its gradient is not finite where sampling starts.")
-    factor = inverse_roots(hessian)
-    damping, quadratic = np.ones(len(z)), np.zeros(len(z), bool)
-    for _ in range(_MAX_STEPS):
-        whitened = np.einsum("cij,ci->cj", factor, gradient)
-        step = -np.einsum("cij,cj->ci", factor, whitened)
+    z, gradient = start.copy(), np.empty_like(start)
+    hessian, factor = np.zeros((2, *z.shape, z.shape[1]))
+
+    def loss(points: np.ndarray, chains: np.ndarray) -> np.ndarray:
+        z[chains] = points
+        with np.errstate(over="ignore", invalid="ignore"):
+            value, gradient[chains], hessian[chains] = (each[chains] for each in derivatives(z))
+            total = value + gradient[chains].sum(axis=1) + hessian[chains].sum(axis=(1, 2))
+        return np.where(np.isfinite(total), value, np.inf)
+
+    def propose(points: np.ndarray, chains: np.ndarray, values: np.ndarray) -> Proposal:
+        if np.isinf(values).any():
+            raise FitError("The log posterior or its gradient is not finite where sampling starts.")
+        old, root = np.einsum("cii->ci", factor[chains]), inverse_roots(hessian[chains])
+        quadratic = (np.abs(np.einsum("cii->ci", root) - old) < 0.15 * np.abs(old)).all(axis=1)
+        factor[chains], whitened = root, np.einsum("cij,ci->cj", root, gradient[chains])
         decrement = np.sum(whitened**2, axis=1)
         close = decrement < np.where(quadratic, _CLOSE_IF_QUADRATIC * min(z.shape[1], 16), _CLOSE)
-        moving = ~close & (damping > 1e-12)
-        if not moving.any():
-            return z + close[:, None] * step, factor
-        trial = z + (moving * damping)[:, None] * step
-        with np.errstate(over="ignore", invalid="ignore"):
-            new = derivatives(trial)
-        better = moving & _finite(*new) & (new[0] < value - 0.1 * damping * decrement)
-        z[better], value[better], gradient[better] = trial[better], new[0][better], new[1][better]
-        old, factor[better] = np.einsum("cii->ci", factor[better]), inverse_roots(new[2][better])
-        change = np.abs(np.einsum("cii->ci", factor[better]) - old)
-        quadratic[better] = (change < 0.15 * np.abs(old)).all(axis=1)
-        damping = np.where(better, np.minimum(1, 4 * damping), np.where(moving, damping / 4, damping))
-    return z, factor
+        return -np.einsum("cij,cj->ci", root, whitened), decrement, close
+
+    return descend(loss, propose, start, _MAX_STEPS)[0], factor
 
 
 def inverse_roots(hessians: np.ndarray) -> np.ndarray:
@@ -61,7 +59,3 @@ def inverse_roots(hessians: np.ndarray) -> np.ndarray:
         else:
             root[:] = dtrtri(triangle)[0]
     return roots
-
-
-def _finite(value: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-    return np.isfinite(value + gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))

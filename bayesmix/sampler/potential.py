@@ -40,13 +40,21 @@ class Data:
         padded[:, : seen.shape[1]] = seen
         return padded.reshape(len(seen), blocks, size), np.int32(math.ceil(seen.shape[1] / size))
 
+    def only(self, seen: np.ndarray) -> tuple["Data", np.ndarray]:
+        """The rows that any chain sees and the masks of those, if that leaves out many. No shape changes."""
+        rows = np.flatnonzero(seen.any(axis=0)) if seen.any() else np.zeros(1, int)
+        if len(rows) > 0.6 * self.n:
+            return self, seen
+        formats = [(array.shape[1:], array.dtype) for array in self.host]
+        return load(self.host, formats, rows, room=self.n), seen[:, rows]
 
-def load(rows: tuple[np.ndarray, ...], formats: list[RowFormat], order: np.ndarray) -> Data:
+
+def load(rows: tuple[np.ndarray, ...], formats: list[RowFormat], order: np.ndarray, room: int = 0) -> Data:
     """Put `rows` on the device in this order. Spare rows repeat the first, so they are valid input."""
-    n = len(order)
-    capacity = min((size for size in _CAPACITIES if size >= n), default=max(_CAPACITIES))
+    n, room = len(order), max(room, len(order))
+    capacity = min((size for size in _CAPACITIES if size >= room), default=max(_CAPACITIES))
     block = _CAPACITIES[capacity]
-    while capacity < n:
+    while capacity < room:
         capacity = math.ceil(1.25 * capacity / block) * block
     host = []
     for array, (shape, dtype) in zip(rows, formats, strict=True):

@@ -13,17 +13,19 @@ MAX_DRAWS = 200_000
 class Settings:
     """Which mixture to compute, and how accurately. `ProgressiveMixtureClassifier` describes each field."""
 
-    order: str = "shuffle"
+    order: str = "average"
     start: float = 0.0
     prefixes: str = "stratified"
     mc_tol: float = 0.002
     num_warmup: int | None = None
     target_accept: float = 0.8
     max_draws: int = MAX_DRAWS
+    sampler: str = "auto"
 
     def __post_init__(self) -> None:
         _one_of("order", self.order, ORDERS)
         _one_of("prefixes", self.prefixes, ("stratified", "all"))
+        _one_of("sampler", self.sampler, ("auto", "nuts"))
         if positive("start", self.start, or_zero=True) > 1:
             raise InputError(f"start must lie between 0 and 1, not {self.start!r}.")
         positive("mc_tol", self.mc_tol)

@@ -37,6 +37,14 @@ class Stratum:
         offset = rng.integers(self.high - self.low, size=REPEATS)
         return np.column_stack([self.low + offset, self.high - 1 - offset]).ravel()
 
+    def behead(self) -> list["Stratum"]:
+        """The first prefix as a stratum of its own, and the rest, if any."""
+        share = self.weight / (self.high - self.low)
+        rest = (
+            [replace(self, low=self.low + 1, weight=self.weight - share)] if self.high > self.low + 1 else []
+        )
+        return [replace(self, high=self.low + 1, weight=share), *rest]
+
     def split(self, count: int) -> list["Stratum"]:
         """Cut into `count` strata, which share a prefix where there are too few to go round."""
         width = self.high - self.low
@@ -53,11 +61,23 @@ class Stratum:
         ]
 
 
-def first_strata(low: int, n: int, d: int, count: int, draws: int) -> list[Stratum]:
-    """About `count` strata of low, …, n. Their widths grow as (i + d)^¾, as ρ̂ᵢ moves ever more slowly."""
-    grid = np.linspace((low + d) ** 0.25, (n + 1 + d) ** 0.25, count + 1) ** 4 - d
+def first_strata(low: int, n: int, d: int, count: int, draws: int, averaged: bool = False) -> list[Stratum]:
+    """About `count` strata of low, …, n. Their widths grow as (i + d)^¾, as ρ̂ᵢ moves ever more slowly.
+
+    If orders are `averaged` they grow as i + d, and a prefix that is wider than that gets several strata.
+    """
+    if averaged:
+        grid = np.geomspace(low + d, n + 1 + d, count + 1) - d
+    else:
+        grid = np.linspace((low + d) ** 0.25, (n + 1 + d) ** 0.25, count + 1) ** 4 - d
     edges = np.unique(np.rint(grid).astype(int)).tolist()
-    return [Stratum(a, b, (b - a) / (n + 1 - low), draws) for a, b in pairwise(edges)]
+    strata = [Stratum(a, b, (b - a) / (n + 1 - low), draws) for a, b in pairwise(edges)]
+    if not averaged:
+        return strata
+    shares = np.diff(np.rint(np.interp(edges, grid, np.arange(count + 1)))).clip(1).astype(int)
+    return [
+        piece for stratum, share in zip(strata, shares, strict=True) for piece in stratum.split(int(share))
+    ]
 
 
 def every_prefix(low: int, n: int) -> list[Stratum]:

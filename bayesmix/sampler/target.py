@@ -95,6 +95,13 @@ class Target:
         """The Laplace approximation of each chain's posterior; `seen` masks its rows, (chains, rows)."""
         return Frames(*laplace(autodiff(self.density, self.constants, data, seen), start))
 
+    def direct(self, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray | None:
+        """Draws of each chain's posterior that need no NUTS, (chains, `draws` or more, dim), or None.
+
+        Their number is even. Chains 2k and 2k + 1 may share random numbers, and no others.
+        """
+        return None
+
     def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
         """Where to compare predictive densities, given the draws z."""
         raise NotImplementedError

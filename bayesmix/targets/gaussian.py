@@ -5,6 +5,7 @@ Its likelihood depends on a chain's rows only through their QR triangle, so a le
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -13,10 +14,12 @@ import numpy as np
 from bayesmix.sampler.laplace import inverse_roots
 from bayesmix.sampler.potential import Data
 from bayesmix.sampler.target import Frames, Probe
-from bayesmix.targets.linear import LinearTarget
+from bayesmix.targets.linear import LinearDensity, LinearTarget
+from bayesmix.targets.normals import SampledNormals
 from condmodel.families import Array
-from condmodel.fitting.leastsquares import extend_triangle
+from condmodel.fitting.leastsquares import extend_triangle, thin_svd
 from condmodel.problem import Problem
+from condmodel.tuning.evidence import Spectrum
 
 _RESPONSE_PAIRS = 512  # the size of a probe
 
@@ -30,12 +33,23 @@ class Summary(NamedTuple):
     count: Array
 
 
-@dataclass(frozen=True)
-class GaussianDensity:
-    """z is θ. `constants` is (1/τ², σ)."""
+class Rotated(NamedTuple):
+    """Sets of rows on their own axes: Z = U diag(singular) vectors, along = U'y, rest = ‖y‖² − ‖along‖²."""
 
-    def log_prior(self, z: Array, constants: Any) -> Array:
-        return -0.5 * constants[0] * (z @ z)
+    vectors: np.ndarray
+    singular: np.ndarray
+    along: np.ndarray
+    rest: np.ndarray
+    rows: np.ndarray
+
+    def spectrum(self, sets: Any) -> Spectrum:
+        """Of these sets, which an index may also repeat or give a new axis."""
+        return Spectrum(self.singular[sets] ** 2, self.along[sets] ** 2, self.rest[sets], self.rows[sets])
+
+
+@dataclass(frozen=True)
+class GaussianDensity(LinearDensity):
+    """The rows are one `Summary`."""
 
     def log_lik(self, z: Array, rows: tuple[Array, ...], constants: Any) -> Array:
         (R, b, rest, count), variance = rows[0], constants[1] ** 2
@@ -49,28 +63,74 @@ class GaussianTarget(LinearTarget):
     first_draws = 24  # a density needs about three times the draws of a class probability
 
     def __init__(self, problem: Problem) -> None:
-        super().__init__(GaussianDensity(), problem, problem.y, (problem.precision, problem.noise_scale))
+        super().__init__(GaussianDensity(), problem, (problem.precision, problem.noise_scale))
 
-    def noise(self, z: np.ndarray) -> np.ndarray:
-        """σ of each draw (..., dim)."""
-        return np.full(z.shape[:-1], self.constants[1])
+    def training_rows(self) -> tuple[np.ndarray, ...]:
+        problem = self.problem
+        return (problem.Z, problem.y) if problem.weights is None else (problem.Z, problem.y, problem.weights)
 
-    def summary(self, data: Data, seen: np.ndarray) -> Summary:
+    def summary(
+        self, rows: tuple[np.ndarray, ...], seen: np.ndarray, order: np.ndarray | None = None
+    ) -> Summary:
         """Of each chain's rows. A chain with all the rows of the next smaller one adds only the rest."""
-        (Z, y), d, counts = data.host, self.columns, seen.sum(axis=1)
+        (Z, y, *weights), d, sizes = rows, self.columns, seen.sum(axis=1)
+        places = np.arange(seen.shape[1]) if order is None else order[: seen.shape[1]]
         uppers = np.zeros((len(seen), d + 1, d + 1))
         last = None
-        for chain in np.argsort(counts):
+        for chain in np.argsort(sizes):
             new = seen[chain]
             if last is not None and (new >= seen[last]).all():
                 uppers[chain], new = uppers[last], new > seen[last]
-            uppers[chain], last = extend_triangle(uppers[chain], Z, y, np.flatnonzero(new)), chain
+            uppers[chain], last = extend_triangle(uppers[chain], Z, y, places[new], *weights), chain
         R, b = np.zeros((len(seen), Z.shape[1], Z.shape[1])), np.zeros((len(seen), Z.shape[1]))
         R[:, :d, :d], b[:, :d] = uppers[:, :d, :d], uppers[:, :d, d]
-        return Summary(R, b, uppers[:, d, d] ** 2, counts.astype(float))
+        return Summary(R, b, uppers[:, d, d] ** 2, seen @ weights[0][places] if weights else sizes * 1.0)
+
+    def rotate(self, summary: Summary) -> Rotated:
+        d = self.columns
+        try:
+            left, singular, right = np.linalg.svd(summary.R[:, :d, :d])
+        except np.linalg.LinAlgError:
+            left, singular, right = map(np.array, zip(*map(thin_svd, summary.R[:, :d, :d]), strict=True))
+        singular *= singular > 1e-14 * singular[:, :1]
+        along = np.einsum("cij,ci->cj", left, summary.b[:, :d])
+        return Rotated(right, singular, along, summary.rest, summary.count)
+
+    def given(self, rotated: Rotated, sets: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each σ and its set of rows (sorted): θ's posterior mean, and its variances along the axes."""
+        singular, variance = rotated.singular[sets], noise[:, None] ** 2
+        spread = 1 / (singular**2 / variance + self.problem.precision)
+        along = spread * singular * rotated.along[sets] / variance
+        bounds = pairwise(np.searchsorted(sets, np.arange(len(rotated.rest) + 1)).tolist())
+        return np.concatenate([along[a:b] @ rotated.vectors[k] for k, (a, b) in enumerate(bounds)]), spread
+
+    def noise_nodes(self, rotated: Rotated, first: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A quadrature over the posterior of σ for each set of rows: each node's set, σ and weight."""
+        count = len(rotated.rest)
+        return np.arange(count), np.full(count, self.constants[1]), np.ones(count)
+
+    def noise_draws(self, rotated: Rotated, draws: int, rng: np.random.Generator) -> np.ndarray:
+        """The coordinates of z that come before θ, (sets, draws, 0 or 1)."""
+        return np.empty((len(rotated.rest), draws, 0))
+
+    def direct(self, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+        rotated = self.rotate(self.summary(data.host, seen))
+        leading = self.noise_draws(rotated, draws, rng)
+        mean, spread = self.given(rotated, np.arange(len(seen)).repeat(draws), self.noise(leading).ravel())
+        normal = rng.standard_normal((len(seen) // 2, draws, self.columns)).repeat(2, axis=0)
+        normal[1::2] *= -1
+        theta = (
+            mean.reshape(normal.shape) + (normal * np.sqrt(spread).reshape(normal.shape)) @ rotated.vectors
+        )
+        return np.concatenate([leading, theta], axis=2)
+
+    def predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> SampledNormals:
+        theta = np.ascontiguousarray(self.theta(z)[..., 0].T)
+        scale = self.noise(z) if self.samples_noise else self.constants[1]
+        return SampledNormals.of(Z, theta, self.problem.centre, scale, weights)
 
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
-        summary, d, (precision, sigma) = self.summary(data, seen), self.columns, self.constants
+        summary, d, (precision, sigma) = self.summary(data.host, seen), self.columns, self.constants
         R, b = summary.R[:, :d, :d] / sigma, summary.b[:, :d, None] / sigma
         factor = inverse_roots(R.mT @ R + precision * np.eye(d))
         mode = np.zeros_like(b)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from condmodel.blocks import map_blocks, row_blocks
-from condmodel.families import ClassFamily, Logistic
+from condmodel.families import ClassFamily
 
 # Probabilities are kept above e^−range, where arithmetic is fast and nothing overflows.
 _RANGE = {np.float32: 80, np.float64: 700}
@@ -14,11 +14,13 @@ _EXACT_ABOVE = 1e-280
 
 
 def class_probabilities(
-    family: ClassFamily, Z: np.ndarray, theta: np.ndarray, dtype: Any
+    family: ClassFamily, Z: np.ndarray, theta: np.ndarray, dtype: Any, offset: np.ndarray | None = None
 ) -> list[np.ndarray]:
     """For each class, its probability under each of the draws `theta` (draws, d, K): (rows, draws)."""
-    if isinstance(family, Logistic):
+    if family.outputs == 1:
         odds = (Z @ theta[..., 0].T).astype(dtype, copy=False)
+        if offset is not None:
+            odds += offset[:, None]
         np.exp(np.clip(odds, -_RANGE[dtype], _RANGE[dtype], out=odds), out=odds)
         first = odds + 1
         np.reciprocal(first, out=first)
@@ -31,20 +33,27 @@ def class_probabilities(
     return list(odds)
 
 
-def class_log_probs(family: ClassFamily, Z: np.ndarray, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def class_log_probs(
+    family: ClassFamily,
+    Z: np.ndarray,
+    theta: np.ndarray,
+    weights: np.ndarray,
+    offset: np.ndarray | None = None,
+) -> np.ndarray:
     """log Σⱼ weightⱼ P(class | Z, θⱼ), of shape (rows, classes)."""
     theta = np.ascontiguousarray(theta.transpose(2, 1, 0)).transpose(2, 1, 0)
 
     def on_block(block: slice) -> np.ndarray:
-        rows = Z[block]
+        rows, shift = Z[block], None if offset is None else offset[block]
         probs = np.column_stack(
-            [each @ weights for each in class_probabilities(family, rows, theta, np.float64)]
+            [each @ weights for each in class_probabilities(family, rows, theta, np.float64, shift)]
         )
         log_probs = np.log(probs / probs.sum(axis=1, keepdims=True))
         # Far queries can be less likely than a float64 can hold: average those in log space.
         far = probs.min(axis=1) < _EXACT_ABOVE
         if far.any():
-            log_probs[far] = logsumexp(family.log_probs(rows[far] @ theta), axis=0, b=weights[:, None, None])
+            eta = rows[far] @ theta + (0 if shift is None else shift[far, None])
+            log_probs[far] = logsumexp(family.log_probs(eta), axis=0, b=weights[:, None, None])
         return log_probs
 
     width = len(weights) * family.outputs

@@ -34,7 +34,7 @@ class ProgressiveMixture(MixtureEstimator, UserModelEstimator):
         self,
         model: Callable[..., Any],
         site: str = "y",
-        order: str = "shuffle",
+        order: str = "average",
         start: float = 0.0,
         prefixes: str = "stratified",
         mc_tol: float = 0.002,
@@ -44,11 +44,13 @@ class ProgressiveMixture(MixtureEstimator, UserModelEstimator):
         target_accept: float = 0.8,
         max_draws: int = MAX_DRAWS,
         columns: Sequence[str] | str | None = None,
+        sampler: str = "auto",
     ) -> None:
         self.columns = columns
         self.model, self.site, self.classes, self.random_state = model, site, classes, random_state
         self.order, self.start, self.prefixes, self.mc_tol = order, start, prefixes, mc_tol
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
+        self.sampler = sampler
 
     def _fit(self, sample: Sample) -> None:
         self._X, self._y = sample.X.copy(), sample.y.copy()

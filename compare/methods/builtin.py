@@ -81,6 +81,10 @@ class BuiltIn:
         if family.response != setting.family.response or (path := entry.estimator(family)) is None:
             raise NotDefined(f"it is not defined for the {setting.model} model")
         options = _defaults(entry, setting) | entry.defaults | given
+        simulated = law is not None and not entry.tuned and "order" not in dict(self.parameters)
+        if simulated and "order" in entry.keys and options.get("order") != "average":
+            # Simulated rows come in random order already. Keeping it gives every mixture the same prefixes.
+            options["order"] = "given"
         if family.response != "class" and family.name not in entry.estimators:
             options["family"] = family.name
         if family.scale is None:
@@ -136,9 +140,6 @@ def _defaults(entry: Record, setting: Setting) -> dict[str, Any]:
     options: dict[str, Any] = {} if setting.classes is None else {"classes": setting.classes}
     if entry.tuned or setting.law is None:
         return options | {"fit_intercept": True, "standardize": True, "noise_scale": "auto"}
-    if "order" in entry.keys:
-        # Simulated rows come in random order already. Keeping it gives every mixture the same prefixes.
-        options["order"] = "given"
     if "x_bound" in entry.keys and not entry.strength:
         options["x_bound"] = setting.law.R
     return options | _equations(setting)

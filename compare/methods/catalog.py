@@ -34,6 +34,7 @@ CHECKS: dict[str, Callable[[str, Any], object]] = {
     **dict.fromkeys(("num_warmup", "max_draws"), whole),
     "family": _family,
     "order": partial(choice, words=("shuffle", "given", "average")),
+    "sampler": partial(choice, words=("auto", "nuts")),
     "prefixes": partial(choice, words=("stratified", "all")),
 }
 
@@ -41,7 +42,7 @@ PREPROCESSING = ("fit_intercept", "standardize", "noise_scale", "family")
 LAM_KEYS = ("lam", "lam_factor")
 TAU_KEYS = ("prior_scale", "prior_scale_factor")
 _STRENGTH = LAM_KEYS + TAU_KEYS
-_SAMPLING = ("order", "start", "prefixes", "mc_tol", "num_warmup", "target_accept", "max_draws")
+_SAMPLING = ("order", "start", "prefixes", "sampler", "mc_tol", "num_warmup", "target_accept", "max_draws")
 
 
 class Look(NamedTuple):
@@ -117,6 +118,7 @@ MIXTURE = Record(
     Theory("compare.bounds:mixture_bound", capped=True),
     "prior_scale",
     _STRENGTH + _SAMPLING,
+    defaults={"sampler": "nuts", "order": "shuffle"},  # the cost that a study measures
     role="bayes",
     random=True,
     user_model="bayesmix:ProgressiveMixture",

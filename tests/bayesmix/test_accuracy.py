@@ -46,7 +46,9 @@ def test_worked_logistic_values(settings, expected):
 
 
 def test_worked_gaussian_values():
-    fitted = regressor(2, mc_tol=5e-4).fit(ROWS, RESPONSES)
+    exact = regressor(2, prefixes="all").fit(ROWS, RESPONSES).predict_dist(QUERIES)
+    np.testing.assert_allclose(exact.log_prob([1.5, 0]), [-1.379503, -2.367343], atol=1e-6)
+    fitted = regressor(2, mc_tol=5e-4, sampler="nuts").fit(ROWS, RESPONSES)
     log_density = fitted.predict_dist(QUERIES).log_prob([1.5, 0])
     allowed = 4 * np.sqrt(2 * fitted.diagnostics_.tolerance)
     np.testing.assert_allclose(log_density, [-1.379503, -2.367343], atol=allowed)
@@ -77,17 +79,19 @@ def test_logistic_matches_quadrature(n, d, tau, size, settings):
     ("n", "d", "tau", "noise"),
     [(250, 5, 0.5, 1), (100, 5, 0.5, 3), (30, 2, 5, 1), (6, 5, 1, 1), (3, 7, 1, 1)],
 )
-def test_gaussian_matches_the_conjugate_form(n, d, tau, noise):
+@pytest.mark.parametrize("sampler", ["auto", "nuts"])
+def test_gaussian_matches_the_conjugate_form(n, d, tau, noise, sampler):
     X, y = exact.gaussian_sample(n, d, noise=noise)
-    fitted = regressor(tau).fit(X, y)
+    fitted = regressor(tau, sampler=sampler).fit(X, y)
     kl = exact.response_kl(exact.gaussian_mixture(X, y, X[:10], tau), nodes=61)
     assert kl(fitted.predict_dist(X[:10])) < fitted.diagnostics_.tolerance
 
 
 @pytest.mark.parametrize("noise", [0.02, 1.0])
-def test_sampled_noise_matches_quadrature(noise):
+@pytest.mark.parametrize("sampler", ["auto", "nuts"])
+def test_sampled_noise_matches_quadrature(noise, sampler):
     X, y = exact.gaussian_sample(30, 4, noise=noise)
-    fitted = regressor(0.7, noise_scale="auto").fit(X, y)
+    fitted = regressor(0.7, noise_scale="auto", sampler=sampler).fit(X, y)
     kl = exact.response_kl(exact.unknown_noise_mixture(X, y, X[:10], 0.7, *fitted.target_.constants[1:]))
     assert kl(fitted.predict_dist(X[:10])) < fitted.diagnostics_.tolerance
     assert noise / 2 < fitted.noise_scale_ < noise * 2
@@ -134,7 +138,7 @@ def test_the_error_estimate_is_honest(model):
     else:
         X, y = exact.gaussian_sample(20, 6, noise=2)
         kl = exact.response_kl(exact.gaussian_mixture(X, y, X, 0.6), nodes=41)
-        fits = [regressor(0.6, random_state=seed).fit(X, y) for seed in range(20)]
+        fits = [regressor(0.6, sampler="nuts", random_state=seed).fit(X, y) for seed in range(20)]
         true = np.array([kl(fit.predict_dist(X)) for fit in fits])
     stated = np.mean([fit.diagnostics_.mc_kl for fit in fits])
     assert stated / 1.5 - 3 * part_error(true) < true.mean() < 1.5 * stated + 3 * part_error(true)

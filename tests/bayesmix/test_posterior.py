@@ -68,7 +68,7 @@ def test_arviz_takes_it_as_it_is(classifier):
 
 
 def test_units_rows_and_labels_are_the_users(classifier, frame):
-    data, rows = classifier.posterior(25), classifier.order_[:25]
+    data, rows = classifier.posterior(25), np.sort(classifier.order_[:25])
     np.testing.assert_array_equal(data.observed_data["y"], frame[1][rows])
     np.testing.assert_array_equal(data.log_likelihood["row"], rows)
     eta = (

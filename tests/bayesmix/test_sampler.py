@@ -131,7 +131,7 @@ def test_single_posteriors_are_the_conjugate_ones_and_compile_once():
     X, y = gaussian_sample(40, 3)
     target = ProgressiveMixtureRegressor(2, noise_scale=1, mc_tol=1, **PLAIN).fit(X, y).target_
     rng, order, prefixes = np.random.default_rng(0), np.arange(40)[::-1], np.array([0, 2, 40])
-    path, counts = sample_path(target, order, prefixes, rng, draws=2000), []
+    path, counts = sample_path(target, order, prefixes, rng, draws=2000, sampler="nuts"), []
     for i, short in zip(prefixes, path, strict=True):
         seen = order[:i]
         root = np.linalg.cholesky(X[seen].T @ X[seen] + np.eye(3) / 4)
@@ -169,7 +169,7 @@ class CountTarget(Target):
 @pytest.mark.parametrize(("limit", "words"), [(-1.0, "not finite"), (0.5, "diverged|not finite")])
 def test_an_unsound_fit_is_an_error(limit, words):
     with pytest.raises(FitError, match=words):
-        sample_mixture(CountTarget([1.0, 1.0], limit), Settings(), 0)
+        sample_mixture(CountTarget([1.0, 1.0], limit), Settings(), np.arange(2), np.random.default_rng(0))
 
 
 def test_overflow_on_a_row_not_yet_seen_is_cured():
@@ -202,7 +202,7 @@ def test_a_gaussian_summary_gives_the_likelihood_of_its_rows(nested):
     position = np.arange(90) if nested else rng.permuted(np.tile(np.arange(90), (6, 1)), axis=1)
     seen = position < np.array([[40], [0], [90], [2], [40], [17]])
     with float64():
-        summary = target.summary(load(target.rows, target.row_formats(), order), seen)
+        summary = target.summary(load(target.rows, target.row_formats(), order).host, seen)
         found = [
             target.density.log_lik(theta, (chain,), target.constants) for chain in zip(*summary, strict=True)
         ]

@@ -58,6 +58,7 @@ def test_the_theoretical_settings_are_those_of_the_theorems():
     assert build("posterior", linear).start == 1
     assert build("mixture-full", linear).prefixes == "all"
     assert build("mixture-averaged", linear).order == "average"
+    assert (build("mixture", linear).order, build("mixture", linear).sampler) == ("given", "nuts")
     assert build("smp-calibrated", logistic).calibrate
 
 

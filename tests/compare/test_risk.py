@@ -114,7 +114,9 @@ def test_monte_carlo_risk_matches_the_exact_mixture_under_misspecification(param
     settings = {"prior_scale": 0.5, "noise_scale": 1.0, **PLAIN}
     for seed in range(30):
         (X, y), evaluation = law.sample(30, rng), Evaluation.draw(law, rng, points=32)
-        mixture = ProgressiveMixtureRegressor(random_state=seed, **settings).fit(X, y)
+        mixture = ProgressiveMixtureRegressor(
+            order="shuffle", sampler="nuts", random_state=seed, **settings
+        ).fit(X, y)
         parts, exact = mixture.predict_parts(evaluation.X), exact_predictive(mixture, X, y, evaluation.X)
         risk, added = evaluation.score_parts(parts, exact)
         rival = ExactMixtureRegressor(order="given", **settings).fit(X[mixture.order_], y[mixture.order_])
