@@ -13,6 +13,7 @@ from bayesmix.targets.gaussian import GaussianTarget
 from bayesmix.targets.glm import ClassTarget
 from bayesmix.targets.linear import LinearTarget
 from bayesmix.targets.noise import NoiseTarget
+from bayesmix.targets.response import ResponseTarget
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.predictive import Categorical, Predictive
 from condmodel.tuning.auto import settle_prior
@@ -77,10 +78,11 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
 
 
 class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
-    """Mourtada's (25) for the Gaussian linear model. The other keywords are the classifier's.
+    """Mourtada's (25) for a linear model of numbers or counts. The other keywords are the classifier's.
 
     Args:
-        noise_scale: σ, or "auto" to give it a log-normal prior and sample it with the coefficients.
+        family: "gaussian", or "poisson" or "negative-binomial" for counts, with the log link.
+        noise_scale: σ, or "auto" to give it a log-normal prior. A negative binomial's variance is μ + σ²μ².
 
     Attributes:
         noise_scale_: σ, or its median over the mixture.
@@ -101,15 +103,18 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
         target_accept: float = 0.8,
         max_draws: int = MAX_DRAWS,
         sampler: str = "auto",
+        family: str = "gaussian",
     ) -> None:
         self.prior_scale, self.noise_scale = prior_scale, noise_scale
         self.order, self.start, self.prefixes, self.mc_tol = order, start, prefixes, mc_tol
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
-        self.sampler = sampler
+        self.sampler, self.family = sampler, family
 
     def _target(self, sample: Sample, settings: Settings) -> LinearTarget:
         problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
+        if not problem.family.quadratic:
+            return ResponseTarget(problem, self.noise_scale == "auto")
         return NoiseTarget(problem) if self.noise_scale == "auto" else GaussianTarget(problem)
 
     def _integrate(

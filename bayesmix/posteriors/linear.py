@@ -1,6 +1,5 @@
 """The posteriors of the built-in models, in the user's units and names."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,6 +41,7 @@ class LinearMixture(MixtureEstimator, LinearEstimator):
     With more than two classes they have an axis `label`, along which they sum to zero.
     """
 
+    honours = ("sample_weight", "offset")
     target_: Any
     classes_: np.ndarray
 
@@ -78,14 +78,16 @@ class LinearMixture(MixtureEstimator, LinearEstimator):
         return variables, coords
 
     def _log_lik(self, z: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        problem, theta = self.target_.problem, self.target_.theta(z)
-        family = problem.family
-        if self.target_.samples_noise:
-            family = replace(family, scale=self.target_.noise(z)[:, None])
-        table = np.empty((len(z), len(rows)))
+        """A row's term is times its weight, as it is in the posterior."""
+        target, table = self.target_, np.empty((len(z), len(rows)))
+        problem, theta = target.problem, target.theta(z)
+        family = target.family_at(target.noise(z)[:, None])
         for block in row_blocks(len(rows), len(z) * family.outputs):
-            eta = np.tensordot(theta, problem.Z[rows[block]], (1, 1)).swapaxes(1, 2)
-            table[:, block] = family.log_prob(eta, problem.y[rows[block]])
+            own = rows[block]
+            eta = np.tensordot(theta, problem.Z[own], (1, 1)).swapaxes(1, 2)
+            eta = eta if problem.offset is None else eta + problem.offset[own, None]
+            with np.errstate(over="ignore"):
+                table[:, block] = problem.weigh(family.log_prob(eta, problem.y[own]).T, own).T
         return table
 
     def _observed(self) -> tuple[str, np.ndarray]:

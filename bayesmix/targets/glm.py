@@ -1,6 +1,6 @@
 """Any family as a target, from its log density and derivatives alone; and the class models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -32,7 +32,9 @@ class GlmDensity(LinearDensity):
         if family.outputs == 1:
             eta = z.astype(Z.dtype) @ Z.T
             eta = eta + extra[1] if extra else eta
-            terms = family.log_prob(eta.astype(jnp.float32)[:, None], y, jnp)
+            eta = eta.astype(jnp.float32) if family.response == "class" else eta
+            family = family if family.scale is None else replace(family, scale=constants[1])
+            terms = family.log_prob(eta[:, None], y, jnp)
         else:
             # With the rows along the last axis, XLA is three times as fast as on `Softmax.log_prob`.
             logits = (z.reshape(-1, family.outputs) @ family.contrasts).T.astype(Z.dtype) @ Z.T
@@ -115,7 +117,7 @@ class ClassTarget(GlmTarget):
         if 1e-6 < problem.prior_scale < 1e6 and problem.prior_scale * problem.radius(None) < 1000:
             self.dtype = np.dtype(np.float32)
         self._relabel = 2 * contrasts[:, self._codes] @ contrasts.T
-        super().__init__(GlmDensity(family), problem, (problem.precision,))
+        super().__init__(GlmDensity(family), problem, (problem.precision, 1.0))
 
     def training_rows(self) -> tuple[np.ndarray, ...]:
         Z, y, *extra = super().training_rows()

@@ -1,7 +1,7 @@
 """What the linear models share as targets: the prior θ ~ N(0, τ²I), and a scale σ that may be sampled."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -19,6 +19,16 @@ _FLOOR = 1e-6
 def relative_noise(s: Array, xp: Any = np) -> Array:
     """σ over its prior median."""
     return _FLOOR + xp.exp(s)
+
+
+def noise_prior(problem: Problem, size: float) -> tuple[float, float, float]:
+    """The constants of `NoiseDensity`, given `problem.noise_scale`, an estimate of σ, and the `size` of y.
+
+    The prior's median is that estimate, or a third of the size if that is more, and then the prior is wider.
+    Early posteriors, unsure of θ, would otherwise be fields of narrow spikes.
+    """
+    median = max(problem.noise_scale, size / 3)
+    return problem.precision, median, min(1.0, 0.5 + math.log(median / problem.noise_scale) / 2)
 
 
 @dataclass(frozen=True)
@@ -81,3 +91,8 @@ class LinearTarget(Target):
         return self.constants[1] * (
             relative_noise(z[..., 0]) if self.samples_noise else np.ones(z.shape[:-1])
         )
+
+    def family_at(self, noise: np.ndarray) -> Any:
+        """The family at these values of σ, if it is sampled."""
+        family: Any = self.problem.family
+        return replace(family, scale=noise) if self.samples_noise else family

@@ -14,7 +14,7 @@ from scipy.special import softmax
 from bayesmix.sampler.potential import Data
 from bayesmix.sampler.target import Frames
 from bayesmix.targets.gaussian import GaussianDensity, GaussianTarget, Rotated
-from bayesmix.targets.linear import LinearTarget, NoiseDensity, relative_noise
+from bayesmix.targets.linear import LinearTarget, NoiseDensity, noise_prior, relative_noise
 from condmodel.families import Array
 from condmodel.problem import Problem
 from condmodel.tuning.evidence import Spectrum
@@ -34,19 +34,12 @@ def _unstandardise(v: Array, extra: tuple[Array, ...], constants: Any) -> tuple[
 
 
 class NoiseTarget(GaussianTarget):
-    """The Gaussian model with a prior on σ, set from `problem.noise_scale`, an estimate of it.
-
-    The prior's median is that estimate, or a third of the size of y if that is more, and then the prior is
-    wider. Early posteriors, unsure of θ, would otherwise be fields of narrow spikes.
-    """
+    """The Gaussian model with a prior on σ."""
 
     warp = staticmethod(_unstandardise)
 
     def __init__(self, problem: Problem) -> None:
-        estimate = problem.noise_scale
-        median = max(estimate, math.sqrt(problem.mean(problem.y**2)) / 3)
-        deviation = min(1.0, 0.5 + math.log(median / estimate) / 2)
-        constants = problem.precision, median, deviation
+        constants = noise_prior(problem, math.sqrt(problem.mean(problem.y**2)))
         LinearTarget.__init__(self, NoiseDensity(GaussianDensity()), problem, constants)
 
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
