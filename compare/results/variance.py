@@ -1,13 +1,14 @@
 """The standard error of a held-out mean over overlapping splits of one table."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
-HeldOutRows = Mapping[str, np.ndarray] | pd.DataFrame
+HeldOutRows: TypeAlias = Mapping[str, np.ndarray] | pd.DataFrame
 
 _FEW_CASES = (
     25  # on so few, a tuned classifier now and then fails badly, and one table's splits often miss it
@@ -84,7 +85,7 @@ def _clustered(centred: np.ndarray, share: np.ndarray, codes: np.ndarray) -> flo
         return np.nan
     sizes = np.bincount(codes, share)
     return np.sum(np.bincount(codes, share * centred) ** 2 / (1 - sizes)) * _student(
-        max(1 / (sizes @ sizes), 2)
+        max(float(1 / (sizes @ sizes)), 2.0)
     )
 
 

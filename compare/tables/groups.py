@@ -6,10 +6,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from compare.tables.leaks import Values
 from compare.tables.names import quoted
 from condmodel.errors import InputError
-
-Values = np.ndarray | pd.Categorical
 
 # The share of chance matches that is tolerated among the copies. Rows that share only their predictors are
 # the replicates of many an experiment, so they need far stronger evidence.
@@ -21,11 +20,12 @@ _MOST_CELLS = 2_000_000  # that are searched; fewer columns of a long table show
 
 
 def find(
-    subjects: Mapping[str, Values], predictors: Sequence[Values], y: np.ndarray
+    subjects: Mapping[str, Values], predictors: Sequence[Values], y: np.ndarray, may_tally: bool
 ) -> tuple[np.ndarray | None, list[str]]:
     """A code for each row's group, or None if every row stands alone; and sentences for the account.
 
     `subjects` are the columns that identify who was measured. An empty cell there links a row to no other.
+    Weighted rows of classes `may_tally` cases: each row is then one cell of a contingency table.
     """
     links = {name: codes for name, values in subjects.items() if _repeats(codes := pd.factorize(values)[0])}
     predictors = [values for values in predictors if not _numbers_rows(values)] or predictors
@@ -39,13 +39,16 @@ def find(
         for codes in (_copies([y, *predictors], _WHOLE_ROWS), _copies(predictors, _PREDICTORS_ALONE))
         if _repeats(codes)
     ]
-    if not links and not copies:
+    causes = {f"rows that share {quoted(links)}": list(links.values()), "copies of one row": copies}
+    if may_tally and not _repeats(_identical([y, *predictors])) and _repeats(cells := _identical(predictors)):
+        # Holding out one class's tally would teach the fit that this class never occurs there.
+        causes["the tallies of one set of predictors"] = [cells]
+    causes = {cause: codes for cause, codes in causes.items() if codes}
+    if not causes:
         return None, []
-    groups = _joined([*links.values(), *copies])
-    sizes = np.bincount(groups)
-    causes = [f"rows that share {quoted(links)}"] * bool(links) + ["copies of one row"] * bool(copies)
-    what = " and ".join(causes)
-    if len(sizes) < 2 or (len(links) + bool(copies) > 1 and 2 * sizes.max() > len(y)):
+    groups = _joined([codes for each in causes.values() for codes in each])
+    sizes, what = np.bincount(groups), " and ".join(causes)
+    if len(sizes) < 2 or (max(len(links), len(causes)) > 1 and 2 * sizes.max() > len(y)):
         raise InputError(
             f"Keeping together {what} makes one group of {sizes.max():,} of the {len(y):,} rows. Give "
             "--group COLUMN to name the subjects, or --independent if every row is a case of its own."
@@ -77,7 +80,7 @@ def _has_near_copies(predictors: Sequence[Values]) -> bool:
     for probe in np.random.default_rng(0).integers(rows, size=_PROBES):
         distances = squares + squares[probe] - 2 * cells[:, probe] @ cells
         nearest = np.sort(np.partition(distances, most + 1)[: most + 2])[1:]
-        clustered += np.any((nearest[:-1] > 1e-10) & (nearest[1:] > _GAP**2 * nearest[:-1]))
+        clustered += bool(np.any((nearest[:-1] > 1e-10) & (nearest[1:] > _GAP**2 * nearest[:-1])))
     return clustered > 0.6 * _PROBES
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy.special import chdtrc
 
 from compare.tables.target import Response
 
-Values = np.ndarray | pd.Categorical
+Values: TypeAlias = np.ndarray | pd.Categorical
 
 _FEWEST_ROWS = 12  # below this, agreement may well be chance
 _MOST_ROWS = 5_000  # a random sample of this many shows any strong relation
@@ -27,6 +28,11 @@ def _sample(rows: int) -> np.ndarray | slice:
     return np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
 
 
+@lru_cache(maxsize=1)
+def _partners(rows: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(rows)
+
+
 def _pairs(values: Values, y: np.ndarray) -> tuple[Values, np.ndarray]:
     present = ~pd.isna(values)
     return values[present], y[present]
@@ -40,12 +46,18 @@ def is_copy(values: Values, response: Response) -> bool:
 
 def _copies(values: Values, y: np.ndarray, response: Response) -> bool:
     values, y = _pairs(values, y)
-    if len(y) < _FEWEST_ROWS or np.ptp(y) == 0:
+    if len(y) < _FEWEST_ROWS:
         return False
     if response.classes is None:
-        return not isinstance(values, pd.Categorical) and np.allclose(values, y, rtol=0, atol=1e-6 * y.std())
-    codes = pd.factorize(y)[0]
-    return _rare_rows(codes) >= 5 and np.array_equal(pd.factorize(values)[0], codes)
+        return not isinstance(values, pd.Categorical) and np.abs(values - y).max() < 1e-6 * (
+            y.max() - y.min()
+        )
+    codes, levels = pd.factorize(values)
+    return (
+        len(levels) <= len(response.classes)
+        and _rare_rows(y) >= 5
+        and np.array_equal(codes, pd.factorize(y)[0])
+    )
 
 
 def _rare_rows(codes: np.ndarray) -> int:
@@ -85,11 +97,11 @@ def near_copy(values: Values, response: Response) -> str | None:
     if response.classes is not None and missing.any() and _names_classes(pd.Categorical(missing), y):
         return "is filled in for one class and hardly ever for the other"
     values, y = _pairs(values, y)
-    if len(y) < _FEWEST_ROWS or np.ptp(y) == 0:
+    if len(y) < _FEWEST_ROWS or y.min() == y.max():
         return None
     if response.classes is not None:
         return "alone gives the class of all or nearly all rows" if _names_classes(values, y) else None
-    if not isinstance(values, pd.Categorical) and np.ptp(values) > 0:
+    if not isinstance(values, pd.Categorical) and _moves_with(values, y):
         telling = y != np.median(y)  # zeros that both columns share show little
         if telling.sum() >= _FEWEST_ROWS and np.mean(values[telling] == y[telling]) >= 0.8:
             return "equals the target in most rows"
@@ -122,6 +134,13 @@ def summands(columns: Mapping[str, Values], response: Response) -> list[str]:
     return [name for name, sign in zip(numbers, signs, strict=True) if sign] if is_sum else []
 
 
+def _moves_with(values: np.ndarray, y: np.ndarray) -> bool:
+    """A quick look at Kendall's τ, on random pairs of rows, which rules out most columns."""
+    other = _partners(len(y))
+    signs = np.sign(values - values[other]) * np.sign(y - y[other])
+    return abs(signs.sum()) >= 0.4 * np.count_nonzero(signs) and values.max() > values.min()
+
+
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     with np.errstate(invalid="ignore"):  # the logs of close numbers may be constant
         first, second = ((values - values.mean()) / np.ptp(values) for values in (first, second))
@@ -146,7 +165,7 @@ def _names_classes(values: Values, y: np.ndarray) -> bool:
     if baseline < 8:
         return False
     is_text = isinstance(values, pd.Categorical)
-    codes = np.unique(values.codes if is_text else values, return_inverse=True)[1]
+    codes = np.unique(pd.factorize(values)[0] if is_text else values, return_inverse=True)[1]
     counts = np.zeros((codes.max() + 1, y.max() + 1), int)
     np.add.at(counts, (codes, y), 1)
     errors = len(y) - counts.max(axis=1).sum()
@@ -155,4 +174,4 @@ def _names_classes(values: Values, y: np.ndarray) -> bool:
     if is_text:
         return errors + np.sum(counts.sum(axis=1) == 1) / 2 <= _ERRORS_OF_MEASUREMENTS * baseline
     thresholds = np.count_nonzero(np.diff(counts.argmax(axis=1)))
-    return errors + max(thresholds - classes + 1, 0) / 2 <= _ERRORS_OF_MEASUREMENTS * baseline
+    return errors + max(int(thresholds - classes) + 1, 0) / 2 <= _ERRORS_OF_MEASUREMENTS * baseline

@@ -133,7 +133,7 @@ def _doubt(name: str, column: Parsed, response: Response) -> str | None:
     counter = _counts_rows(column, bool(_NUMBERING.fullmatch(words)))
     if _marks_split(name, column):
         return "looks like the flag of a train/test split, but the target differs between its parts"
-    if re.fullmatch(_SUBJECT, words) and column.style.kind == "text" and len(column.values.categories) > 4:
+    if re.fullmatch(_SUBJECT, words) and column.style.kind == "text" and len(pd.unique(column.values)) > 4:
         return "may name the subjects that were measured"
     is_clock = (
         column.style.kind == "date"

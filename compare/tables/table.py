@@ -16,6 +16,7 @@ from compare.tables.account import describe_columns, describe_named, describe_ro
 from compare.tables.cells import Parsed, Style, parse_columns
 from compare.tables.files import Source, open_grid
 from compare.tables.layout import Grid
+from compare.tables.leaks import Values
 from compare.tables.names import Names, distinct, quoted
 from compare.tables.options import Options
 from compare.tables.rowwise import Named
@@ -210,7 +211,9 @@ def load(
     subjects = _subjects(columns, left_out, named)
     codes, grouping = None, list[str]()
     if not independent:
-        codes, grouping = groups.find(subjects, [column.values for column in used.values()], response.y)
+        predictors = [column.values for column in used.values()]
+        may_tally = weight is not None and response.classes is not None
+        codes, grouping = groups.find(subjects, predictors, response.y, may_tally)
     others = {name: columns[name].values for name in named.columns.values()}
     others |= {name: pd.Categorical(values) for name, values in subjects.items()}
     return Table(
@@ -264,7 +267,7 @@ def _read_response(
     return response, weightless
 
 
-def _subjects(columns: dict[str, Parsed], left_out: dict[str, str], named: Named) -> dict[str, groups.Values]:
+def _subjects(columns: dict[str, Parsed], left_out: dict[str, str], named: Named) -> dict[str, Values]:
     """The columns that say who was measured: the user's choice, or else the identifiers."""
     if "group" in named.columns:
         return {named.columns["group"]: columns[named.columns["group"]].values}

@@ -90,7 +90,7 @@ def read_target(
             f"--family logistic needs two classes, but {name!r} has {len(levels)}. Give --family softmax."
         )
     labels = [str(level) if is_text else np.format_float_positional(level, trim="-") for level in levels]
-    order, ordered = in_order(labels, classes, declared=not is_text or values.ordered)
+    order, ordered = in_order(labels, classes, declared=getattr(values, "ordered", True))
     model = "logistic" if len(labels) == 2 else "softmax"
     return Response(np.argsort(order)[y], known, model, tuple(labels[i] for i in order), ordered)
 

@@ -78,6 +78,13 @@ def test_rows_that_agree_by_chance_are_not_copies(columns, step, seed):
     assert load(data, "y").groups is None
 
 
+def test_a_contingency_table_is_held_out_by_whole_cells_of_the_predictors():
+    cases = (measured(900) > 0).astype(int)
+    table = load(cases.value_counts().reset_index(), "y", weight="count")
+    assert adjusted_rand_score(table.groups, table.features @ [1, 2, 4, 8]) == 1
+    assert load(cases.assign(count=np.arange(900) % 3 + 1), "y", weight="count").groups is None
+
+
 def test_replicates_of_a_design_are_not_copies():
     assert load(measured().assign(a=WHO / 7)[["a", "y"]], "y").groups is None
 
