@@ -52,7 +52,9 @@ class Problem(Objective):
     def triangle(self, ridge: float | np.ndarray = 0.0) -> np.ndarray:
         if self.upper is None:
             return super().triangle(ridge)
-        return triangle(self.upper[:, :-1], self.upper[:, -1], ridge)
+        return (
+            triangle(self.upper[:, :-1], self.upper[:, -1], ridge) if np.count_nonzero(ridge) else self.upper
+        )
 
     def centred_at(self, centre: float) -> "Problem":
         """The problem whose predictors all have this much more added."""

@@ -55,7 +55,8 @@ class Logistic(ClassFamily):
 
     def gradient(self, eta: Array, y: Array, xp: Any = np) -> Array:
         sign = (2 * y - 1)[..., None]
-        return sign * sigmoid(-sign * eta, xp)
+        with np.errstate(over="ignore"):
+            return sign / (1 + xp.exp(sign * eta))
 
     def curvature(self, eta: Array, y: Array = None, xp: Any = np) -> Array:
         odds = xp.exp(-xp.abs(eta))

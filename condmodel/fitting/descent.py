@@ -26,6 +26,8 @@ def descend(
     value = loss(here, todo)
     for _ in range(max_steps):
         move, gain, last = propose(here, todo, value)
+        if np.count_nonzero(last) == len(points):
+            return here + move, last
         if (count := np.count_nonzero(going := np.isfinite(gain) > last)) < len(todo):
             points[todo], converged[todo] = np.where(last[:, None], here + move, here), last
             if not count:

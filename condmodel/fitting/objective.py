@@ -58,7 +58,10 @@ class Objective:
         """The loss, for θ of shape (..., d, K)."""
         terms = self.family.log_prob(self.predictor(theta) if eta is None else eta, self.y)
         fit = terms.sum(axis=-1) if self.weights is None else terms @ self.weights
-        return self.precision / 2 * (self.stiffness * theta * theta).sum(axis=(-2, -1)) - fit
+        flat = (*theta.shape[:-2], -1)
+        return (
+            self.precision / 2 * np.vecdot((self.stiffness * theta).reshape(flat), theta.reshape(flat)) - fit
+        )
 
     def gradient(self, theta: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """The loss's gradient, of θ's shape."""

@@ -32,7 +32,8 @@ def copies(problem: Problem) -> np.ndarray | None:
     A real response does not repeat by chance. Taken for new rows, the copies would show that it has no noise.
     """
     most = _ROWS_A_COLUMN * problem.Z.shape[1]
-    if len(np.unique(problem.y[: 2 * most])) > most:
+    distinct = np.count_nonzero(np.diff(np.sort(problem.y[: 2 * most]))) + 1
+    if distinct > most or (distinct == len(problem.y) and problem.weights is None):
         return None
     keys = problem.Z @ np.sin(np.arange(1, problem.Z.shape[1] + 1) ** 2)
     order = np.argsort(keys)

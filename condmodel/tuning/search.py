@@ -70,11 +70,14 @@ def at_precision(problem: Problem, precision: float, intercept_scale: float = IN
     return replace(problem, design=design, Z=problem.Z * units, upper=upper, precision=precision)
 
 
-def search(problem: Problem, criterion: Criterion) -> tuple[float, float]:
+def search(
+    problem: Problem, criterion: Criterion, known: dict[int, np.ndarray] | None = None
+) -> tuple[float, float]:
     """The least loss found, and the chosen precision.
 
     Walks both ways from a middle precision, until the loss has clearly risen or is flat far out. With groups,
-    the loss is scaled to the number of independent rows that they are worth.
+    the loss is scaled to the number of independent rows that they are worth. `known` keeps the fits, by
+    step, for another search on the same problem.
     """
     n, d, first = effective_rows(problem), problem.Z.shape[1], problem.design.first
     squares = problem.mean_squares(problem.Z)[first:].sum() or 1.0
@@ -83,6 +86,7 @@ def search(problem: Problem, criterion: Criterion) -> tuple[float, float]:
     middle = math.log(unit / math.sqrt(columns))
     usual = math.log(unit / columns / 100), math.log(4 * unit * max(n / columns, 4))
     losses: dict[int, float] = {}
+    known = {} if known is None else known
     thetas = {0: np.zeros((d, problem.family.outputs))}
     for direction in (1, -1):
         for step in range(0 if direction > 0 else -1, direction * _MAX_STEPS, direction):
@@ -92,7 +96,8 @@ def search(problem: Problem, criterion: Criterion) -> tuple[float, float]:
             start = thetas[step - direction if step else 0]
             if step and step - 2 * direction in thetas:
                 start = 2 * start - thetas[step - 2 * direction]
-            found = newton.fit(posed, start, tol=0.03)
+            found = newton.fit(posed, known.get(step, start), tol=0.03)
+            known[step] = found.theta
             thetas[step], losses[step] = found.theta, criterion.loss(posed, found) * (n / problem.n)
             flat = losses[step] > losses.get(step - direction, math.inf) - 0.1
             if losses[step] > min(losses.values()) + 3 or (flat and not usual[0] < log_precision < usual[1]):
@@ -104,11 +109,14 @@ def search(problem: Problem, criterion: Criterion) -> tuple[float, float]:
 
 def tune_precision(problem: Problem, criterion: Criterion) -> Problem:
     """The marginal likelihood chooses every estimator's shape, and its own criterion the precision."""
-    problem, *others = tried = shapes(problem)
-    if others:
-        (_, precision), problem = min(((search(each, EVIDENCE), each) for each in tried), key=lambda p: p[0])
-    if not others or criterion.loss is not EVIDENCE.loss:
-        precision = search(problem, criterion)[1]
+    tried = shapes(problem)
+    fits: list[dict[int, np.ndarray]] = [{} for _ in tried]
+    best = 0
+    if len(tried) > 1:
+        (_, precision), best = min((search(each, EVIDENCE, fits[k]), k) for k, each in enumerate(tried))
+    problem = tried[best]
+    if len(tried) == 1 or criterion.loss is not EVIDENCE.loss:
+        precision = search(problem, criterion, fits[best])[1]
     return at_precision(problem, precision)
 
 
