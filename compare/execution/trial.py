@@ -13,6 +13,7 @@ from compare import seeds
 from compare.execution.environment import processor
 from compare.execution.timing import Rows, fit_and_predict
 from compare.methods.builtin import Method, Prepared
+from compare.methods.keywords import reads_columns
 from compare.protocol import Source
 from compare.results.records import Trial
 from condmodel.errors import FitError, InputError
@@ -91,8 +92,7 @@ class Bench:
 
     def _prepare(self, cell: int, n: int) -> None:
         prepared = self.methods[cell].prepare(self.source.setting(n))
-        estimator = prepared.make(0)
-        if callable(getattr(estimator, "model", None)) and getattr(estimator, "columns", None) is not None:
+        if reads_columns(prepared.make(0)):
             self.raw.add(cell)
         self.prepared[cell] = prepared
 

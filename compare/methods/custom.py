@@ -111,9 +111,24 @@ def _parameters(estimator: Any) -> dict[str, Any]:
     return estimator.get_params() if hasattr(estimator, "get_params") else {}
 
 
+def _check_labels(outline: Any, labels: tuple[str, ...], ordered: bool) -> None:
+    """A NumPyro model sees a table's classes as codes 0, 1, …, and must not read more into them."""
+    if outline is None:
+        return
+    if outline.discrete and outline.values is None:
+        raise NotDefined("it models counts, and the target is taken for classes; give --family poisson")
+    if outline.ordinal and not ordered:
+        raise InputError(
+            f"The model may read the classes in order, but that of {', '.join(map(repr, labels))} is only "
+            "alphabetical. Give theirs with --classes LABEL…, or classes=[…] in tables.load."
+        )
+
+
 def _adapted(estimator: Any, setting: Setting) -> Any:
     if not hasattr(estimator, "fit"):
         raise InputError(f"A method must give an estimator with fit(X, y), not {estimator!r}.")
+    if setting.labels is not None and hasattr(estimator, "outline"):
+        _check_labels(estimator.outline(), setting.labels, setting.ordered)
     tags = estimator.__sklearn_tags__() if hasattr(estimator, "__sklearn_tags__") else None
     numeric = setting.classes is None
     if getattr(tags, "estimator_type", None) == ("classifier" if numeric else "regressor"):

@@ -1,6 +1,8 @@
 from types import SimpleNamespace
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 import statsmodels.api as sm
@@ -16,6 +18,7 @@ from compare.tables import load, scoring, study
 from compare.tables.splits import TableSource
 from condmodel.errors import InputError
 from condmodel.predictive import Categorical, Counts, Mixture, Normal
+from improper import SMP
 
 
 def rng():
@@ -72,6 +75,30 @@ def test_a_probability_is_never_ranked_against_a_density():
     score = split.score(SimpleNamespace(predict_dist=lambda X: Normal(np.ones(30), 0.5)))
     masses = np.diff(stats.norm.cdf([split.y_held - 0.5, split.y_held + 0.5], 1, 0.5), axis=0)
     assert score.log_loss == pytest.approx(-np.log(masses).mean(), rel=1e-5)
+
+
+def graded(X, y=None):
+    slope = numpyro.sample("slope", dist.Normal(0, 2))
+    numpyro.sample("y", dist.OrderedLogistic(slope * X[:, 0], np.array([-1.0, 1.0])), obs=y)
+
+
+def exposed(X, y=None):
+    numpyro.sample("y", dist.Poisson(X["years"] * numpyro.sample("rate", dist.LogNormal(0, 1))), obs=y)
+
+
+def test_an_ordinal_model_needs_the_order_of_its_labels():
+    data = pd.DataFrame({"x": rng().normal(size=30), "y": ["seed", "bud", "flower"] * 10})
+    with pytest.raises(InputError, match="--classes"):
+        compare.run(study(load(data, "y"), [20], 2, [SMP(graded)]), workers=0)
+
+
+def test_a_model_that_names_its_columns_runs_beside_an_offset():
+    years = rng().uniform(1, 9, 60)
+    data = pd.DataFrame({"years": years, "o": np.log(years), "y": rng().poisson(2 * years)})
+    table = load(data, "y", family="poisson", offset="o")
+    held = compare.run(study(table, [50], 1, [SMP(exposed, columns=["years"])]), workers=0).heldout()
+    truth = -stats.poisson.logpmf(data["y"], 2 * years)[held["row"]]
+    assert held["loss"].mean() == pytest.approx(truth.mean(), abs=3 * stats.sem(held["loss"] - truth))
 
 
 def test_crps_matches_its_integral():
