@@ -26,7 +26,7 @@ from compare.study.definition import Study
 from compare.study.plan import Cell
 from condmodel.errors import InputError
 
-SLOW_SECONDS = 30.0  # after which a trial is named
+SLOW_SECONDS = 20.0  # after which a trial is named
 PATIENCE_SECONDS = 15.0  # after which a batch of quick trials is broken up, to find the one that is not
 MAX_DEATHS = 3
 DEAD_WORKER = "The worker died during this trial, twice. The method exited, crashed or ran out of memory."

@@ -37,7 +37,8 @@ def reached(words: Iterable[str], files: Iterable[str] = ()) -> Files:
 
     Importing a loaded module leaves no trace, so a package uses those that it loaded or its source names.
     """
-    users, found = loaded("user"), {}
+    users = loaded("user")
+    found: Files = {}
     owner = {f"file {file}": name for name, modules in users.items() for file in modules.values()}
     waiting = {*words, *(owner.get(key, "") for key in files)}
     while waiting := (waiting & users.keys()) - found.keys():

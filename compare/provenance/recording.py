@@ -101,7 +101,7 @@ def _audited(plain: type) -> type:
 
     def lookup(self: Any, name: str) -> str:
         _hook("variable", (name,))
-        return plain.__getitem__(self, name)  # type: ignore[attr-defined]
+        return plain.__getitem__(self, name)  # type: ignore[index]
 
     return type(plain.__name__, (plain,), {"__getitem__": lookup})
 

@@ -94,7 +94,10 @@ class Store:
         """Save trials, all or none. The only row that one can replace is a transient failure."""
         with self.connection as db:
             machines = {pair: self._machine(*pair) for pair in {(t.processor, t.device) for t in trials}}
-            rows = [(*trial[: len(TRIAL_TYPES)], machines[trial.processor, trial.device]) for trial in trials]
+            rows = [
+                (*trial[: len(TRIAL_TYPES.names or ())], machines[trial.processor, trial.device])
+                for trial in trials
+            ]
             db.executemany(_INSERT, rows)
             for trial in trials:
                 if trial.extra:
