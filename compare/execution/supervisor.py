@@ -106,7 +106,9 @@ class Supervisor:
 
     def _is_overdue(self, flight: _Flight) -> bool:
         expected = sum(self.schedule.seconds.get(cell, 0.0) for _, cell in flight.work)
-        return flight.is_named and flight.seconds > 3 * expected
+        # Until a trial has finished, a slow start of the workers is the likelier cause.
+        patience = 3 * expected if self.schedule.seconds else 2 * SLOW_SECONDS
+        return flight.is_named and flight.seconds > patience
 
     def _held(self) -> set[str]:
         """The methods that are on a cell of which they have finished nothing, or overdue several times."""

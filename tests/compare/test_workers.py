@@ -1,5 +1,6 @@
 """Real processes: local workers, a Dask cluster on loopback, and runs that are killed."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -10,9 +11,11 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 from distributed import LocalCluster
+from joblib.externals.loky import process_executor
 
 import compare
 from compare.execution import supervisor, workers
@@ -20,6 +23,7 @@ from compare.execution.pool import WorkerDied
 from compare.provenance.digests import Present
 from condmodel.errors import InputError
 from tests.compare.own import PATH, Fatal, Logged, Shrunk, inspect_worker, logged, risks, study
+from tests.compare.unruly import Exits, Spins, Waits, grow
 
 ROOT = Path(__file__).parents[2]
 
@@ -171,3 +175,75 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
 def test_impossible_numbers_of_workers_are_refused():
     with pytest.raises(InputError, match="whole number from 0"):
         compare.run(study(Shrunk), workers=-1)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for name, seconds in [("SLOW_SECONDS", 1.0), ("PATIENCE_SECONDS", 1.0)]:
+        monkeypatch.setattr(supervisor, name, seconds)
+
+
+def reasons(results):
+    return results.trials().groupby(["method", "reason"]).size().to_dict()
+
+
+def test_an_exit_is_a_failed_trial_or_a_message():
+    found = reasons(compare.run(study(Exits, Shrunk), workers=0))
+    assert found == {("Exits", "It called sys.exit(0)."): 6, ("Shrunk", ""): 6}
+    with pytest.raises(InputError, match=r"sys.exit\(0\) while making the method quitter"):
+        compare.run(study({"name": lambda setting: sys.exit(0), "label": "quitter"}), workers=0)
+
+
+def test_a_slow_trial_is_named_and_kept_while_the_others_overtake_it(tmp_path, capsys, impatient):
+    log = str(tmp_path / "log")
+    results = compare.run(study({"name": Waits, "other": log}, {"name": Logged, "log": log}), workers=1)
+    assert reasons(results) == {("Logged", ""): 6, ("Waits", ""): 6}
+    said = capsys.readouterr().err
+    assert "Waits has run for 1 s on linear at n = 10" in said and "--time-limit" in said
+
+
+def test_a_time_limit_fails_only_the_trial_that_hangs_within_a_batch(tmp_path, impatient):
+    log = tmp_path / "log"
+    compare.run(study({"name": Logged, "log": str(log)}), workers=0)
+    spins = {"name": Spins, "first": float(log.read_text().split()[-1])}
+    found = reasons(compare.run(study(spins, Shrunk), workers=1, time_limit=2))
+    assert found == {("Shrunk", ""): 6, ("Spins", ""): 5, ("Spins", "Stopped at the time limit of 2 s."): 1}
+    with pytest.raises(InputError, match="needs at least one worker"):
+        compare.run(study(Shrunk), workers=0, time_limit=2)
+
+
+def test_dask_crashes_pauses_and_closing_are_dealt_with(monkeypatch):
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr("compare.execution.cluster.PAUSE_SECONDS", 0.5)
+
+    def pause(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9
+
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"}),  # a busy machine restarts slowly
+        LocalCluster(
+            n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        workers.open_pool(scheduler=cluster.scheduler_address) as pool,
+    ):
+        wait_until(pool.idle)
+        crash = pool.submit(ctypes.string_at, 0)
+        wait_until(lambda: pool.idle() and crash.done())
+        assert isinstance(crash.exception(), WorkerDied)
+        assert pool.submit(abs, -1).result() == 1
+        with cluster.get_client() as client:
+            (first,) = client.run(pause)
+            wait_until(lambda: not pool.idle())
+            wait_until(pool.idle)
+            assert first not in client.run(pause)
+        with pytest.raises(InputError, match="paused every worker"):
+            wait_until(lambda: pool.idle() is None)
+        cluster.close()
+        with pytest.raises(ConnectionError, match="has closed"):
+            wait_until(lambda: pool.idle() is None)
+
+
+def test_a_worker_that_grows_is_kept():
+    """This fails if loky renames or drops the private constant that `tolerate_growth` sets."""
+    assert process_executor._MAX_MEMORY_LEAK_SIZE < 4 * 10**8 < workers.MAX_GROWTH_BYTES
+    assert len(set(workers.imap(grow, range(4), workers=1))) == 1
