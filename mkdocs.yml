@@ -33,6 +33,7 @@ nav:
   - Estimators:
       - smp.md
       - mixture.md
+      - frames.md
       - defaults.md
       - posteriors.md
       - own-model.md

@@ -25,7 +25,7 @@ def _encoded(frame: Any, y: np.ndarray, weights: np.ndarray | None) -> tuple[Enc
     from condmodel.frames.columns import Layout
 
     layout = Layout.of(frame)
-    cells = validation.settled(layout.coded(frame), (frame.dtypes == np.float32).to_numpy())
+    cells = validation.settled(layout.coded(frame), np.array([dtype == np.float32 for dtype in frame.dtypes]))
     encoder = Encoder(layout, cells, y, weights)
     return encoder, encoder.transform(cells)
 

@@ -88,9 +88,11 @@ def vector(name: str, values: Any, rows: int) -> np.ndarray:
     """One value for each row, of any type, and none of them missing."""
     if values is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
+    array = np.asarray(values)
+    if array is values and array.shape == (rows,) and array.dtype.kind in "biuf" and (array == array).all():
+        return array
     if issparse(values):
         raise InputError(f"{name} is a sparse matrix, and sparse input is not supported.")
-    array = np.asarray(values)
     # NumPy spells NaN among text as "nan", and drops masks.
     cells = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else array
     if array.ndim != 1:

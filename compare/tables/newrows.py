@@ -63,7 +63,7 @@ def read_new(
         [extrapolate] if isinstance(extrapolate, str) else extrapolate, "--extrapolate"
     )
     outside = _outside(table, frame, {*allowed, table.time_column})
-    notes = [*grid.notes, *_unknown(table, frame)]
+    notes = [*grid.notes, *_unknown(table, frame, allowed)]
     if marked := np.count_nonzero(outside != ""):
         notes.append(f"{marked:,} far outside the training range; see the column 'outside'.")
     return NewRows(frame, offsets, lines, outside, tuple(f"New rows: {note}" for note in notes))
@@ -81,10 +81,18 @@ def _match(grid: Grid, table: Table) -> dict[str, str]:
     return claimed[~claimed.duplicated(keep=False)].to_dict()
 
 
-def _unknown(table: Table, frame: pd.DataFrame) -> list[str]:
+def _unknown(table: Table, frame: pd.DataFrame, allowed: set[str]) -> list[str]:
+    """Notes on unseen levels and gaps. Several levels, all unseen, may be a recoding: that is refused."""
     notes = []
     for name, known in table.features.select_dtypes("category").items():
         if unseen := list(frame[name].cat.categories.difference(known.cat.categories, sort=False)):
+            # The share of rows whose level is seen once estimates the chance of a new one (Good-Turing).
+            chance = (((known.value_counts() == 1).sum() + 1) / (known.count() + 1)) ** frame[name].count()
+            if 1 < len(unseen) == frame[name].nunique() and chance < _CHANCE and name not in allowed:
+                raise InputError(
+                    f"No level of {name!r} ({quoted(unseen)}) is among its training levels "
+                    f"({quoted(known.cat.categories)}). If they are new ones, give --extrapolate {name!r}."
+                )
             notes.append(f"unseen levels of {name!r} widen their rows' laws: {quoted(unseen)}.")
     if gaps := list(frame.columns[frame.isna().any()]):
         notes.append(f"missing cells in {quoted(gaps)} widen their rows' laws.")

@@ -12,6 +12,7 @@ from pandas.api.types import infer_dtype
 from condmodel import limits
 from condmodel.errors import InputError
 from condmodel.frames.encoder import MOST_INDICATORS, UNSEEN
+from condmodel.validation import is_clean
 
 _DAY = pd.Timedelta(days=1)
 _TYPED = {
@@ -49,10 +50,13 @@ class Layout:
             kinds[position], found = _kind(frame.iloc[:, position])
             if kinds[position] == "levels":
                 levels[int(position)] = found
-        names = tuple(map(str, frame.columns))
-        gaps = frame.isna().any().to_numpy(copy=True)
+        names = tuple(map(str, frame.columns.tolist()))
+        gaps = np.zeros(len(names), dtype=bool)
+        gaps[plain] = np.isnan(
+            (frame if plain.all() else frame.loc[:, plain]).to_numpy(np.float64).min(axis=0)
+        )
         for position in np.flatnonzero(~plain):
-            gaps[position] |= (_distinct(frame.iloc[:, position])[0] < 0).any()
+            gaps[position] = (_distinct(frame.iloc[:, position])[0] < 0).any()
         return cls(names, tuple(kinds), levels, gaps)
 
     @cached_property
@@ -89,7 +93,7 @@ class Layout:
             cells[:, plain] = frame.loc[:, plain].to_numpy(dtype=np.float64)
             for position in np.flatnonzero(~plain):
                 cells[:, position] = self._cells(frame.iloc[:, position], int(position))
-        if (infinite := np.isinf(cells).any(axis=0)).any():
+        if not is_clean(cells) and (infinite := np.isinf(cells).any(axis=0)).any():
             raise InputError(f"Column {self.names[infinite.argmax()]!r} of X contains infinity.")
         return cells
 

@@ -14,6 +14,7 @@ from condmodel.blocks import row_blocks
 from condmodel.derived import pooled, stacked
 from condmodel.frames.gaps import Donors, patterns
 from condmodel.pooling import Pool
+from condmodel.validation import is_clean
 
 if TYPE_CHECKING:
     from condmodel.frames.columns import Layout
@@ -121,7 +122,7 @@ class Encoder:
         self.numeric, self._values = part == "number", part != "flag"
         kept = np.arange(len(cells))
         if len(cells) > _MOST_DONORS:
-            kept = np.random.default_rng(0).choice(kept, _MOST_DONORS, replace=False)
+            kept = np.random.default_rng(0).choice(len(cells), _MOST_DONORS, replace=False)
         self._kept = cells[kept], y[kept].astype(float), weights[kept]
         self._scaler = None
         if scaled:
@@ -132,12 +133,12 @@ class Encoder:
     def transform(self, cells: np.ndarray) -> np.ndarray:
         """One line for each row, with the best guess for what is unknown. It may be `cells` itself."""
         matrix = self._expand(cells)
-        return self._scaled(self._guessed(matrix, np.isnan(matrix).any(axis=1)))
+        return self._scaled(matrix if is_clean(matrix) else self._guessed(matrix))
 
     def complete(self, cells: np.ndarray) -> Completed:
         """The rows, with several plausible completions of each that has unknown cells."""
         matrix = self._expand(cells)
-        if not (partial := np.isnan(matrix).any(axis=1)).any():
+        if is_clean(matrix) or not np.isnan(matrix).any():
             return Completed(self._scaled(matrix))
         marks = np.isnan(cells).astype(np.int8)
         for each in self._indicators:
@@ -155,9 +156,7 @@ class Encoder:
             sizes[rows], first[rows], count = len(weights), count, count + len(weights)
         move = np.repeat(first - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         pool = Pool(sizes, np.concatenate(shares)[move])
-        return Completed(
-            self._scaled(self._guessed(matrix, partial)), pool, vstack(moves, format="csr"), move
-        )
+        return Completed(self._scaled(self._guessed(matrix)), pool, vstack(moves, format="csr"), move)
 
     def names(self) -> list[str]:
         """The name of each column of the matrix."""
@@ -209,10 +208,8 @@ class Encoder:
         cells, y, weights = self._kept
         return Donors(self._expand(cells)[:, self._values], y, weights, self._source[self._values])
 
-    def _guessed(self, matrix: np.ndarray, partial: np.ndarray) -> np.ndarray:
-        if not partial.any():
-            return matrix
-        matrix, where = matrix.copy(), np.ix_(partial, self._values)
+    def _guessed(self, matrix: np.ndarray) -> np.ndarray:
+        matrix, where = matrix.copy(), np.ix_(np.isnan(matrix).any(axis=1), self._values)
         matrix[where] = self._donors.guess(matrix[where])
         return matrix
 

@@ -204,3 +204,11 @@ def test_coefficients_are_written_in_the_files_units(tmp_path, capsys):
     assert (
         main([*command, str(train)]) == main([*command, str(tmp_path / "d.csv"), "--method", "laplace"]) == 2
     )
+
+
+def test_a_recoded_column_is_refused_but_one_new_level_is_not():
+    table, new = load(line(k=["male", "female"] * 100), "y"), line(4)
+    assert len(predict(table, new.assign(k="other")).frame) == 4
+    assert len(predict(table, new.assign(k=list("MFFM")), extrapolate="k").frame) == 4
+    with pytest.raises(InputError, match="No level of 'k'"):
+        predict(table, new.assign(k=list("MFFM")))
