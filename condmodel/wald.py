@@ -68,7 +68,8 @@ class PenalisedFit:
             se[sure] = _errors(lines[sure][:, self._span.kept], root, contrasts)
             half[sure] = se[sure] * (ndtri(tail) if np.isinf(degrees) else stdtrit(degrees, tail))
             kind = np.where(sure[:, None], _CONFIDENCE + _CLUSTERED * self._clustered, kind)
-        if problem.precision and (rest := np.isnan(unshrunk[:, 0])).any():
+        # A constant column has no part in θ, and so no prior.
+        if problem.precision and (rest := np.isnan(unshrunk[:, 0]) & lines.any(axis=1)).any():
             se[rest] = _errors(lines[rest], newton.fit(problem, self._theta).whitener(), contrasts)
             if design.basis is not None:
                 unseen = self._outside_span(convert, lines)[rest, None] * np.sum(contrasts**2, axis=0)

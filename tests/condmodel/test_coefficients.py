@@ -88,6 +88,7 @@ def test_what_the_rows_do_not_determine_says_so():
     kinds = SMPRegressor().fit(twice, DATA["y"]).summary()["interval"].str.split().str[1]
     assert list(kinds) == ["confidence,"] * 3 + ["credible,"] * 2
     assert list(np.isinf(SMPRegressor(0).fit(twice, DATA["y"]).summary()["upper"])) == [0, 0, 0, 1, 1]
+    assert SMPRegressor().fit(X.assign(same=1), DATA["y"]).summary().loc["same", "upper"] == np.inf
     separated = SMPClassifier().fit(X, X["x"] > 50).summary()
     assert separated["interval"].str.contains("credible").all() and separated.loc["x", "lower"] > 0
 
