@@ -6,18 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
+from condmodel import validation
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.coefficients import LinearEstimator
 from condmodel.errors import InputError, positive
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.families import Softmax, log_softmax
-from condmodel.predictive import Categorical, Normal, per_row
+from condmodel.predictive import Categorical, Normal, Predictive, per_row
 from condmodel.validation import Sample
 from condmodel.wald import PenalisedFit
 from improper import tuning
 from improper.classes.refits import Refitter
 from improper.classes.whitened import Base
 from improper.coordinates import in_user_units
+from improper.counts.solution import CountFit, checked_max_count
 from improper.gaussian import GaussianFit
 
 _LEAST_TOL = 1e-12  # below it, float64 rounding would break the promise
@@ -140,9 +142,9 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator):
 
 
 class SMPRegressor(ConditionalRegressor, LinearEstimator):
-    """SMP for the Gaussian linear model, in closed form: Mourtada's (31) at λ = 0, and its ridge form.
+    """SMP for numbers, in closed form (Mourtada's (31) and its ridge form), and for counts, by (34).
 
-    At λ = 0 the prediction is N(θ̂'x, σ²(1+q)²) with q = x'(X'X)⁻¹x, and its variance is infinite outside the
+    At λ = 0 the Gaussian prediction is N(θ̂'x, σ²(1+q)²) with q = x'(X'X)⁻¹x, and its variance is infinite outside the
     span of the training rows.
 
     Args:
@@ -151,7 +153,9 @@ class SMPRegressor(ConditionalRegressor, LinearEstimator):
         noise_scale: σ, or "auto" to estimate it from the training rows.
         fit_intercept: Add a constant column, and centre y.
         standardize: Scale the columns, and centre them if there is an intercept.
-        family: The law of y given its linear predictor.
+        family: "gaussian", "poisson" or "negative-binomial", whose dispersion is `noise_scale` squared.
+        max_count: Counts are normalised over 0, …, `max_count`. "auto" reaches past the training counts, and
+            leaves a tail beyond.
 
     Attributes:
         coef_: The slopes of the fit to the training rows alone, and `intercept_` its intercept.
@@ -170,38 +174,53 @@ class SMPRegressor(ConditionalRegressor, LinearEstimator):
         fit_intercept: bool = True,
         standardize: bool = True,
         family: str = "gaussian",
+        max_count: int | str = "auto",
     ) -> None:
         self.lam = lam
         self.x_bound = x_bound
         self.noise_scale = noise_scale
         self.family = family
+        self.max_count = max_count
         self.fit_intercept = fit_intercept
         self.standardize = standardize
 
     def _fit(self, sample: Sample) -> None:
-        """Settle λ and σ, and factor the design."""
-        if not self._family().quadratic:
+        """Settle λ and σ, and make the base fit."""
+        family = self._family()
+        if family.response != "count" and not family.quadratic:
             raise InputError(
                 f"SMP has no form for the {self.family} family. Write it for improper.SMP(model)."
             )
+        max_count = None if family.quadratic else checked_max_count(self.max_count, sample.y)
         problem = tuning.settle(self._pose(sample), self.lam, self.x_bound, self.noise_scale)
         self._coefficients = kept = PenalisedFit.of(problem, self.noise_scale == "auto")
-        self.solution_ = GaussianFit.fit(replace(problem, upper=kept.problem.upper))
         self.lam_, self.noise_scale_ = problem.lam, problem.noise_scale
+        self.solution_: GaussianFit | CountFit = (
+            GaussianFit.fit(replace(problem, upper=kept.problem.upper))
+            if family.quadratic
+            else CountFit.fit(problem, max_count)
+        )
 
-    def _predict(self, X: np.ndarray) -> Normal:
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Predictive:
         """The predicted law of the response, for each row of X."""
+        if isinstance(self.solution_, CountFit):
+            return self.solution_.predict(validation.matrix(X), offset)
         return Normal(*self.solution_.predict(X))
 
-    def leverage(self, X: ArrayLike) -> np.ndarray:
+    def leverage(self, X: ArrayLike, offset: ArrayLike | None = None) -> np.ndarray:
         """The logarithm of the normaliser at each row of X, whose mean is (28): log(1 + q) at λ = 0."""
         queries = self._queries(X)
+        if isinstance(self.solution_, CountFit):
+            return self.solution_.predict(queries, self._checked_offset(offset, len(queries))).log_normaliser
         return self.solution_.log_normaliser(queries)
 
     def virtual_fits(self, X: ArrayLike, y: ArrayLike, offset: ArrayLike | None = None) -> VirtualFits:
         """θ^(x,y) for each row of X, with virtual responses y: a number, or of shape (..., rows)."""
         queries = self._queries(X)
-        shift = self._checked_offset(offset, len(queries))
-        theta = self.solution_.refit(queries, per_row("y", y, len(queries)) - (0 if shift is None else shift))
+        shift, responses = self._checked_offset(offset, len(queries)), per_row("y", y, len(queries))
+        if isinstance(self.solution_, CountFit):
+            validation.check_counts(responses.ravel())
+            return VirtualFits(*self.solution_.refit(queries, shift, responses))
+        theta = self.solution_.refit(queries, responses - (0 if shift is None else shift))
         slopes, intercepts = in_user_units(self.solution_.design, queries, theta[..., None])
         return VirtualFits(slopes[..., 0], intercepts[..., 0] + self.solution_.centre)

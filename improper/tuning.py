@@ -49,6 +49,22 @@ def _loss(problem: Problem, found: NewtonFit) -> float:
     return -leave_out(problem, found, observed)
 
 
+def _count_loss(problem: Problem, found: NewtonFit) -> float:
+    """SMP's left-out loss in its Gaussian form: the deviance over k², plus log k, for k = 1 + q·curvature.
+
+    As for classes, the hedge counts only as far as rows come singly.
+    """
+    family, share = problem.family, effective_rows(problem) / problem.n
+
+    def observed(part: LeftOut) -> float:
+        best = family.log_prob(np.log(np.maximum(part.y, 1e-12))[:, None], part.y)
+        eta = np.minimum(part.eta, 300)
+        k = 1 + share * part.spread[:, 0, 0] * family.curvature(eta)[:, 0, 0]
+        return part.total((best - family.log_prob(eta, part.y)) / k**2 + np.log(k) - best)
+
+    return leave_out(problem, found, observed)
+
+
 def _variance(spread: np.ndarray, n: float) -> np.ndarray:
     """A little under SMP's variance over σ², which is at least (1 + q)²/(1 + q/(n + 1)) for q = `spread`.
 
@@ -61,7 +77,8 @@ def settle(
     problem: Problem, lam: float | str, x_bound: float | None, noise_scale: float | str = 1.0
 ) -> Problem:
     """The problem at SMP's λ and σ."""
-    return settle_lam(problem, lam, x_bound, noise_scale, Criterion(_loss, _variance))
+    loss = _count_loss if problem.family.response == "count" else _loss
+    return settle_lam(problem, lam, x_bound, noise_scale, Criterion(loss, _variance))
 
 
 def calibration(problem: Problem) -> float:

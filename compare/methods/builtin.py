@@ -91,8 +91,9 @@ class BuiltIn:
             options.pop("noise_scale", None)
         else:
             options.setdefault("noise_scale", "auto")
-        if family.quadratic:
-            options.pop("tol", None)
+        for key, response in ("tol", "class"), ("max_count", "count"):
+            if family.response != response:
+                options.pop(key, None)
         if entry.untuned and options.get("noise_scale") == "auto":
             raise NotDefined("it cannot estimate σ; give it a noise_scale")
         told_b = "radius" in entry.keys and "radius" not in self.parameters
