@@ -144,8 +144,8 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator):
 class SMPRegressor(ConditionalRegressor, LinearEstimator):
     """SMP for numbers, in closed form (Mourtada's (31) and its ridge form), and for counts, by (34).
 
-    At λ = 0 the Gaussian prediction is N(θ̂'x, σ²(1+q)²) with q = x'(X'X)⁻¹x, and its variance is infinite outside the
-    span of the training rows.
+    At λ = 0 the Gaussian prediction is N(θ̂'x, σ²(1+q)²) with q = x'(X'X)⁻¹x, and its variance is
+    infinite outside the span of the training rows.
 
     Args:
         lam: λ of (33), "theory" for R²/(n+1), or "auto" to tune it on the training rows.

@@ -14,11 +14,11 @@ from condmodel.fitting import newton
 from condmodel.fitting.leastsquares import RowSpan
 from condmodel.problem import Problem
 from condmodel.tuning import gaussian
-from condmodel.tuning.search import EVIDENCE, PLUG_IN, Criterion, at_scale, evidence_loss, tune_precision
+from condmodel.tuning.search import EVIDENCE, PLUG_IN, Criterion, at_scale, tune_precision
 
 
 def _likeliest_scale(problem: Problem) -> float:
-    """The scale of greatest marginal likelihood or, with no penalty, of greatest likelihood."""
+    """The scale of greatest marginal likelihood (with groups, left-out), or with no penalty of likelihood."""
     if not problem.precision:
         kept = RowSpan.of(problem.triangle()[:-1, :-1], len(problem.y)).kept
         problem = replace(problem, Z=problem.Z[:, kept])
@@ -28,7 +28,7 @@ def _likeliest_scale(problem: Problem) -> float:
         nonlocal start
         found = newton.fit(posed := at_scale(problem, math.exp(log_scale)), start)
         start = found.theta
-        return evidence_loss(posed, found) if posed.precision else float(posed.value(start))
+        return EVIDENCE.loss(posed, found) if posed.precision else float(posed.value(start))
 
     unit = math.log(np.std(problem.y) or 1.0) if problem.family.response == "real" else 0.0
     bounds = min(unit, 0) - 7, max(unit, 0) + 3

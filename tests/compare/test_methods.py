@@ -42,7 +42,7 @@ def test_every_method_that_needs_no_sampler_runs(scenario):
 def test_every_key_of_the_catalogue_is_a_parameter_of_its_estimator(name):
     entry = CATALOG[name]
     told = setting("logistic" if entry.estimator(Logistic()) else "linear")
-    converted = {"lam", "lam_factor", "prior_scale", "prior_scale_factor"} - {entry.strength}
+    converted = {"lam", "lam_factor", "prior_scale", "prior_scale_factor", "max_count"} - {entry.strength}
     assert set(entry.keys) - converted <= build(name, told).get_params().keys()
 
 
@@ -253,3 +253,8 @@ def test_a_count_scenario_is_fitted_by_a_count_family():
     assert (wider.make(0).family, wider.learns_noise) == ("negative-binomial", True)
     with pytest.raises(InputError, match="not defined for the gaussian model"):
         build("mle", setting("linear"), family="poisson")
+
+
+def test_only_counts_get_a_range():
+    assert build("smp", setting("poisson"), max_count=60).max_count == 60
+    assert not hasattr(build("smp", setting("logistic"), max_count=60), "max_count")
