@@ -57,8 +57,9 @@ def characters(cells: pa.Array) -> bytes:
     return cells.buffers()[2][ends[0] : ends[-1]].to_pybytes()
 
 
-def has_letters(cells: pa.Array) -> bool:
-    return bool(np.frombuffer(characters(cells), np.uint8).max(initial=0) >= ord("A"))
+def has_words(cells: pa.Array) -> bool:
+    """Whether there is more than numbers, dates and NA."""
+    return bool(characters(cells).translate(None, b"0123456789.,:/-+% eENAa"))
 
 
 def ends_in_digit(cells: pa.Array) -> np.ndarray:

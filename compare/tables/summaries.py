@@ -107,7 +107,7 @@ def _labels(grid: Grid) -> dict[int, _Label]:
     labels: dict[int, _Label] = {}
     for cells in grid.columns.values():
         cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-        if not pa.types.is_large_string(cells.type) or not numbers.has_letters(cells):
+        if not pa.types.is_large_string(cells.type) or not numbers.has_words(cells):
             continue
         texts = pc.unique(cells)
         texts = texts.filter(pc.match_substring_regex(texts, _LABEL))
