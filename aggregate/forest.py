@@ -12,7 +12,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 from aggregate.columns import Training, Views
 
-_ROUNDS, _FOLDS = 30, 3
+_ROUNDS, _FOLDS = 30, 3  # fewer rows need fewer rounds, down to 18
 _COLUMN_SHARE = 0.7
 _LEAF_CELLS = 30_000  # past rows × values of this, leaves grow so that memory does not
 
@@ -43,9 +43,10 @@ def fit(training: Training, targets: np.ndarray, values: np.ndarray, leaf: int) 
         min_samples_leaf=max(leaf, values.size // _LEAF_CELLS),
         random_state=np.random.RandomState(training.rng.integers(2**32)),
     )
+    rounds = min(_ROUNDS, max(18, len(X) // 8))
     trees, left_out = [], np.zeros(values.shape[::-1])
     with config_context(skip_parameter_validation=True):
-        for out in (fold for _ in range(_ROUNDS) for fold in training.folds(_FOLDS)):
+        for out in (fold for _ in range(rounds) for fold in training.folds(_FOLDS)):
             kept = ~out
             tree = grower.fit(X[kept], y[kept], check_input=False).tree_
             leaves = tree.apply(X)
@@ -54,4 +55,4 @@ def fit(training: Training, targets: np.ndarray, values: np.ndarray, leaf: int) 
             means = (sums / np.maximum(tree.n_node_samples, 1)).T
             left_out[out] += means[leaves[out]]
             trees.append((tree, means))
-    return Forest(tuple(trees)), left_out.T / _ROUNDS
+    return Forest(tuple(trees)), left_out.T / rounds

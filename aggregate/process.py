@@ -24,7 +24,7 @@ SEARCH_ROWS = 600  # from which a member learns its scales; five times as many w
 _MEMBERS = 3
 _RATE = 0.5
 _FIRST_PASSES, _LATER_PASSES = 7, 3  # of expectation propagation
-_RANK, _RANK_FOR_LABELS, _LEAST_RANK = 1500, 900, 150
+_RANK, _RANK_FOR_LABELS, _LEAST_RANK = 2000, 900, 150
 _BASIS_CELLS = 70_000_000
 
 

@@ -26,7 +26,7 @@ def warps(training: Training, y: np.ndarray, resolution: Resolution) -> list[War
     tried = Warp.standardising(y[:, None], bends, ends / 2)
     rows = training.some(np.ones(len(y), dtype=bool), process.SEARCH_ROWS)
     pilot, forms = training.part(rows), tried(y[rows, None]).T
-    log_prior = -1.0 * (bends != 0) - 0.3 * np.log1p(np.abs(bends))
+    log_prior = -0.5 * (bends != 0) - 0.2 * np.log1p(np.abs(bends))
     base = log_prior + np.log(tried.slope(y[rows, None])).sum(axis=0)
 
     def best(covariance: Covariance) -> int:

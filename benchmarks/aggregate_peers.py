@@ -95,6 +95,12 @@ PEERS = {
     "Gaussian process with relevances": lambda X, y, queries: gaussian_process(X, y, queries, True),
     "Tuned linear model": linear,
 }
+# These run on fewer splits, and only on these kinds of table.
+COSTLY = {
+    "NGBoost": ("two classes", "more classes", "numbers"),
+    "Calibrated forest": ("two classes", "more classes", "numbers"),
+    "Gaussian process with relevances": ("numbers",),
+}
 
 
 def losses(peer, X, y, queries, outcomes, logarithm=False):
