@@ -91,7 +91,7 @@ class ConditionalEstimator(BaseEstimator):
         try:
             self._fit(self._validated(X, y, sample_weight, offset, groups))
         except BaseException:
-            vars(self).pop("n_features_in_", None)  # or half a new fit would predict with half an old one
+            self.__dict__.pop("n_features_in_", None)  # or half a new fit would predict with half an old one
             raise
         return self
 
@@ -155,7 +155,7 @@ class ConditionalEstimator(BaseEstimator):
 
     def _training_rows(self, X: Any) -> np.ndarray:
         rows = X if validation.is_clean(X) else validation.matrix(X)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = rows.shape[1]

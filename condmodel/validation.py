@@ -193,15 +193,17 @@ def label_codes(labels: Sequence[Any] | np.ndarray, y: np.ndarray) -> np.ndarray
     can be nothing else: the labels are text, and sorted.
     """
     classes = np.asarray(labels)
-    if y.dtype.kind in "iu" and y.min() >= 0 and y.max() < len(classes):
-        if isinstance(classes[0], str) and (classes[:-1] < classes[1:]).all():
-            return y.astype(int)
-        if not set(np.unique(y).tolist()) <= set(classes.tolist()):
-            raise InputError(
-                f"y holds 0, 1, …, which are not among the classes {classes.tolist()}. cross_val_predict "
-                "recodes labels so: with it, code y as 0, 1, … yourself, and list those in `classes`."
-            )
-    return class_codes(classes, y)
+    try:
+        return class_codes(classes, y)
+    except InputError:
+        if y.dtype.kind not in "iu" or y.min() < 0 or y.max() >= len(classes):
+            raise
+    if isinstance(classes[0], str) and (classes[:-1] < classes[1:]).all():
+        return y.astype(int)
+    raise InputError(
+        f"y holds 0, 1, …, which are not among the classes {classes.tolist()}. cross_val_predict "
+        "recodes labels so: with it, code y as 0, 1, … yourself, and list those in `classes`."
+    )
 
 
 def _missing(cells: np.ndarray) -> np.ndarray:

@@ -131,7 +131,7 @@ class PenalisedFit:
             count, scores = problem.groups.max() + 1, problem.weigh(problem.family.gradient(eta, problem.y))
             totals = np.zeros((count, *found.theta.shape))
             np.add.at(totals, problem.groups, problem.Z[:, :, None] * scores[:, None])
-            pulls = np.linalg.qr(np.tensordot(totals, root, 2), mode="r")
+            pulls = np.asarray(np.linalg.qr(np.tensordot(totals, root, 2), mode="r"))
             root, degrees = root @ pulls.T * np.sqrt(count / (count - 1) * (self.n - 1) / free), count - 1
         elif self.learns_scale and family.quadratic:
             squares = problem.weigh((problem.y - eta[:, 0]) ** 2).sum()

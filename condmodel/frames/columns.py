@@ -196,7 +196,7 @@ def _each(values: pd.Index) -> Any:
 def _key(level: Any) -> str:
     """One spelling for True, "TRUE", 1 and 1.0."""
     if isinstance(level, Integral | np.bool_) or (isinstance(level, Real) and float(level).is_integer()):
-        return str(int(level))
+        return str(int(level))  # type: ignore[arg-type]
     return (
         level
         if type(level) is str and level.lower() not in _TRUTH

@@ -182,14 +182,16 @@ class Encoder:
             slopes = slopes * (self._varies / self._scaler.scale_)[:, None]
             intercept = intercept - self._scaler.mean_ @ slopes
         slopes = np.concatenate([slopes, np.zeros_like(slopes[..., :1, :])], axis=-2)
-        own, base = ([term[field] for term in self._terms()] for field in (1, 2))
-        firsts = slopes[..., sorted(set(base)), :].sum(axis=-2)
+        own, base = np.array([term[1:] for term in self._terms()], dtype=int).reshape(-1, 2).T
+        firsts = slopes[..., np.unique(base), :].sum(axis=-2)
         return slopes[..., own, :] - slopes[..., base, :], intercept + firsts
 
     def _terms(self) -> list[tuple[str, int, int]]:
         """Each term's name, its column of the matrix, and that of the level it is measured from, or −1."""
         names = self.names()
-        terms = [(names[column], column, -1) for column in np.flatnonzero(self.numeric | ~self._values)]
+        terms = [
+            (names[column], column, -1) for column in np.flatnonzero(self.numeric | ~self._values).tolist()
+        ]
         for each in self._indicators:
             columns = [each.where.start + line.argmax() if line.any() else -1 for line in each.known]
             terms += [(names[column], column, columns[0]) for column in columns[1:]]

@@ -54,6 +54,18 @@ def test_two_classes_have_odds_ratios():
     np.testing.assert_allclose(ratios, np.exp(table[["estimate", "lower", "upper"]]))
 
 
+def test_counts_have_rate_ratios():
+    rng, offset = np.random.default_rng(1), X["x"] / 99
+    data = X.assign(y=rng.poisson(np.exp(ETA + offset) * rng.gamma(3, 1 / 3, N)))
+    table = SMPRegressor(family="poisson").fit(X, data["y"], offset=offset).summary()
+    assert_is_wald(table, smf.poisson("y ~ k + x", data, offset=offset).fit(disp=0))
+    assert table["rate_ratio"].to_numpy() == pytest.approx(np.exp(table["estimate"]))
+    table = SMPRegressor(family="negative-binomial").fit(X, data["y"], offset=offset).summary()
+    fit = smf.negativebinomial("y ~ k + x", data, offset=offset).fit(disp=0, maxiter=200, gtol=1e-9)
+    # statsmodels' errors also count the dispersion's, which is all but orthogonal to the coefficients.
+    np.testing.assert_allclose(table[["unshrunk", "se"]].T, [fit.params[:-1], fit.bse[:-1]], rtol=0.01)
+
+
 def test_more_classes_are_set_against_the_first():
     table = SMPClassifier().fit(X, DATA["grade"]).summary()
     assert_is_wald(table, smf.mnlogit("grade ~ k + x", DATA).fit(disp=0))

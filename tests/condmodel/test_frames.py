@@ -149,6 +149,17 @@ def test_a_missing_number_moves_a_probability_towards_its_average():
     assert got == pytest.approx(exact, abs=4 * np.sqrt(exact * (1 - exact) / (n / 4)))
 
 
+def test_a_missing_number_leaves_no_holes_among_large_counts():
+    rng, n = np.random.default_rng(0), 2000
+    x = rng.normal(size=n)
+    law = (
+        MLERegressor(family="poisson").fit(frame(x), rng.poisson(np.exp(8 + x))).predict_dist(frame([np.nan]))
+    )
+    exact = stats.lognorm(1, scale=np.exp(8))  # beside it, Poisson's own spread is slight
+    y = exact.ppf((np.arange(500) + 0.5) / 500).round()
+    assert np.mean(exact.logpdf(y) - law.log_prob(y)) < 0.05
+
+
 def test_gaps_in_training_leave_the_slopes_unbiased():
     rng, n = np.random.default_rng(0), 4000
     X, x = correlated(rng, n, gaps=0.4)
