@@ -34,6 +34,7 @@ nav:
       - smp.md
       - mixture.md
       - frames.md
+      - aggregate.md
       - defaults.md
       - posteriors.md
       - own-model.md

@@ -17,7 +17,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from compare.keys import choice
     from compare.methods.catalog import CATALOG as METHODS
-    from compare.methods.catalog import PREPROCESSING
     from compare.scenarios.catalog import CATALOG as SCENARIOS
 
     if args.name is None:
@@ -38,7 +37,7 @@ def execute(args: argparse.Namespace) -> int:
             print(f"# {key} is unset" if value is None else f"{key} = {json.dumps(value)}")
     else:
         method = METHODS[args.name]
-        keys = method.keys + PREPROCESSING + (("model",) if method.user_model else ())
+        keys = method.keys + method.preprocessing + (("model",) if method.user_model else ())
         print(f'# {method.summary}\n[[method]]\nname = "{args.name}"')
         print(f"# Models: {_models(method.estimators)}\n# Parameters: {', '.join(keys)}")
     return 0

@@ -59,7 +59,7 @@ class BuiltIn:
         if self.name not in CATALOG:
             raise InputError(f"There is no method {self.name!r}. {suggestion(self.name, CATALOG)}")
         given = self.parameters
-        check_keys(given, self.entry.keys + PREPROCESSING)
+        check_keys(given, self.entry.keys + self.entry.preprocessing)
         for key, value in given.items():
             CHECKS[key](key, value)
         if given.keys() & LAM_KEYS and given.keys() & TAU_KEYS:
@@ -111,8 +111,11 @@ class BuiltIn:
         )
         is_changed = options.get("start") or self.parameters.keys() & {"radius", "x_bound"}
         lacks_prior_term = entry.strength == "prior_scale" and (is_changed or tau is None)
+        taken = {
+            key: options[key] for key in options if key in entry.preprocessing or key not in PREPROCESSING
+        }
         return Prepared(
-            make=partial(_make, path, options, entry.random),
+            make=partial(_make, path, taken, entry.random),
             theory=Theory() if lacks_prior_term else entry.theory,
             guaranteed=is_plain and not is_changed,
             lam=lam,

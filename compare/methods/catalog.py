@@ -70,7 +70,7 @@ class Record:
 
     `estimators` gives an import path for each kind of response ("real", "class" or "count"), or for one
     family by its name. `strength` is the estimator's keyword for λ or τ. A study may set its `keys` and
-    those of `PREPROCESSING`. `defaults` are its keywords everywhere, and `real_defaults` for a real response.
+    its `preprocessing`. `defaults` are its keywords everywhere, and `real_defaults` for a real response.
     """
 
     summary: str
@@ -84,6 +84,7 @@ class Record:
     role: Literal["improper", "bayes", "rival"] = "rival"  # reports set the first two against each other
     variant: bool = False  # whether another method is the usual form of its role
     tuned: bool = False  # whether it keeps the estimator's own defaults
+    preprocessing: tuple[str, ...] = PREPROCESSING
     untuned: bool = False  # whether σ and τ must be numbers
     random: bool = False  # whether it takes a seed
     user_model: str | None = None  # the estimator that takes a NumPyro model
@@ -240,6 +241,15 @@ CATALOG = {
         tuned=True,
         random=True,
         on_tables=3,
+    ),
+    "aggregate": Record(
+        "Linear, additive, kernel and forest experts, mixed by left-out loss",
+        {"gaussian": "aggregate:AggregateRegressor", "class": "aggregate:AggregateClassifier"},
+        Look("#663300", "D"),
+        preprocessing=(),
+        tuned=True,
+        random=True,
+        on_tables=6,
     ),
 }
 

@@ -9,7 +9,7 @@ from typing import Any
 from compare import scenarios
 from compare.keys import check_call, check_keys, flag, unquoted, whole
 from compare.methods.builtin import BuiltIn, Method
-from compare.methods.catalog import CATALOG, PREPROCESSING
+from compare.methods.catalog import CATALOG
 from compare.protocol import Source
 from compare.provenance.modules import import_object
 from compare.scenarios.catalog import CATALOG as SCENARIOS
@@ -91,7 +91,7 @@ def method_of(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path
     subject, learns_noise = _imported(entry["name"], folder), unquoted(entry.get("learns_noise"))
     if isinstance(subject, str) and not (subject in CATALOG and "model" in parameters):
         if subject in CATALOG:
-            _check_built_in(parameters, "method", CATALOG[subject].keys + PREPROCESSING)
+            _check_built_in(parameters, "method", CATALOG[subject].keys + CATALOG[subject].preprocessing)
         if learns_noise is not None:
             raise InputError('learns_noise describes a method of your own. Here, set noise_scale = "auto".')
         return BuiltIn(subject, parameters)

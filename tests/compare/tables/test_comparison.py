@@ -15,7 +15,7 @@ def run(table, methods, sizes, replicates=8):
 
 def test_the_default_methods():
     data = pd.DataFrame({"x": np.linspace(0, 1, 9), "y": list("aabbabbab")})
-    tuned = ["mixture-auto", "ridge-auto", "mle"]
+    tuned = ["mixture-auto", "ridge-auto", "mle", "aggregate"]
     assert [m["name"] for m in study(load(data, "y"))["method"]] == ["smp-auto", "smp-calibrated", *tuned]
     assert [m["name"] for m in study(load(data, "x"))["method"]] == ["smp-auto", *tuned]
 
