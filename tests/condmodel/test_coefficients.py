@@ -61,7 +61,7 @@ def test_counts_have_rate_ratios():
     assert_is_wald(table, smf.poisson("y ~ k + x", data, offset=offset).fit(disp=0))
     assert table["rate_ratio"].to_numpy() == pytest.approx(np.exp(table["estimate"]))
     table = SMPRegressor(family="negative-binomial").fit(X, data["y"], offset=offset).summary()
-    fit = smf.negativebinomial("y ~ k + x", data, offset=offset).fit(disp=0, maxiter=200, gtol=1e-9)
+    fit = smf.negativebinomial("y ~ k + x", data, offset=offset).fit(disp=0, maxiter=200)
     # statsmodels' errors also count the dispersion's, which is all but orthogonal to the coefficients.
     np.testing.assert_allclose(table[["unshrunk", "se"]].T, [fit.params[:-1], fit.bse[:-1]], rtol=0.01)
 
