@@ -57,12 +57,13 @@ class Tableaus(NamedTuple):
         open_[:, m - 1 :: -1] &= _dropping_bounds(inverse, step, cost) < slack[:, m - 1 :: -1]
         _look_ahead(self, np.flatnonzero(open_[:, :3].any(1)), best)
         open_[:, :3] = False
-        _relax(self, open_, slack)
+        nodes = _relaxed(self._replace(open=open_), slack)
+        open_ = nodes.open
 
         pivot = cost.argmax(1)
         keeping = np.flatnonzero(open_.any(1))
         dropping = np.flatnonzero((open_ & (slack > cost.max(1, keepdims=True))).any(1))
-        return [_children(self._replace(open=open_), pivot, keeping, dropping)] if len(keeping) else []
+        return [_children(nodes, pivot, keeping, dropping)] if len(keeping) else []
 
 
 def from_triangles(triangles: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -134,19 +135,20 @@ def _ceilings(inverse: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, np.nd
     return ceiling, np.maximum(lowered, np.einsum("bii->bi", inverse))
 
 
-def _relax(nodes: Tableaus, open_: np.ndarray, slack: np.ndarray) -> None:
-    """Close entries of ``open_`` by the perspective relaxation, solved roughly by Frank-Wolfe steps.
+def _relaxed(nodes: Tableaus, slack: np.ndarray) -> Tableaus:
+    """The nodes with sizes closed by the perspective relaxation, solved roughly by Frank-Wolfe steps.
 
     With N = diag(e) − V ⪰ 0, any a gives cost(D) ≥ Σ_D (β + Na)²/e − a'Na. Every iterate is thus a valid
     bound. It is far stronger than the others when many columns carry much the same signal.
     The nodes' ``ceiling`` and ``start`` are updated for their children.
     """
     tightness = (np.einsum("bii->bi", nodes.backward)[:, 1:] / nodes.ceiling).mean(1)
-    rows = np.flatnonzero(open_.any(1) & (tightness > RELAXATION_TIGHTNESS))
+    rows = np.flatnonzero(nodes.open.any(1) & (tightness > RELAXATION_TIGHTNESS))
     if not len(rows):
-        return
+        return nodes
     m, backward = nodes.free.shape[1], nodes.backward[rows]
-    ceiling, nodes.ceiling[rows] = _ceilings(backward[:, 1:, 1:], nodes.ceiling[rows])
+    open_, guess, start = nodes.open.copy(), nodes.ceiling.copy(), nodes.start.copy()
+    ceiling, guess[rows] = _ceilings(backward[:, 1:, 1:], nodes.ceiling[rows])
     inverse = backward[:, 1:, 1:]
     node, more = np.nonzero(open_[rows])
     e, beta, target = ceiling[node], backward[node, 0, 1:], slack[rows[node], more]
@@ -173,7 +175,8 @@ def _relax(nodes: Tableaus, open_: np.ndarray, slack: np.ndarray) -> None:
         )
         if closed.all() or (iteration and closed.mean() < RELAXATION_YIELD):
             break
-    nodes.start[rows[node], more] = a
+    start[rows[node], more] = a
+    return nodes._replace(ceiling=guess, start=start, open=open_)
 
 
 def _shrunk(matrices: np.ndarray, rows: np.ndarray, pivot: np.ndarray, eliminate: slice) -> np.ndarray:
