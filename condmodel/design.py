@@ -28,6 +28,8 @@ class ColumnMap:
     With more columns than rows, the scaled columns are replaced by their coordinates in `basis`, which
     spans the training rows, and one last column: the norm of what is left. An isotropic penalty or prior
     gives the same predictions from those, at the cost that the rows need.
+
+    A column of weight 0 was constant in training, and has no unit. It is `novelty` where it differs.
     """
 
     centre: np.ndarray
@@ -36,6 +38,7 @@ class ColumnMap:
     standardized: bool
     basis: np.ndarray | None = None
     mixing: np.ndarray | None = None
+    novelty: float = 0.0
 
     def __post_init__(self) -> None:
         freeze(self.centre, self.weight, self.basis, self.mixing)
@@ -97,6 +100,14 @@ class ColumnMap:
         basis, upper = qr((self.columns(Z) * factors).T, mode="economic", check_finite=False)
         return replace(design, basis=basis), np.column_stack([Z[:, :first], upper.T, Z[:, -1]])
 
+    def weights_at(self, X: np.ndarray) -> np.ndarray:
+        """What multiplies these rows' X − centre: `weight`, but for each row's novel cells."""
+        if not self.novelty:
+            return self.weight
+        gap = X - self.centre
+        novel = (self.weight == 0) & (np.abs(gap) > _ROUNDING * np.abs(self.centre) + 1e-300)
+        return np.divide(self.novelty, gap, out=np.tile(self.weight, (len(X), 1)), where=novel)
+
     def matrix(self, X: np.ndarray) -> np.ndarray:
         """Z for these rows, as a new array."""
         first = self.first
@@ -104,7 +115,7 @@ class ColumnMap:
         Z[:, :first] = self.intercept
         for block in row_blocks(len(X), X.shape[1], cells=2**15 if self.basis is None else 2**21):
             scaled = X[block] - self.centre
-            scaled *= self.weight
+            scaled *= self.weights_at(X[block])
             if self.basis is None:
                 Z[block, first:] = scaled if self.mixing is None else scaled @ self.mixing
             else:

@@ -12,7 +12,7 @@ MAX_SQUARE = 1e200
 
 def projection(design: ColumnMap, maps: np.ndarray, rows: int) -> Callable[[np.ndarray], np.ndarray]:
     """X ↦ maps @ design.matrix(X).T, for up to `rows` rows, with the scaling folded into `maps`."""
-    if design.basis is not None:
+    if design.basis is not None or design.novelty:
         return lambda X: maps @ design.matrix(X).T
     slopes, constant = design.coefficients(maps.T)[0].T, maps[:, :1] * design.intercept
     # Subtracting a whole block is faster than broadcasting along short rows.
@@ -36,11 +36,13 @@ def check_range(squares: np.ndarray) -> None:
 def in_user_units(design: ColumnMap, X: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Slopes (..., rows, columns, K) and intercepts, from θ (..., rows, d, K) fitted with each row of X."""
     slopes, intercepts = design.coefficients(theta)
+    weights = design.weights_at(X)
     if design.basis is not None:
         # The last coordinate lies along what the query has outside the span of the training rows.
-        outside = (X - design.centre) * design.weight
+        outside = (X - design.centre) * weights
         outside -= outside @ design.basis @ design.basis.T
         norms = np.linalg.norm(outside, axis=1, keepdims=True)
-        extra = (outside * design.weight / np.where(norms > 0, norms, 1))[:, :, None] * theta[..., -1:, :]
-        slopes, intercepts = slopes + extra, intercepts - design.centre @ extra
-    return slopes, intercepts
+        extra = (outside * weights / np.where(norms > 0, norms, 1))[:, :, None] * theta[..., -1:, :]
+    else:
+        extra = (weights - design.weight)[..., None] * theta[..., design.first :, :]
+    return slopes + extra, intercepts - design.centre @ extra

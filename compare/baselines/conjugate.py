@@ -26,13 +26,14 @@ class NormalPath:
 
 
 def posteriors(problem: Problem, order: np.ndarray, first: int) -> NormalPath:
-    """Update the prior with one row at a time."""
+    """Update the prior with one row at a time. A weight is a power on its row's likelihood."""
     (n, d), sigma = problem.Z.shape, problem.noise_scale
     means, falls, root = np.zeros((n + 1, d)), np.empty((n, d)), np.eye(d) * problem.prior_scale
+    precisions = problem.weigh(np.full(n, sigma**-2), order).tolist()
     for i, (z, y) in enumerate(zip(problem.Z[order], problem.y[order].tolist(), strict=True)):
         inner = z @ root
-        surprise = (y - float(z @ means[i])) / math.sqrt(sigma**2 + float(inner @ inner))
-        falls[i] = rank_one.absorb(root, inner, sigma**-2)
+        surprise = (y - float(z @ means[i])) / math.sqrt(1 / precisions[i] + float(inner @ inner))
+        falls[i] = rank_one.absorb(root, inner, precisions[i])
         means[i + 1] = means[i] + surprise * falls[i]
     return NormalPath(means[first:], falls[first:], root)
 
@@ -43,6 +44,8 @@ class ExactMixtureRegressor(ConditionalRegressor):
 
     `order="average"` takes 16 orders, and `noise_scale="auto"` is a point estimate, not a prior.
     """
+
+    honours = ("sample_weight",)
 
     prior_scale: float | str = "auto"
     order: str = "shuffle"

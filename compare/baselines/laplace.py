@@ -98,7 +98,7 @@ class LaplaceClassifier(_Laplace, ConditionalClassifier):
 
     def _fit(self, sample: Sample) -> None:
         problem = settle_prior(self._pose(sample), self.prior_scale)
-        if isinstance(problem.family, Softmax):
+        if problem.family.outputs > 1:
             half = ndtri(qmc.Sobol(problem.family.outputs, rng=0).random(_SOFTMAX_NODES // 2))
             self.nodes_ = np.vstack([half, -half])
         self._keep(problem)
@@ -106,13 +106,13 @@ class LaplaceClassifier(_Laplace, ConditionalClassifier):
     def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Categorical:
         def on_block(block: slice) -> np.ndarray:
             mean, root = self._predictor(X[block])
-            if isinstance(self.family_, Softmax):
-                return softmax_normal(self.family_, mean, root, self.nodes_)
+            if self.family_.outputs > 1:
+                return softmax_normal(Softmax(len(self.classes_)), mean, root, self.nodes_)
             return logistic_normal(
                 mean[:, 0] + (0 if offset is None else offset[block]), np.linalg.norm(root[:, 0], axis=1)
             )
 
-        nodes = _SOFTMAX_NODES if isinstance(self.family_, Softmax) else 32
+        nodes = _SOFTMAX_NODES if self.family_.outputs > 1 else 32
         blocks = row_blocks(len(X), len(self.classes_) * (nodes + self.theta_.size))
         return Categorical(np.concatenate(map_blocks(on_block, blocks)), self.classes_)
 

@@ -13,6 +13,7 @@ from condmodel.problem import Problem
 from condmodel.tuning.groups import group_sums
 
 _LARGEST_RATIO = 20.0
+_NOVELTY = 4.0  # standard deviations: about the step of a dummy that is 1 in one row of fifteen
 _ISOTROPIC_SHARE = 0.1  # keeps directions that the training rows do not explore uncertain
 
 
@@ -67,6 +68,8 @@ def shapes(problem: Problem) -> list[Problem]:
         variances = factors * _relevance(problem, columns, count)
         factors = np.sqrt(variances * count / variances.sum())
     design, Z = design.reweighted(problem.Z, factors)
+    if problem.family.quadratic and count < len(factors):
+        design = replace(design, novelty=_NOVELTY)
     weighted = replace(problem, design=design, Z=Z)
     if shaped and design.basis is None and len(factors) / 2 <= problem.n <= 100 * count:
         return [weighted, _correlated(weighted, count)]

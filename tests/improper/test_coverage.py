@@ -24,6 +24,28 @@ def test_the_default_intervals_cover(model, n, d, signal, common):
     assert coverage(model, n, d, signal, common)[0] > 0.9
 
 
+@pytest.mark.parametrize(("n", "d", "share"), [(20, 17, 0.1), (50, 30, 0.02)])
+def test_they_cover_rows_that_differ_in_a_column_that_was_constant(n, d, share):
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        X = (rng.random((n + 40, d)) < share).astype(float)
+        y = 100 * X @ rng.normal(size=d) + rng.normal(size=n + 40)
+        covered.append(np.abs(SMPRegressor().fit(X[:n], y[:n]).predict_dist(X[n:]).cdf(y[n:]) - 0.5) < 0.475)
+    assert np.mean(covered) > 0.9
+
+
+@pytest.mark.parametrize("d", [3, 40])
+def test_a_virtual_fit_at_such_a_row_is_shown_in_the_users_units(d):
+    rng = np.random.default_rng(0)
+    X, query = rng.normal(size=(12, d)), rng.normal(size=(1, d))
+    X[:, 1] = 5
+    model = SMPRegressor().fit(X, X[:, 0] + rng.normal(size=12))
+    fits, solution = model.virtual_fits(query, 4.0), model.solution_
+    expected = solution.design.matrix(query)[0] @ solution.refit(query, np.array([4.0]))[0] + solution.centre
+    assert fits.coef[0, 1] != 0
+    assert fits.coef[0] @ query[0] + fits.intercept[0] == pytest.approx(expected)
+
+
 def test_they_are_not_too_wide_with_rows_to_spare():
     mean, error = coverage(SMPRegressor(), 200, 5, 1, 1)
     assert mean == pytest.approx(0.95, abs=4 * error)

@@ -39,6 +39,18 @@ def test_the_exact_mixture_is_the_mean_of_the_conjugate_predictives(start, first
     )
 
 
+def test_a_weight_in_the_exact_mixture_is_a_power_on_its_rows_likelihood():
+    weights = np.array([2, 1, 3, 1, 2])
+    model = ExactMixtureRegressor(2.0, "given", 0.0, 0.5, **PLAIN).fit(X, Y, sample_weight=weights)
+    terms = [conjugate_log_density(0, 0.7, 2.0, 0.5)]
+    for i in range(1, 6):
+        copies = np.arange(i).repeat(weights[:i])
+        terms.append(
+            LaplaceRegressor(2.0, 0.5, **PLAIN).fit(X[copies], Y[copies]).predict_dist(QUERIES).log_prob(0.7)
+        )
+    np.testing.assert_allclose(model.predict_dist(QUERIES).log_prob(0.7), logsumexp(terms, axis=0, b=1 / 6))
+
+
 def test_laplace_is_exact_for_the_gaussian_model():
     law = LaplaceRegressor(2.0, 0.5, **PLAIN).fit(X, Y).predict_dist(QUERIES)
     np.testing.assert_allclose(law.log_prob(0.7), conjugate_log_density(5, 0.7, 2.0, 0.5))

@@ -4,12 +4,16 @@ from compare import baselines
 
 # Their fits do not exist on the separated or square samples that the checks use.
 UNPENALISED = {"MLEClassifier", "MLERegressor"}
-WIDE = {"check_sample_weight_equivalence_on_dense_data": "Its sample has more columns than rows."}
+EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
+NO_EQUIVALENCE = {
+    "FirthClassifier": {EQUIVALENCE: "Its sample has more columns than rows."},
+    "ExactMixtureRegressor": {EQUIVALENCE: "Prefixes are of rows, not of copies."},
+}
 
 
 @parametrize_with_checks(
     [getattr(baselines, name)() for name in baselines.__all__ if name not in UNPENALISED],
-    expected_failed_checks=lambda model: WIDE if isinstance(model, baselines.FirthClassifier) else {},
+    expected_failed_checks=lambda model: NO_EQUIVALENCE.get(type(model).__name__, {}),
 )
 def test_scikit_learn_accepts(estimator, check):
     check(estimator)
