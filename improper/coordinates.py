@@ -36,13 +36,15 @@ def check_range(squares: np.ndarray) -> None:
 def in_user_units(design: ColumnMap, X: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Slopes (..., rows, columns, K) and intercepts, from θ (..., rows, d, K) fitted with each row of X."""
     slopes, intercepts = design.coefficients(theta)
-    weights = design.weights_at(X)
+    weights, scaled = design.weights_at(X), theta[..., design.first :, :]
+    extra = np.zeros(slopes.shape[-2:])
     if design.basis is not None:
         # The last coordinate lies along what the query has outside the span of the training rows.
         outside = (X - design.centre) * weights
         outside -= outside @ design.basis @ design.basis.T
         norms = np.linalg.norm(outside, axis=1, keepdims=True)
         extra = (outside * weights / np.where(norms > 0, norms, 1))[:, :, None] * theta[..., -1:, :]
-    else:
-        extra = (weights - design.weight)[..., None] * theta[..., design.first :, :]
+    if design.novelty:
+        scaled = scaled if design.basis is None else design.basis @ scaled[..., :-1, :]
+        extra = extra + (weights - design.weight)[..., None] * scaled
     return slopes + extra, intercepts - design.centre @ extra
