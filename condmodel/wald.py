@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import chdtrc, ndtri, stdtrit
 
 from condmodel import limits
 from condmodel.blocks import row_blocks
@@ -21,6 +21,7 @@ from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_lam
 
 _CONFIDENCE, _CLUSTERED = "confidence, around the unshrunk estimate", ", clustered by group"
+_ROBUST = ", robust to overdispersion"
 _CREDIBLE = "credible, with the penalty as a known prior"
 _ROUNDING = 1e-6
 _LONG = 50  # rows for each column, past which a second QR of the triangle costs nothing
@@ -63,11 +64,11 @@ class PenalisedFit:
         )
         sure = self._determined(lines)
         if sure.any() and (found := self._unpenalised()) is not None:
-            theta, root, degrees = found
+            theta, root, degrees, name = found
             unshrunk[sure] = (estimate + lines @ (theta - self._theta) @ contrasts)[sure]
             se[sure] = _errors(lines[sure][:, self._span.kept], root, contrasts)
             half[sure] = se[sure] * (ndtri(tail) if np.isinf(degrees) else stdtrit(degrees, tail))
-            kind = np.where(sure[:, None], _CONFIDENCE + _CLUSTERED * self._clustered, kind)
+            kind = np.where(sure[:, None], name, kind)
         # A constant column has no part in θ, and so no prior.
         if problem.precision and (rest := np.isnan(unshrunk[:, 0]) & lines.any(axis=1)).any():
             se[rest] = _errors(lines[rest], newton.fit(problem, self._theta).whitener(), contrasts)
@@ -113,8 +114,8 @@ class PenalisedFit:
         drift = lines[:, span.dependent] - lines[:, span.kept] @ span.relation
         return np.linalg.norm(drift, axis=1) < _ROUNDING * np.linalg.norm(lines, axis=1)
 
-    def _unpenalised(self) -> tuple[np.ndarray, np.ndarray, float] | None:
-        """The estimate, a root of its covariance as `whitener` gives it, and Student's degrees of freedom."""
+    def _unpenalised(self) -> tuple[np.ndarray, np.ndarray, float, str] | None:
+        """The estimate, a root of its covariance like `whitener`, Student's degrees, and the kind."""
         problem = self._reduced
         family, free, degrees = problem.family, self.n - problem.Z.shape[1] * problem.family.outputs, np.inf
         if free < 1 and (self.learns_scale or self._clustered):
@@ -125,7 +126,7 @@ class PenalisedFit:
             found = newton.fit(problem)
         except FitError:
             return None
-        root, eta = found.whitener(), problem.predictor(found.theta)
+        root, eta, kind = found.whitener(), problem.predictor(found.theta), _CLUSTERED * self._clustered
         if self._clustered:
             assert problem.groups is not None
             count, scores = problem.groups.max() + 1, problem.weigh(problem.family.gradient(eta, problem.y))
@@ -133,10 +134,15 @@ class PenalisedFit:
             np.add.at(totals, problem.groups, problem.Z[:, :, None] * scores[:, None])
             pulls = np.asarray(np.linalg.qr(np.tensordot(totals, root, 2), mode="r"))
             root, degrees = root @ pulls.T * np.sqrt(count / (count - 1) * (self.n - 1) / free), count - 1
+        elif family.scale is None and family.response == "count" and _is_overdispersed(problem, eta, free):
+            scores = problem.Z @ root[:, 0] * family.gradient(eta, problem.y)
+            sandwich = np.linalg.eigh(scores.T @ problem.weigh(scores) * self.n / free)
+            root = root @ (sandwich.eigenvectors * np.sqrt(np.maximum(sandwich.eigenvalues, 1)))
+            degrees, kind = free, _ROBUST
         elif self.learns_scale and family.quadratic:
             squares = problem.weigh((problem.y - eta[:, 0]) ** 2).sum()
             root, degrees = root * np.sqrt(squares / free) / family.scale, free
-        return self._padded(found.theta), root, degrees
+        return self._padded(found.theta), root, degrees, _CONFIDENCE + kind
 
     def _outside_span(self, convert: Convert, lines: np.ndarray) -> np.ndarray:
         """Each term's squared length in the directions that no training row has, where the prior stands."""
@@ -147,6 +153,12 @@ class PenalisedFit:
             slopes = np.eye(width, block.stop - block.start, -block.start) * design.weight[:, None]
             total += np.sum(convert(slopes, -design.centre @ slopes) ** 2, axis=1)
         return np.maximum(total - np.sum(lines[:, design.first :] ** 2, axis=1), 0)
+
+
+def _is_overdispersed(problem: Problem, eta: np.ndarray, free: float) -> bool:
+    """Whether Pearson's test rejects the family's own variance, at the level 1%."""
+    terms = problem.family.gradient(eta, problem.y)[:, 0] ** 2 / problem.family.curvature(eta)[:, 0, 0]
+    return bool(free >= 1 and chdtrc(free, problem.weigh(terms).sum()) < 0.01)
 
 
 def _errors(lines: np.ndarray, root: np.ndarray, contrasts: np.ndarray) -> np.ndarray:

@@ -146,3 +146,14 @@ def test_all_zeros_predict_mostly_zero():
 def test_bad_input_is_named(keywords, y, error, message):
     with pytest.raises(error, match=message):
         SMPRegressor(family="poisson", **keywords).fit([[0.0], [1.0], [2.0]], y)
+
+
+def test_poisson_coefficients_are_covered_under_overdispersion():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        X = rng.normal(size=(150, 1))
+        y = rng.poisson(np.exp(2 + 0.3 * X[:, 0]) * rng.gamma(2, 0.5, 150))
+        slope = SMPRegressor(1e-6, family="poisson").fit(X, y).summary().iloc[-1]
+        covered.append(slope["lower"] < 0.3 < slope["upper"])
+    assert np.mean(covered) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 100)
+    assert "overdispersion" in slope["interval"]
