@@ -16,8 +16,9 @@ _ROWS, _SIZES, _SUBJECTS = 120, [25, 90], 24
 
 
 def cases() -> Iterator[Row]:
-    for design in "independent", "groups", "time":
-        yield _coverage("Student", design, count=100, splits=5)
+    for target in "Student", "classes":
+        for design in "independent", "groups", "time":
+            yield _coverage(target, design, count=100, splits=5)
 
 
 def large_cases() -> Iterator[Row]:

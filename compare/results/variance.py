@@ -47,7 +47,8 @@ def standard_error(values: ArrayLike, heldout: HeldOutRows, n: int, less: ArrayL
     value = methods[0] if less is None else methods[0] - methods[1]
     of_rows, of_splits = _terms(value, heldout, n)
     if value.any() and "observed" in heldout and not np.isnan(heldout["observed"]).all():
-        cases = n * len(pd.unique(heldout.get("group", heldout["row"]))) / len(pd.unique(heldout["row"]))
+        per_row = len(pd.unique(heldout.get("group", heldout["row"]))) / len(pd.unique(heldout["row"]))
+        cases = n * np.sqrt(per_row)  # between the number of rows and that of groups
         own = of_splits if less is None else sum(_terms(each, heldout, n)[1] for each in methods)
         of_splits += min((_FEW_CASES / cases) ** 4, 1) * own
     return float(np.sqrt(of_rows + of_splits))
