@@ -134,7 +134,20 @@ def _compiled(function: Callable[..., Any], static: tuple[Hashable, ...], tree: 
     ):
         lowered = jax.jit(program).lower(*(jax.ShapeDtypeStruct(*shape) for shape in shapes))
     with disk_cache():
-        return lowered.compile()
+        return lowered.compile(compiler_options())
+
+
+@cache
+def compiler_options() -> dict[str, Any]:
+    """XLA's older CPU code generator, where it still has it: it compiles our programs twice as fast."""
+    import jax
+
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda: ()).lower().compile(options)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
 
 
 def _configure(settings: dict[str, Any]) -> None:
