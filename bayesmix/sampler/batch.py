@@ -184,7 +184,9 @@ def sample_soundly(
             return chains, level
         if effort.draws >= 32 and np.isfinite(batch.u).all():
             batch.learn_frames()
-        batch.guarded |= batch.target.can_overflow and level > 0 and bool(chains.stats["diverging"].any())
+        # Guarding compiles anew, so it waits until shorter steps have failed to stop the divergences.
+        is_late = level + 2 >= len(efforts)
+        batch.guarded |= batch.target.can_overflow and is_late and bool(chains.stats["diverging"].any())
     rows = " to ".join(map(str, sorted({batch.rows.min(), batch.rows.max()})))
     raise FitError(
         f"NUTS could not sample the posterior of {rows} rows: {found}, even with a longer warm-up and "

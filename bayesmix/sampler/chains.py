@@ -54,10 +54,10 @@ def sample_short(
         for effort in _EFFORTS[min(level, len(_EFFORTS) - 1) :]
     ]
     # With a few rows and an unknown scale the posterior is a funnel, whose neck no step size enters. The last
-    # effort counts divergences by the weight that these prefixes, and all before them, have in the mixture.
+    # efforts count divergences by the weight that these prefixes, and all before them, have in the mixture.
     low = first_prefix(settings.start, batch.target.n)
     weight = (batch.rows.max() + 1 - low) / (batch.target.n + 1 - low) if mixed else 1
-    efforts[-1] = replace(efforts[-1], divergent=efforts[-1].divergent / max(weight, _LEAST_WEIGHT))
+    efforts = [replace(effort, divergent=effort.divergent / max(weight, _LEAST_WEIGHT)) for effort in efforts]
     chains, extra = sample_soundly(batch, efforts, settings.target_accept, fault)
     return chains, gaps[-1], len(_EFFORTS) - len(efforts) + extra
 

@@ -105,15 +105,16 @@ def autodiff(
     density: Hashable, constants: Any, data: Data, seen: np.ndarray
 ) -> Callable[[np.ndarray], tuple[np.ndarray, ...]]:
     """A function from points (chains, dim) to each chain's U, its gradient and its Hessian."""
-    masks, used = data.masks(seen)
+    (masks, used), lowest = data.masks(seen), np.full(len(seen), np.inf)
 
     def derivatives(z: np.ndarray) -> tuple[np.ndarray, ...]:
         for guarded in (False, True):
             value, gradient, hessian = map(
                 np.array, run(_derivatives, (density, guarded), constants, data.blocks, masks, used, z)
             )
-            if np.isfinite(hessian[np.isfinite(value)]).all():
+            if np.isfinite(hessian[value < lowest]).all():  # a point that is no better needs no derivatives
                 break
+        np.fmin(lowest, value, out=lowest)
         return value, gradient, hessian
 
     return derivatives

@@ -1,18 +1,24 @@
 """A user's model as the sampler sees it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bayesmix.sampler.target import Probe, Target
+from bayesmix.sampler.chains import LANES
+from bayesmix.sampler.potential import Data, autodiff, load
+from bayesmix.sampler.prior import from_prior
+from bayesmix.sampler.target import Frames, Probe, Target
+from bayesmix.usermodel.centring import Hierarchy, centred_frames, find_hierarchy, uncentre
 from condmodel.families import Array
 from condmodel.usermodel.model import UserModel
 from condmodel.usermodel.screen import Rows
-from condmodel.usermodel.tiles import crossed, paired
+from condmodel.usermodel.tiles import crossed, simulate
 
 _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
 _PROBE_TILE = (32, 256)
+_SPARE_ROWS, _LEAST_DRAWS = 3, 96
 _LARGEST_COUNT = 1e12  # beyond it, rounding swamps a log probability
 
 
@@ -38,14 +44,36 @@ class ModelTarget(Target):
         self.model = model
         super().__init__(ModelDensity(model), tuple(rows), model.dim)
 
+    @cached_property
+    def _hierarchy(self) -> Hierarchy | None:
+        is_scale = np.concatenate([[not each.normal] * each.size for each in self.model.program.parameters])
+        if is_scale.all() or not is_scale.any():
+            return None
+        data = load(self.rows, self.row_formats(), np.arange(self.n))
+        both = (autodiff(self.density, (), data, np.full((LANES, self.n), seen)) for seen in (True, False))
+        found = find_hierarchy(*both, LANES, is_scale)
+        return found if found.scaled.any() else None
+
+    def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
+        if self._hierarchy is None:
+            return super().frames(data, seen, start)
+        self.warp = uncentre
+        return centred_frames(autodiff(self.density, (), data, seen), start, self._hierarchy)
+
+    def direct(self, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray | None:
+        """Draw from the prior, unless there are more rows than parameters or NUTS has nothing to fear."""
+        is_tame = self.model.values is not None and all(each.normal for each in self.model.program.parameters)
+        if is_tame or self.model.flat or seen.sum(axis=1).min() > self.dim + _SPARE_ROWS:
+            return None
+        return from_prior(self, data, seen, max(draws, _LEAST_DRAWS), rng)
+
     def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
         """Every value of y if they are few, else one simulated from a random draw for each x."""
         values, weights = self.model.values, None
         count = _RESPONSE_PAIRS if values is None else min(self.n, max(16, _CLASS_PAIRS // len(values)))
         X = self.rows[0][rng.choice(self.n, count, replace=self.n < count)]
         if values is None:
-            seeds = rng.integers(2**53, size=count).astype(float)
-            y = paired(self.model, "sample", z[rng.integers(len(z), size=count)], X, seeds)
+            y = simulate(self.model, z[rng.integers(len(z), size=count)], X, rng)
             usable = np.abs(y) < (_LARGEST_COUNT if self.model.discrete else np.inf)
             X, y = X[usable], y[usable]
         else:

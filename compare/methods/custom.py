@@ -66,6 +66,7 @@ class Custom:
             raise InputError(f"The method {self.name!r} could not be made: {error}") from error
         last = innermost(estimator.estimator if isinstance(estimator, Adapter) else estimator)
         learns = not hasattr(last, "predict_dist") or getattr(last, "noise_scale", None) == "auto"
+        learns = getattr(last, "learns_noise", learns)
         if self.learns_noise is not None:
             learns = self.learns_noise
         return Prepared(
@@ -100,7 +101,9 @@ def user_model(name: str, parameters: Mapping[str, Any], learns_noise: bool | No
         raise InputError(f"This method cannot take a NumPyro model. These can: {able}.")
     if not callable(parameters["model"]):
         raise InputError("model must be a NumPyro model(X, y=None), or the import path of one.")
-    return Custom(name, resolve_name(entry.user_model), entry.defaults | dict(parameters), learns_noise)
+    # NUTS alone cannot sample the first posteriors of many ordinary models.
+    defaults = {key: value for key, value in entry.defaults.items() if key != "sampler"}
+    return Custom(name, resolve_name(entry.user_model), defaults | dict(parameters), learns_noise)
 
 
 def _is_instance(maker: Any) -> bool:

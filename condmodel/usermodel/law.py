@@ -8,9 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Cauchy, Distribution, StudentT, constraints
+from jax.scipy.special import gammaln, xlog1py
+from numpyro.distributions import Cauchy, Distribution, GammaPoisson, StudentT, constraints
 
 from condmodel import limits
+from condmodel.usermodel.draws import recipe
 
 
 def layers(law: Distribution) -> list[Distribution]:
@@ -40,8 +42,19 @@ def _checked(law: Distribution, value: jax.Array, overflowed: float) -> jax.Arra
 
 
 def _log_prob(law: Distribution, y: jax.Array) -> jax.Array:
-    value = law.log_prob(y.astype(int) if law.support.is_discrete else y)
+    if type(law).log_prob is GammaPoisson.log_prob:
+        value = _negative_binomial(law.concentration, law.rate, y)  # type: ignore[attr-defined]
+    else:
+        value = law.log_prob(y.astype(int) if law.support.is_discrete else y)
     return jnp.where(law.support(y), _checked(law, value, -math.inf), -jnp.inf)
+
+
+def _negative_binomial(shape: Any, rate: Any, y: jax.Array) -> jax.Array:
+    """NumPyro's density, with one log gamma for each pair of a draw and a row where its `betaln` has four."""
+    shape = jnp.asarray(shape, float)
+    stirling = (shape + y - 0.5) * jnp.log1p(y / shape) + y * (jnp.log(shape) - 1)
+    rising = jnp.where(shape < 1e5, gammaln(shape + y) - gammaln(shape), stirling)
+    return rising - gammaln(y + 1) - shape * jnp.log1p(1 / rate) - xlog1py(y, rate)
 
 
 def _mean(law: Distribution, y: jax.Array) -> jax.Array:
@@ -54,6 +67,9 @@ def _variance(law: Distribution, y: jax.Array) -> jax.Array:
 
 
 def _sample(law: Distribution, seed: jax.Array) -> jax.Array:
+    """A draw or, where `recipe` has a sampler, the arguments of that."""
+    if given := recipe(law)[1]:
+        return jnp.stack([_checked(law, jnp.asarray(value, float), math.nan).reshape(()) for value in given])
     return _checked(law, _whole(law).sample(jax.random.key(seed.astype(int))), math.inf)
 
 

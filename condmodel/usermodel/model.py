@@ -52,7 +52,7 @@ class UserModel:
     Instances are equal if their programs are, so refitting a model compiles nothing.
     `row` maps a name to a function of (z, x, y) for one row. "log_prob", "allows" (whether y is in the
     support), "lower" and "upper" (its ends) are always there; "mean", "variance", "cdf" and "sample"
-    (which takes an integer seed as y) are there if the response's distribution defines them.
+    (which `tiles.simulate` calls) are there if the response's distribution defines them.
     `misread` takes (z, x) to whether the model does each of the things that `misreadings` says.
     """
 
@@ -221,7 +221,8 @@ def _trace(source: _Source) -> UserModel:
         return {"prior": (one.log_prior, one.log_jacobian), "values": one.values, "derived": one.derived}
 
     def of_row(name: str, z: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-        return jnp.reshape(ROW_FUNCTIONS[name](execute(z, x).law, y), ()).astype(float)
+        value = ROW_FUNCTIONS[name](execute(z, x).law, y)
+        return jnp.reshape(value, -1 if name == "sample" else ()).astype(float)
 
     def of_rows(z: jax.Array, X: jax.Array, y: jax.Array) -> Any:
         return _together(function, program.site, program.standard, z, X, y)[1]

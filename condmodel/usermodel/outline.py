@@ -11,6 +11,7 @@ import numpyro.distributions as dist
 
 from condmodel.errors import InputError
 from condmodel.jaxenv import float64
+from condmodel.usermodel.draws import Sampler, recipe
 from condmodel.usermodel.indices import misreadings, reached
 from condmodel.usermodel.law import arguments, ends, finite_support
 from condmodel.usermodel.trace import Run, run
@@ -27,6 +28,7 @@ class Outline:
     values: np.ndarray | None  # of the response, if they are few and fixed
     ordinal: bool  # whether the model may give a meaning to the order of three or more such values
     learns_noise: bool  # whether the spread of a continuous response depends on the parameters
+    sampler: Sampler | None  # NumPy's, if it has one for the response
     plates: dict[str, dict[int, str]]
     shapes: dict[str, tuple[int, ...]]
 
@@ -36,10 +38,12 @@ def inspect(
 ) -> tuple[Outline, Callable[[Any, Any], Iterator[tuple[str, jax.Array]]]]:
     """Trace a model on one row. Return its outline, and its `misreadings` as a function of (z, x)."""
     runs: list[Run] = []
+    samplers: list[Sampler | None] = []
 
     def watched(z: jax.Array, x: jax.Array) -> list[Any]:
         runs.append(execute(z, x))
         law = runs[0].law
+        samplers.append(recipe(law)[0])
         return [*ends(law), *(value for name, value, _ in arguments(law) if name in _SPREADS)]
 
     with jax.disable_jit():  # which writes out every inner function and loop
@@ -58,6 +62,7 @@ def inspect(
         values=values,
         ordinal=values is not None and len(values) > 2 and not is_nominal,
         learns_noise=not discrete and any(moves[2:]),
+        sampler=samplers[0],
         plates=one.plates,
         shapes={name: value.shape for name, value in (one.values | one.derived).items()},
     )

@@ -11,7 +11,7 @@ from condmodel import limits
 from condmodel.errors import FitError
 from condmodel.predictive import Seed, levels, per_row
 from condmodel.usermodel.model import UserModel
-from condmodel.usermodel.tiles import TILE_ROWS, crossed, paired
+from condmodel.usermodel.tiles import TILE_ROWS, crossed, paired, simulate
 
 MAX_SUMMED_VALUES = 100_000
 _SCANNED_VALUES = 64
@@ -71,9 +71,7 @@ class ModelMixture:
         for block in _blocks(len(rows), 2**14):
             X = self.X[rows[block]]
             z = self.z[rng.choice(len(self.z), size=len(X), p=self.weights)]
-            result.reshape(-1)[block] = paired(
-                self.model, "sample", z, X, rng.integers(2**53, size=len(X)) * 1.0
-            )
+            result.reshape(-1)[block] = simulate(self.model, z, X, rng)
         self._valid(result.ravel(), rows)
         return result
 

@@ -37,6 +37,17 @@ def paired(model: UserModel, name: str, z: np.ndarray, X: np.ndarray, y: np.ndar
     return in_tiles(partial(run, _paired, (model, _defined(model, name))), 4 * TILE_DRAWS, z, X, y)
 
 
+@np.errstate(all="ignore")
+def simulate(model: UserModel, z: np.ndarray, X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A response for each (z[k], X[k]), or NaN where the law's arguments are invalid."""
+    table = paired(model, "sample", z, X, rng.integers(2**53, size=len(X)) * 1.0)
+    if model.outline.sampler is None:
+        return table[:, 0]
+    valid, y = ~np.isnan(table).any(axis=1), np.full(len(X), np.nan)
+    y[valid] = model.outline.sampler(rng, *table[valid].T)
+    return y
+
+
 def crossed(
     model: UserModel,
     name: str,

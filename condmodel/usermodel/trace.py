@@ -26,11 +26,12 @@ NOT_FACTORED = "The likelihood must factor over rows, each row's law depending o
 
 @dataclass(frozen=True)
 class Parameter:
-    """A latent site: its name, its number of unconstrained entries, and whether its prior is flat."""
+    """A latent site: its name, its number of unconstrained entries, and the kind of its prior."""
 
     name: str
     size: int
     flat: bool
+    normal: bool
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def run(
         transform = biject_to(prior.support)
         shape = transform.inverse_shape(prior.shape(message["kwargs"].get("sample_shape", ())))
         first, size = sum(parameter.size for parameter in parameters), math.prod(shape)
-        parameters.append(Parameter(name, size, _is_flat(prior)))
+        parameters.append(Parameter(name, size, _is_flat(prior), type(_core(prior)) is dist.Normal))
         free = jnp.zeros(shape) if first + size > len(z) else z[first : first + size].reshape(shape)
         if standard:
             free, log_slope = _placed(prior, free)
@@ -131,14 +132,20 @@ def unconstrained(model: Callable[..., Any], values: Mapping[str, Any], X: np.nd
     return np.concatenate(parts)
 
 
+def _core(prior: dist.Distribution) -> dist.Distribution:
+    """The distribution that was expanded or made an event."""
+    return (
+        _core(prior.base_dist) if isinstance(prior, dist.ExpandedDistribution | dist.Independent) else prior
+    )
+
+
 def _placed(prior: dist.Distribution, u: jax.Array) -> tuple[jax.Array, Any]:
     """NumPyro's unconstrained value for the standard value u, and the log slope of that map.
 
     This writes every hierarchy in its non-centred form, and gives power-law tails an exponential decay. In
     these coordinates the prior has no funnel, so nor have the posteriors of a few rows on its account.
     """
-    while isinstance(prior, dist.ExpandedDistribution | dist.Independent):
-        prior = prior.base_dist
+    prior = _core(prior)
     if type(prior) in (dist.Normal, dist.LogNormal, dist.Laplace, dist.Logistic):
         return prior.loc + prior.scale * u, jnp.log(prior.scale)
     if type(prior) in (dist.Cauchy, dist.StudentT):

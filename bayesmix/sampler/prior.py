@@ -1,0 +1,174 @@
+"""The posteriors of a few rows, by reweighting draws from the prior's neighbourhood in stages.
+
+With about as many rows as parameters, a posterior can have no mode, a funnel or steep walls, and NUTS finds
+it harder than any later one. But it is near the prior. So each chain gets a population from a Student law q
+fitted to the prior, and carries it along q^(1−t) × posterior^t by sequential Monte Carlo (Del Moral, Doucet
+and Jasra, 2006). Each stage keeps half of the effective sample size, resamples, and spreads the copies by
+Metropolis moves.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayesmix.sampler.potential import Data
+from bayesmix.sampler.target import Target
+from condmodel.families import Array
+from condmodel.jaxenv import run
+
+MAX_DIM, MAX_ROWS = 40, 256
+_ROWS = 8  # of each chain, in one call
+_FREEDOM = 6
+_MAX_STAGES = 60
+# A move's gain is its mean squared length over that of a fresh draw. For a stage, and for the last one:
+_GAIN, _MOVES = (0.35, 0.7), (10, 40)
+
+Density = Callable[[np.ndarray], np.ndarray]
+
+
+def from_prior(
+    target: Target, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator
+) -> np.ndarray | None:
+    """`draws` of the posterior of each line of `seen`, or None if this is beyond the method."""
+    if target.dim > MAX_DIM or seen.sum(axis=1).max() > MAX_ROWS:
+        return None
+    prior = target.frames(data, np.zeros((len(seen), 1), bool), target.initial(rng, len(seen)))
+    centre, factor = prior.centre[0], prior.factor[0]
+    size, log_posterior = 64 * math.ceil(max(target.dim, 8) / 2), _log_posterior(target, data, seen)
+    parts = []
+    for _ in range(math.ceil(draws / size)):
+        u = _anneal(lambda u: log_posterior(centre + u @ factor.T), (len(seen), size, target.dim), rng)
+        if u is None:
+            return None
+        parts.append(u[:, rng.permutation(size)])
+    return centre + np.concatenate(parts, axis=1)[:, :draws] @ factor.T
+
+
+def _log_posterior(target: Target, data: Data, seen: np.ndarray) -> Density:
+    """A function of each chain's population, (chains, size, dim), which visits only that chain's rows."""
+    counts = seen.sum(axis=1)
+    width = _ROWS * max(1, math.ceil(counts.max() / _ROWS))
+    index, masks = np.zeros((len(seen), width), int), np.arange(width) < counts[:, None]
+    index[masks] = seen.nonzero()[1]
+    blocks = [
+        (tuple(array[index[:, part]] for array in data.host), masks[:, part])
+        for part in map(slice, range(0, width, _ROWS), range(_ROWS, width + 1, _ROWS))
+    ]
+
+    def log_posterior(z: np.ndarray) -> np.ndarray:
+        padded = (
+            np.pad(z, ((0, 0), (0, 0), (0, target.width - target.dim))) if target.width > target.dim else z
+        )
+        terms = [run(_terms, (target.density,), target.constants, *block, padded) for block in blocks]
+        total = sum((np.asarray(log_lik) for _, log_lik in terms), np.asarray(terms[0][0]))
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    return log_posterior
+
+
+def _terms(
+    density: Any, constants: Any, rows: tuple[Array, ...], masks: Array, z: Array
+) -> tuple[Array, Array]:
+    def one(rows: tuple[Array, ...], mask: Array, z: Array) -> tuple[Array, Array]:
+        return density.log_prior(z, constants), jnp.where(mask, density.log_lik(z, rows, constants), 0).sum()
+
+    return jax.vmap(jax.vmap(one, (None, None, 0)))(rows, masks, z)
+
+
+def _log_student(u: np.ndarray) -> np.ndarray:
+    return -(_FREEDOM + u.shape[-1]) / 2 * np.log1p(np.einsum("...i,...i", u, u) / _FREEDOM)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _anneal(
+    log_posterior: Density, shape: tuple[int, int, int], rng: np.random.Generator
+) -> np.ndarray | None:
+    u = rng.standard_normal(shape) / np.sqrt(rng.chisquare(_FREEDOM, (*shape[:2], 1)) / _FREEDOM)
+    ratio, t = log_posterior(u) - _log_student(u), np.zeros((shape[0], 1))
+    if (np.isfinite(ratio).sum(axis=1) < 4 * shape[2]).any():
+        return None
+    for _ in range(_MAX_STAGES):
+        rise, weights = _next_rise(ratio, 1 - t)
+        t = np.where(rise == 1 - t, 1, t + rise)
+        # Systematic resampling keeps copies side by side, so the two halves share almost no ancestor.
+        counts = np.diff(
+            np.floor(shape[1] * np.minimum(weights.cumsum(axis=1), 1) + rng.random(t.shape)), prepend=0
+        )
+        counts[:, -1] += shape[1] - counts.sum(axis=1)
+        chosen = np.arange(ratio.size).repeat(counts.astype(int).ravel())
+        u, ratio = u.reshape(-1, shape[2])[chosen].reshape(shape), ratio.ravel()[chosen].reshape(shape[:2])
+        last = bool((t == 1).all())
+        u, ratio, gain = _spread(log_posterior, u, ratio, t, _GAIN[last], _MOVES[last], rng)
+        if last:
+            return u if gain > _GAIN[last] / 4 else None
+    return None
+
+
+def _next_rise(ratio: np.ndarray, most: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The largest rise in t that keeps half of each effective sample size, and the weights that it gives."""
+    shifted, wanted = (
+        ratio - ratio.max(axis=1, keepdims=True),
+        np.isfinite(ratio).sum(axis=1, keepdims=True) / 2,
+    )
+
+    def weigh(rise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights = np.exp(np.maximum(rise, 1e-300) * shifted)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights, np.sum(weights**2, axis=1, keepdims=True) * wanted <= 1
+
+    low, high = np.full(most.shape, -100.0), np.zeros(most.shape)
+    for _ in range(10):
+        enough = weigh(most * np.exp(middle := (low + high) / 2))[1]
+        low, high = np.where(enough, middle, low), np.where(enough, high, middle)
+    rise = np.where(weigh(most)[1], most, most * np.exp(low))
+    return rise, weigh(rise)[0]
+
+
+def _spread(
+    log_posterior: Density,
+    u: np.ndarray,
+    ratio: np.ndarray,
+    t: np.ndarray,
+    goal: float,
+    moves: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Move each half of a population by steps that preserve a Student law with the other half's moments.
+
+    The steps are autoregressive, of every length from a fresh draw down, so that some suit a funnel's neck.
+    """
+    chains, size, dim = u.shape
+    halves = u.reshape(chains, 2, -1, dim)
+    mean = halves.mean(axis=2, keepdims=True)
+    covariance = (halves - mean).mT @ (halves - mean) / (size / 2)
+    covariance += 1e-9 * covariance * np.eye(dim) + 1e-200 * np.eye(dim)
+    mean, root = mean[:, ::-1], np.linalg.cholesky(covariance[:, ::-1]).mT
+    first = ((halves - mean) @ np.linalg.inv(root)).reshape(u.shape)
+    v, u, ratio, gain = first.copy(), u.copy(), ratio.copy(), 0.0
+    value = _log_student(u) + t * ratio - _log_student(v)
+    for _ in range(moves):
+        length = np.minimum(np.exp(rng.uniform(-2.5, 0.5, ratio.shape)), 1)
+        scale = np.sqrt(
+            (_FREEDOM + np.einsum("...i,...i", v, v)) / rng.chisquare(_FREEDOM + dim, ratio.shape)
+        )
+        new = rng.standard_normal(v.shape)
+        new *= (length * scale)[..., None]
+        new += np.sqrt(1 - length**2)[..., None] * v
+        trial = (new.reshape(halves.shape) @ root + mean).reshape(u.shape)
+        start = _log_student(trial)
+        trial_ratio = log_posterior(trial) - start
+        trial_value = start + t * trial_ratio - _log_student(new)
+        taken = trial_value - value > -rng.standard_exponential(ratio.shape)
+        v[taken], u[taken], ratio[taken], value[taken] = (
+            new[taken],
+            trial[taken],
+            trial_ratio[taken],
+            trial_value[taken],
+        )
+        if (gain := float(np.sum((v - first) ** 2) / np.sum(v**2 + first**2))) > goal:
+            break
+    return u, ratio, gain
