@@ -9,13 +9,15 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from bayesmix.posteriors.loo import left_out
 from bayesmix.posteriors.posterior import Posteriors
 from bayesmix.sampler.sampling import Mixture, sample_mixture
 from bayesmix.sampler.settings import Settings
 from bayesmix.sampler.target import Target
 from condmodel import limits
 from condmodel.estimator import ConditionalEstimator
-from condmodel.prefixes import generator, row_order
+from condmodel.loo import refitted
+from condmodel.prefixes import first_prefix, generator, row_order
 from condmodel.validation import Sample
 
 MAX_DIM = 2_000  # each chain holds a dim × dim preconditioner
@@ -25,6 +27,8 @@ class MixtureEstimator(Posteriors, ConditionalEstimator):
     """A subclass gives `_target`, and `_under`, the law of y under weighted draws."""
 
     random_state: Any
+    order: str
+    start: float
 
     def _target(self, sample: Sample, settings: Settings) -> Target:
         raise NotImplementedError
@@ -56,6 +60,17 @@ class MixtureEstimator(Posteriors, ConditionalEstimator):
 
     def _predict(self, X: np.ndarray, *offset: np.ndarray) -> Any:
         return self._under(self.mixture_.z, self.mixture_.weights, X, *offset)
+
+    def _left_out(self, X: Any, y: Any, offset: Any) -> np.ndarray:
+        """Reweight new draws, at the prior as it was tuned, but refit for a row that sways them."""
+        order, low = (
+            None if self.order == "average" else self.order_,
+            first_prefix(self.start, self.target_.n),
+        )
+        log_probs = left_out(self.target_, self._log_lik, order, low, self._rng(None, 0))
+        doubtful = np.flatnonzero(np.isnan(log_probs))
+        log_probs[doubtful] = refitted(self, X, y, offset, doubtful)
+        return log_probs
 
     def predict_parts(self, X: ArrayLike, offset: ArrayLike | None = None) -> list[Any]:
         """Independent estimates of the mixture. Their mean is `predict_dist(X)`; their spread, its error."""

@@ -57,7 +57,7 @@ def cases() -> Iterator[Row]:
 
     ess = rhat_and_ess(built_in.posterior(N).posterior["coef"].values)[1]
     before, prefixes = compilations(), count(N, -1)
-    (seconds,) = best_times(lambda: built_in.posterior(next(prefixes)), repeats=3)
+    (seconds,) = best_times(lambda: built_in.posterior(next(prefixes), predictive=False), repeats=3)
     sound = ess >= 1000 and compilations() == before
     yield Row(f"posterior(i) at a new i, {N:,} × {D}", seconds, accurate=sound, note=f"bulk ESS {ess:.0f}")
     (seconds,) = best_times(built_in.path, repeats=2)

@@ -13,12 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
-from bayesmix.posteriors.path import LEVELS
+from bayesmix.posteriors.path import LEVELS, spaced_prefixes
 from compare.bounds import mixture_regret_bound
 from compare.report import style
 from condmodel.errors import InputError
 from condmodel.predictive import Categorical, Predictive
+from condmodel.prefixes import first_prefix
 
 MAX_PANELS = 24
 _QUANTILES = 64
@@ -31,7 +33,7 @@ def coefficients(mixture: Any, names: Sequence[str] | None = None) -> Figure:
 
     `names` picks variables ("intercept"), columns ("age") or single entries ("coef[age]").
     """
-    path = mixture.path()
+    path = _path(mixture)
     chosen = []
     for variable, draws in path.data_vars.items():
         for index in np.ndindex(draws.shape[2:]):
@@ -56,7 +58,7 @@ def coefficients(mixture: Any, names: Sequence[str] | None = None) -> Figure:
 def prediction(mixture: Any, x: ArrayLike, smp: Any = None) -> Figure:
     """Each posterior's predictive at the query x against i, beside the mixture's and SMP's."""
     query = _one_row(x)
-    path = mixture.path(query).isel(query=0)
+    path = _path(mixture, query).isel(query=0)
     prefixes = path["prefix"].values
     laws = [("mixture", _MIXTURE, mixture.predict_dist(query))]
     if smp is not None:
@@ -105,6 +107,10 @@ def regret(mixture: Any) -> Figure:
         squares = np.append(0, np.einsum("ij,ij->i", problem.Z, problem.Z)[mixture.order_].cumsum())
         bound = mixture_regret_bound(problem.family, problem.Z.shape[1], B, tau, squares[prefixes])
         axes.plot(prefixes, bound, "--", color=style.INK, label=f"bound, for B = {B:.3g} and τ = {tau:.3g}")
+    if low := first_prefix(mixture.start, prefixes[-1]):
+        axes.axvspan(
+            0, low, color=style.INK, alpha=0.07, linewidth=0, label="before start: not in the mixture"
+        )
     axes.set(title="Cumulative regret against the last posterior's mean", ylabel="nats")
     axes.legend()
     return figure
@@ -162,6 +168,13 @@ def _one_row(x: Any) -> Any:
     return row
 
 
+def _path(mixture: Any, X: Any = None) -> Any:
+    """The posteriors that the mixture averages, and no earlier ones."""
+    check_is_fitted(mixture)
+    n = len(mixture.order_)
+    return mixture.path(X, spaced_prefixes(first_prefix(mixture.start, n), n))
+
+
 def _panels(count: int, prefixes: np.ndarray) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels against i."""
     across = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
@@ -184,10 +197,13 @@ def _prefix_axis(axes: Axes, prefixes: np.ndarray) -> None:
     else:
         axes.locator_params("x", integer=True)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.set_xlim(prefixes[0], max(prefixes[-1], prefixes[0] + 1))
+    margin = 1 if len(prefixes) == 1 else 0
+    axes.set_xlim(prefixes[0] - margin, prefixes[-1] + margin)
 
 
 def _bands(axes: Axes, prefixes: np.ndarray, quantiles: np.ndarray) -> None:
+    if len(prefixes) == 1:  # the last posterior alone
+        prefixes, quantiles = prefixes + np.array([-0.3, 0.3]), quantiles.repeat(2, axis=1)
     low, lower, median, upper, high = quantiles
     for below, above in ((low, high), (lower, upper)):
         axes.fill_between(prefixes, below, above, color=_POSTERIOR, alpha=0.3, linewidth=0)

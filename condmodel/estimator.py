@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from condmodel import limits, validation
@@ -16,6 +16,7 @@ from condmodel.derived import moved
 from condmodel.errors import InputError
 from condmodel.families import Family, class_family, family_named
 from condmodel.frames.encoder import Completed, Encoder
+from condmodel.loo import elpd, refitted
 from condmodel.predictive import Categorical, Predictive
 from condmodel.problem import Problem, pose
 from condmodel.validation import Sample
@@ -98,6 +99,18 @@ class ConditionalEstimator(BaseEstimator):
     def predict_dist(self, X: ArrayLike, offset: ArrayLike | None = None) -> Any:
         """The predicted law of y, for each row of X."""
         return self._answer(X, offset, self._predict, scan=not self._scans_queries)
+
+    def loo(self, X: ArrayLike, y: ArrayLike, offset: ArrayLike | None = None) -> Any:
+        """Each row's log density, predicted from the others, in the form that `az.compare` takes.
+
+        Copies are fitted, so this estimator need not be fitted, and does not change.
+        """
+        fit = clone(self).fit(X, y, offset=offset)
+        return elpd(fit._left_out(X, y, offset), fit.predict_dist(X, offset).log_prob(np.ravel(y)))
+
+    def _left_out(self, X: Any, y: Any, offset: Any) -> np.ndarray:
+        """Called on a fit to these same rows."""
+        return refitted(self, X, y, offset, range(len(y)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")

@@ -90,6 +90,18 @@ class LinearMixture(MixtureEstimator, LinearEstimator):
                 table[:, block] = problem.weigh(family.log_prob(eta, problem.y[own]).T, own).T
         return table
 
+    def _simulate(self, z: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        target, table = self.target_, np.empty((len(z), len(rows)))
+        problem = target.problem
+        for block in row_blocks(len(z), len(rows) * problem.family.outputs) if len(rows) else []:
+            eta = problem.Z[rows] @ target.theta(z[block])
+            eta = eta if problem.offset is None else eta + problem.offset[rows, None]
+            family = target.family_at(target.noise(z[block]).repeat(len(rows)))
+            table[block] = family.predictive(eta.reshape(-1, eta.shape[2])).sample(rng).reshape(-1, len(rows))
+        if problem.family.response == "class":
+            return self.classes_[table.astype(int)]
+        return table + (problem.observed - problem.y)[rows]
+
     def _observed(self) -> tuple[str, np.ndarray]:
         problem = self.target_.problem
         return "y", self.classes_[problem.y] if problem.family.response == "class" else problem.observed

@@ -46,6 +46,13 @@ class Posteriors:
         """The log likelihood of these training rows under each draw, (draws, rows)."""
         raise NotImplementedError
 
+    def _simulate(self, z: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """New responses at these training rows under each draw, (draws, rows), in the user's terms."""
+        raise NotImplementedError
+
+    def _row_axis(self) -> str:
+        return "row"
+
     def _observed(self) -> tuple[str, np.ndarray]:
         """The response's name, and its training values as the user gave them."""
         raise NotImplementedError
@@ -67,7 +74,12 @@ class Posteriors:
         return generator(fixed if random_state is None else random_state)
 
     def posterior(
-        self, i: int | None = None, draws: int = 1000, log_likelihood: bool = True, random_state: Any = None
+        self,
+        i: int | None = None,
+        draws: int = 1000,
+        log_likelihood: bool = True,
+        random_state: Any = None,
+        predictive: bool | None = None,
     ) -> Any:
         """ρ̂ᵢ, the posterior given the rows `order_[:i]`, in the installed ArviZ's own data type.
 
@@ -78,11 +90,13 @@ class Posteriors:
             draws: The least number of draws in each chain.
             log_likelihood: Include the pointwise log likelihood, which `az.loo` needs.
             random_state: A seed. None takes one from the fit.
+            predictive: Include the prior and both predictive groups. None follows `log_likelihood`.
         """
         check_is_fitted(self)
+        predictive = log_likelihood if predictive is None else predictive
         i = self._check_prefix(self.target_.n if i is None else i)
         rng, draws = self._rng(random_state, i), _check_draws(draws, 4 * self.target_.dim)
-        if log_likelihood and 4 * draws * i > MAX_VALUES:
+        if (log_likelihood or predictive) and 4 * draws * i > MAX_VALUES:
             raise InputError(f"The log likelihood of {i:,} rows is too large. Pass log_likelihood=False.")
         for factor in (1, 4):
             chains = sample_posterior(self.target_, self.order_, i, rng, factor * draws)
@@ -97,16 +111,26 @@ class Posteriors:
         # ArviZ pairs the rows of two posteriors by position, so they go in the order of the training data.
         rows, (name, y) = np.sort(self.order_[:i]), self._observed()
         lead = {"chain": np.arange(4), "draw": np.arange(chains.z.shape[1])}
+        axis = self._row_axis()
+
+        def by_row(lead: dict[str, Any], table: np.ndarray) -> "xarray.Dataset":
+            return _dataset(lead, {name: ((axis,), table.reshape(*map(len, lead.values()), i))}, {axis: rows})
+
+        z = chains.z.reshape(-1, self.target_.dim)
         groups = {
             "posterior": _dataset(lead, variables, coords),
             "sample_stats": _dataset(lead, {key: ((), value) for key, value in chains.stats.items()}, {}),
-            "observed_data": _dataset({}, {name: (("row",), y[rows])}, {"row": rows}),
+            "observed_data": by_row({}, y[rows]),
         }
         if log_likelihood:
-            table = self._log_lik(chains.z.reshape(-1, self.target_.dim), rows).reshape(
-                *chains.z.shape[:2], i
-            )
-            groups["log_likelihood"] = _dataset(lead, {name: (("row",), table)}, {"row": rows})
+            groups["log_likelihood"] = by_row(lead, self._log_lik(z, rows))
+        if predictive:
+            groups["posterior_predictive"] = by_row(lead, self._simulate(z, rows, rng))
+        if predictive and not self._first_prefix():
+            prior = sample_path(self.target_, self.order_, np.zeros(1, int), rng, draws)[:, :draws]
+            lead = {"chain": np.arange(1), "draw": np.arange(draws)}
+            groups["prior"] = _dataset(lead, *self._variables(prior, rng))
+            groups["prior_predictive"] = by_row(lead, self._simulate(prior[0], rows, rng))
         groups["posterior"].attrs["prefix"] = i
         return _for_arviz(groups)
 

@@ -10,11 +10,13 @@ from bayesmix.posteriors.posterior import Variables
 from bayesmix.sampler.settings import MAX_DRAWS, Settings
 from bayesmix.shell import MixtureEstimator
 from bayesmix.usermodel.target import ModelTarget
+from condmodel.blocks import row_blocks
 from condmodel.errors import InputError
 from condmodel.predictive import Predictive
 from condmodel.usermodel.estimator import UserModelEstimator
+from condmodel.usermodel.outline import sketch
 from condmodel.usermodel.predictive import ModelMixture
-from condmodel.usermodel.tiles import crossed
+from condmodel.usermodel.tiles import crossed, simulate
 from condmodel.validation import Sample
 
 
@@ -86,21 +88,48 @@ class ProgressiveMixture(MixtureEstimator, UserModelEstimator):
         return self.target_.n // 2 if self.model_.flat else 0
 
     def _variables(self, z: np.ndarray, rng: np.random.Generator) -> tuple[Variables, dict[str, Any]]:
-        """An axis as long as X is wide is taken to run over its columns, if they have names."""
-        names = getattr(self, "feature_names_in_", ())
+        """Axes have their plates' names. One that runs over X's columns, or a column's levels, has theirs."""
+        schema, width = self._schema, self.n_features_in_
+        names = getattr(self, "feature_names_in_", None) if schema is None else schema.names
+        levels = {} if schema is None else dict(zip(schema.names, schema.levels, strict=True))
+        # An axis that keeps its length when X gains a column has that of X by chance.
+        wider = {} if names is None else getattr(sketch(self._function, self.site, [width + 1]), "shapes", {})
         variables, coords = {}, {}
         for site, value in self.model_.constrain(z).items():
-            shape = value.shape[z.ndim - 1 :]
-            axes = [f"{site}_dim_{k}" for k in range(len(shape))]
-            if shape.count(len(names)) == 1:
-                axes[shape.index(len(names))] = "feature"
-            for axis, size in zip(axes, shape, strict=True):
-                coords[axis] = np.asarray(names, str) if axis == "feature" else np.arange(size)
+            shape, axes = value.shape[z.ndim - 1 :], []
+            over_columns = [
+                k
+                for k, size in enumerate(shape)
+                if size == width and wider.get(site, [0] * len(shape))[k] != size
+            ]
+            for k, size in enumerate(shape):
+                is_feature = names is not None and over_columns == [k]
+                axis = self.model_.outline.plates[site].get(k, "feature" if is_feature else f"{site}_dim_{k}")
+                labels = names if is_feature else levels.get(axis)
+                axes.append(f"{axis}_dim" if axis in self.model_.outline.shapes else axis)
+                coords[axes[-1]] = (
+                    np.asarray(labels) if labels is not None and len(labels) == size else np.arange(size)
+                )
             variables[site] = (tuple(axes), value)
         return variables, coords
 
+    def _row_axis(self) -> str:
+        return self.model_.outline.plates[self.site].get(0, "row")
+
     def _log_lik(self, z: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return crossed(self.model_, "log_prob", z, self._X[rows], self._y[rows])
+        """A row's term is times its weight, as it is in the posterior."""
+        return self._rows.weight[rows] * crossed(
+            self.model_, "log_prob", z, self._rows.X[rows], self._rows.y[rows]
+        )
+
+    def _simulate(self, z: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        table = np.empty((len(z), len(rows)))
+        for block in row_blocks(len(z), len(rows) * (z.shape[1] + self._X.shape[1])) if len(rows) else []:
+            X = np.tile(self._X[rows], (len(z[block]), 1))
+            table[block] = simulate(self.model_, z[block].repeat(len(rows), axis=0), X, rng).reshape(
+                -1, len(rows)
+            )
+        return self._as_given(table)
 
     def _observed(self) -> tuple[str, np.ndarray]:
         return self.site, self._as_given(self._y)

@@ -86,13 +86,21 @@ class SMP(UserModelEstimator):
             rows, values = np.broadcast_arrays(np.arange(len(queries))[:, None], self.support_)
         else:
             given = per_row("y", y, len(queries), dtype=float if self._labels is None else None)
-            codes = given if self._labels is None else class_codes(np.asarray(self._labels), given)
-            rows, values = np.broadcast_arrays(np.arange(len(queries)), codes.astype(float))
+            rows, values = np.broadcast_arrays(np.arange(len(queries)), self._values(given))
         points = queries[rows.ravel()], values.ravel()
         found = screen(self.model_, *points)
         if not found.allowed.all():
             raise InputError(f"y holds a value that the site {self.site!r} cannot take.")
         return self.model_.constrain(self._base_fit.refit(*points, found.fixed).z.reshape(*values.shape, -1))
+
+    def _left_out(self, X: ArrayLike, y: ArrayLike, offset: ArrayLike | None) -> np.ndarray:
+        """All rows at once: each virtual fit drops the row at which it is made."""
+        rows = self._queries(X)
+        law = self._law(np.column_stack([rows, np.arange(len(rows))]))
+        return law.log_prob(self._values(np.ravel(y)))
+
+    def _values(self, y: np.ndarray) -> np.ndarray:
+        return (y if self._labels is None else class_codes(np.asarray(self._labels), y)).astype(float)
 
     def _law(self, X: np.ndarray) -> "Tabulated | Panelled":
         rows = X.copy()

@@ -13,6 +13,8 @@ import numpy as np
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
 from condmodel.fitting.descent import Proposal, descend
+from condmodel.usermodel.screen import Screened, screen
+from condmodel.usermodel.tiles import paired
 from improper.usermodel.objective import Virtual, VirtualLoss
 from improper.usermodel.rival import rival_starts
 
@@ -45,7 +47,10 @@ class Minimum:
 
 @dataclass(frozen=True)
 class BaseFit:
-    """The base fit of one sample. `minima` has the lowest first."""
+    """The base fit of one sample. `minima` has the lowest first.
+
+    Its queries X may have one column more than the model, with the row of the sample that each leaves out.
+    """
 
     objective: VirtualLoss
     minima: tuple[Minimum, ...]
@@ -69,10 +74,22 @@ class BaseFit:
                 minima.append(Minimum(fits.z[k], None if on_boundary[k] else _root(hessians[k, None])[0][0]))
         return cls(objective, tuple(minima), tol)
 
+    def at(self, name: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """`model.row[name]` at the base fit."""
+        return paired(self.objective.model, name, self.minima[0].z, self._split(X)[0], y)
+
+    def screen(self, X: np.ndarray, y: np.ndarray) -> Screened:
+        return screen(self.objective.model, self._split(X)[0], y)
+
+    def _split(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        columns = self.objective.model.program.columns
+        return X[:, :columns], X[:, columns].astype(int) if X.shape[1] > columns else np.full(len(X), -1)
+
     def refit(self, X: np.ndarray, y: np.ndarray, certain: np.ndarray) -> Fits:
         """θ^(x,y) for each row of X with its y. Where y is `certain`, that is the base fit."""
+        X, dropped = self._split(X)
         X = np.where(certain[:, None], self.objective.X[0], X)
-        virtual = Virtual(X, np.where(certain, self.objective.y[0], y), ~certain * 1.0)
+        virtual = Virtual(X, np.where(certain, self.objective.y[0], y), ~certain * 1.0, dropped)
         blocks = row_blocks(len(y), self.objective.model.dim**2, cells=2**19)
         parts = [self._refit_block(virtual.take(block)) for block in blocks]
         fits = Fits(*map(np.concatenate, zip(*parts, strict=True)))

@@ -22,14 +22,18 @@ from condmodel.usermodel.tiles import in_tiles, padded
 
 
 class Virtual(NamedTuple):
-    """Virtual points, one for each fit. A `weight` of 0 leaves the point out."""
+    """Virtual points, one for each fit. A `weight` of 0 leaves the point out.
+
+    `dropped` is a row of the sample that the fit leaves out, or −1.
+    """
 
     X: np.ndarray
     y: np.ndarray
     weight: np.ndarray
+    dropped: np.ndarray
 
     def take(self, index: np.ndarray | slice) -> "Virtual":
-        return Virtual(self.X[index], self.y[index], self.weight[index])
+        return Virtual(*(field[index] for field in self))
 
 
 class Value(NamedTuple):
@@ -59,7 +63,7 @@ class VirtualLoss:
 
     def nothing(self, count: int) -> Virtual:
         """Virtual points that leave the sample as it is."""
-        return Virtual(self.X[[0] * count], self.y[[0] * count], np.zeros(count))
+        return Virtual(self.X[[0] * count], self.y[[0] * count], np.zeros(count), np.full(count, -1))
 
     def value(self, z: np.ndarray, virtual: Virtual) -> Value:
         tile = np.clip(2**16 // len(self.y), 1, 256)
@@ -81,8 +85,10 @@ def _objective(
     x: jax.Array,
     y: jax.Array,
     weight: jax.Array,
+    dropped: jax.Array,
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     rows, responses, counted, n = sample
+    counted, n = jnp.where(jnp.arange(len(counted)) == dropped, 0, counted), n - (dropped >= 0)
     log_prior, log_jacobian = model.log_prior(z)
     virtual = weight * model.row["log_prob"](z, x, y)
     total = model.log_lik(z, rows, responses) @ counted + virtual + log_prior

@@ -17,8 +17,6 @@ from scipy.special import expit, log_expit, logsumexp
 
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
-from condmodel.usermodel.screen import screen
-from condmodel.usermodel.tiles import paired
 from improper.usermodel.fit import BaseFit
 from improper.usermodel.support import diverges, log_numerators, show
 
@@ -114,7 +112,7 @@ def _first_panels(base_fit: BaseFit, X: np.ndarray, line: Line) -> tuple[np.ndar
 
     def at_base(name: str, y: np.ndarray) -> np.ndarray:
         defined = name in objective.model.row
-        return paired(objective.model, name, base_fit.minima[0].z, X, y) if defined else y * np.nan
+        return base_fit.at(name, X, y) if defined else y * np.nan
 
     centre = line.place(at_base("mean", np.zeros(len(X))), rows)
     usual = line.place(np.full(len(X), np.median(objective.y)), rows)
@@ -132,7 +130,7 @@ def _first_panels(base_fit: BaseFit, X: np.ndarray, line: Line) -> tuple[np.ndar
 def cover(base_fit: BaseFit, X: np.ndarray) -> tuple[Line, Panels]:
     """Panels, sorted by row and place, that give each row of X its log normaliser within the tolerance."""
     objective, count = base_fit.objective, len(X)
-    found, discrete = screen(objective.model, X, np.zeros(count)), objective.model.discrete
+    found, discrete = base_fit.screen(X, np.zeros(count)), objective.model.discrete
     line = Line(found.lower, np.where(found.fixed, found.lower, found.upper), discrete)
     centre, width = _first_panels(base_fit, X, line)
     # With a flat prior on a scale, the numerator falls by about e^(−n/2) before it levels off to 1/|y|.

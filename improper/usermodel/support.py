@@ -15,8 +15,6 @@ from scipy.special import logsumexp
 from condmodel import limits
 from condmodel.errors import FitError, InputError
 from condmodel.usermodel.model import UserModel
-from condmodel.usermodel.screen import screen
-from condmodel.usermodel.tiles import paired
 from improper.usermodel.fit import BaseFit
 from improper.usermodel.grid import SplineDensity
 
@@ -53,15 +51,11 @@ def read_support(
 
 def log_numerators(base_fit: BaseFit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The log of f(y | x) π^(1/(n+1)) at θ^(x,y), for each row and its y; −∞ where y is impossible."""
-    found = screen(base_fit.objective.model, X, y)
+    found = base_fit.screen(X, y)
     result, possible = np.full(len(y), -np.inf), found.allowed
     if possible.any():
         result[possible] = base_fit.refit(X[possible], y[possible], found.fixed[possible]).log_weight
     return result
-
-
-def _at_base(base_fit: BaseFit, name: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return paired(base_fit.objective.model, name, base_fit.minima[0].z, X, y)
 
 
 def tabulate(base_fit: BaseFit, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,7 +117,7 @@ def _share_beyond(
     discrete, adjacent_only = model.discrete, model.discrete and not model.flat
     end = values[-1] if side > 0 else values[0]
     spacing = 1.0 if discrete else abs(end - (values[-2] if side > 0 else values[1]))
-    bound = _at_base(base_fit, "upper" if side > 0 else "lower", X, X[:, 0])[:, None]
+    bound = base_fit.at("upper" if side > 0 else "lower", X, X[:, 0])[:, None]
     powers = 4.0 ** np.arange(_PROBES + 1)
     if discrete or np.isinf(bound).all():
         points = np.broadcast_to(end + side * spacing * powers, (len(X), len(powers)))
