@@ -38,12 +38,17 @@ class _Key:
 
 
 @lru_cache(maxsize=128)
-def _law(key: _Key, n: int) -> Law:
+def _law(key: _Key, n: int) -> Any:
     from compare.scenarios.law import Law
 
     law = key.make(n, **key.parameters)
     if not isinstance(law, Law):
-        raise InputError(f"A scenario's function must return a compare.scenarios.law.Law, not {law!r}.")
+        from compare.scenarios.usermodel import ModelLaw  # which loads JAX
+
+        if not isinstance(law, ModelLaw):
+            raise InputError(
+                f"A scenario's function must return a compare.scenarios.law.Law or a ModelLaw, not {law!r}."
+            )
     return law
 
 

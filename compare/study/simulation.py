@@ -62,7 +62,8 @@ class Simulation:
         limits.check("rows", n, limits.MAX_ROWS)
         law = self._law(n)
         limits.check_shape(max(n, self.points or 0), law.d)
-        return Setting(law.family, n, law.d, law.classes, law)
+        # The law of a user's model has no linear comparator, of which methods could be told.
+        return Setting(law.family, n, law.d, law.classes, law if isinstance(law, Law) else None)
 
     def draw(self, n: int, rng: np.random.Generator) -> Simulated:
         law = self._law(n)
