@@ -1,6 +1,7 @@
 """Damped Newton steps on many problems at once. The caller proposes each step, and says when to stop."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,8 @@ def descend(
                 return points, converged
             here, todo, value, move, gain = here[going], todo[going], value[going], move[going], gain[going]
         allowed, trial = value + 1e-12 * np.abs(value) + rounding, here + move
-        value, share = loss(trial, todo), 1.0
+        value = loss(trial, todo)
+        share: Any = 1.0
         while np.count_nonzero(lower := value <= allowed - 1e-4 * share * gain) < len(todo):
             share, long = np.where(lower, share, share / 2), ~lower
             if share.min() < 0.5**_MAX_HALVINGS:

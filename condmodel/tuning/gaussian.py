@@ -23,8 +23,8 @@ _LEAST_SHARE = ndtri(0.95) / ndtri(0.975)  # of the left-out σ: a 95% interval 
 def _check(problem: Problem, sigma: float | None) -> None:
     """Refuse a sample that says nothing of σ, or whose variance float64 cannot hold."""
     if sigma is None and problem.n <= problem.design.first * (1 + 1e-9):
-        size = "1 sample" if problem.weights is None else f"weights that add up to {problem.n:g} samples"
-        raise InputError(f"The noise cannot be estimated from {size}. Give `noise_scale`, or more rows.")
+        rows = "1 sample" if problem.weights is None else f"weights that add up to {problem.n:g} samples"
+        raise InputError(f"The noise cannot be estimated from {rows}. Give `noise_scale`, or more rows.")
     spread = float(np.abs(problem.y).max())
     size = spread + abs(problem.centre)
     if size and not 1 / _LARGEST_RESPONSE <= size <= _LARGEST_RESPONSE:
@@ -57,7 +57,7 @@ def _left_out_noise(unit: Problem, spectrum: Spectrum, criterion: Criterion) -> 
         sizes = group_sums(unit, np.ones((len(unit.y), 1)))
         fitted = np.linalg.svdvals(group_sums(unit, unit.Z) @ found.whitener()[:, 0] / np.sqrt(sizes)) ** 2
         between = _freedom(np.maximum(1 - fitted, 1e-15), len(sizes) - len(fitted))
-        freedom = between * max(effective_rows(unit) / len(sizes), 1)
+        freedom = between * max(effective_rows(unit), unit.n**2 / np.vdot(sizes, sizes)) / len(sizes)
     widening = stdtrit(max(freedom, 1), _MATCHED_LEVEL) / ndtri(_MATCHED_LEVEL)
     return max(widening * math.sqrt(leave_out(unit, found, squares) / unit.n), least_noise(unit))
 
@@ -90,10 +90,11 @@ def settle(problem: Problem, tune: bool, sigma: float | None, criterion: Criteri
     if groups is None and (groups := copies(problem)) is not None:
         distinct = replace(spectrum, rows=groups.max() + 1 - problem.design.first)
     if not tune:
-        noise = spectrum.noise_at_precision(problem.precision)
-        ridge = max(problem.precision * noise**2, 1e-13 * spectrum.values.sum())  # keeps 1 − leverage above 0
+        # With no row to spare, the marginal likelihood at a given τ is flat down to σ = 0.
+        least = _LEAST_SHARE * spectrum.noise_at_ridge(distinct.ridge(None))
+        noise = max(spectrum.noise_at_precision(problem.precision), least)
         free = (np.arange(problem.Z.shape[1]) >= problem.design.first)[:, None]  # centring has seen each row
-        unit = replace(problem, precision=ridge, stiffness=free, groups=groups)
+        unit = replace(problem, precision=problem.precision * noise**2, stiffness=free, groups=groups)
         return at_scale(problem, max(noise, _LEAST_SHARE * _left_out_noise(unit, spectrum, criterion)))
     ridge = distinct.ridge(sigma) if problem.groups is None else _left_out_ridge(problem)
     noise = spectrum.noise_at_ridge(ridge)
@@ -102,4 +103,6 @@ def settle(problem: Problem, tune: bool, sigma: float | None, criterion: Criteri
     if sigma is None:
         left_out = _left_out_noise(replace(unit, groups=groups), spectrum, criterion)
         sigma = left_out if criterion.variance else max(noise, _LEAST_SHARE * left_out)
+        if problem.groups is not None:  # without a large group, the fit may be too vague to show the noise
+            sigma = max(sigma, noise)
     return replace(at_scale(unit, sigma), precision=ridge / sigma**2)

@@ -87,7 +87,7 @@ def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
     problem, d, K = base.problem, base.problem.Z.shape[1], base.family.outputs
     members = [problem.y == label for label in range(K + 1)]
     by_label = [problem.Z[member].astype(dtype, copy=False) for member in members]
-    weighted = [
+    weighted: list[np.ndarray] = [
         problem.weigh(*pair).astype(dtype, copy=False) for pair in zip(by_label, members, strict=True)
     ]
     maps = margin_maps(K + 1)

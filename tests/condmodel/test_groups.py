@@ -93,6 +93,15 @@ def test_large_groups_do_not_hide_a_signal_within_them():
     assert model.coef_[0] == pytest.approx(1, abs=4 * np.sqrt(2 / 600))
 
 
+@pytest.mark.parametrize("model", REGRESSORS, ids=str)
+def test_one_group_of_nearly_all_the_rows_does_not_hide_the_noise(model):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        X = rng.normal(size=(40, 3))
+        model.fit(X, X[:, 0] + rng.normal(size=40), groups=np.minimum(np.arange(40), 2))
+        assert model.noise_scale_ > 1 - 4 / np.sqrt(2 * 36)
+
+
 def test_one_group_cannot_be_tuned_on():
     with pytest.raises(InputError, match="one group"):
         SMPClassifier().fit([[0.0], [1], [2]], [0, 1, 1], groups=["a"] * 3)

@@ -53,7 +53,12 @@ def test_they_are_not_too_wide_with_rows_to_spare():
 
 @pytest.mark.parametrize(
     ("model", "n", "d"),
-    [(RidgeRegressor(0.01), 10, 30), (ExactMixtureRegressor(order="given"), 2, 1)],
+    [
+        (RidgeRegressor(0.01), 10, 30),
+        (SMPRegressor(0.1), 3, 2),
+        (SMPRegressor("theory"), 8, 7),
+        (ExactMixtureRegressor(order="given"), 2, 1),
+    ],
     ids=str,
 )
 def test_the_marginal_likelihood_cannot_drive_the_noise_to_nothing(model, n, d):
