@@ -14,6 +14,7 @@ Values: TypeAlias = np.ndarray | pd.Categorical
 
 _FEWEST_ROWS = 12  # below this, agreement may well be chance
 _MOST_ROWS = 5_000  # a random sample of this many shows any strong relation
+_MOST_SETTINGS = 20
 _MOST_SUMMANDS = 200  # in a wider table the search would cost more than the reading
 _CORRELATION, _RANK_CORRELATION = 0.99, 0.999  # a steep law can keep the order of ranks, and be no copy
 # A near copy of classes makes this share of the errors of always naming the commonest one. Measurements that
@@ -101,7 +102,7 @@ def near_copy(values: Values, response: Response) -> str | None:
         return None
     if response.classes is not None:
         return "alone gives the class of all or nearly all rows" if _names_classes(values, y) else None
-    if not isinstance(values, pd.Categorical) and _moves_with(values, y):
+    if not isinstance(values, pd.Categorical) and _moves_with(values, y) and not _is_factor(values, y):
         telling = y != np.median(y)  # zeros that both columns share show little
         if telling.sum() >= _FEWEST_ROWS and np.mean(values[telling] == y[telling]) >= 0.8:
             return "equals the target in most rows"
@@ -141,6 +142,12 @@ def _moves_with(values: np.ndarray, y: np.ndarray) -> bool:
     return abs(signs.sum()) >= 0.4 * np.count_nonzero(signs) and values.max() > values.min()
 
 
+def _is_factor(values: np.ndarray, y: np.ndarray) -> bool:
+    """A few settings, each tried several times, are too coarse to copy a finely varying target."""
+    levels = len(pd.unique(values))
+    return levels <= _MOST_SETTINGS and 2 * levels <= len(pd.unique(y))
+
+
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     with np.errstate(invalid="ignore"):  # the logs of close numbers may be constant
         first, second = ((values - values.mean()) / np.ptp(values) for values in (first, second))
@@ -148,7 +155,7 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def _makes_bands(values: Values, y: np.ndarray) -> bool:
-    """Whether the column's levels are intervals of y, or y is constant within each."""
+    """Whether the column's levels are intervals of y that abut, or y is constant within each."""
     codes = pd.factorize(values)[0]
     if 2 * (codes.max() + 1) > len(y) or _rare_rows(codes) < _FEWEST_ROWS:
         return False
@@ -156,7 +163,14 @@ def _makes_bands(values: Values, y: np.ndarray) -> bool:
         return True
     order = np.argsort(y)
     changes = np.diff(codes[order]) != 0
-    return changes.sum() == codes.max() and bool(np.diff(y[order])[changes].all())
+    steps = np.diff(y[order])
+    if changes.sum() != codes.max() or not steps[changes].all():
+        return False
+    # A cut leaves a step like its neighbours. A strong effect leaves a wide gap.
+    steps, changes = steps[steps > 0], changes[steps > 0]
+    near = np.convolve(steps * ~changes, np.ones(11))[5:-5][changes]
+    count = np.convolve(~changes, np.ones(11))[5:-5][changes]
+    return bool(np.mean(steps[changes] * count <= 5 * near) > 0.5)
 
 
 def _names_classes(values: Values, y: np.ndarray) -> bool:
