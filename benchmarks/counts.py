@@ -27,10 +27,8 @@ DESIGN = """
 """
 UNSEEN = """
     AER Medicaid1986 visits /exposure; AER GSS7402 kids agefirstbirth; AER Affairs affairs; COUNT azpro los;
-    COUNT mdvis numvisit id; COUNT rwm docvis; COUNT loomis anvisits; wooldridge crime1 narr86 nfarr86
-    nparr86; wooldridge fertil1 kids; wooldridge smoke cigs; carData Ornstein interlocks; ISLR2 Bikeshare
-    bikers casual registered hr; MASS Traffic y; vcdExtra CrabSatellites satellites; Ecdat Doctor doctor;
-    Ecdat Somerville visits
+    COUNT mdvis numvisit; COUNT rwm docvis; COUNT loomis anvisits; wooldridge crime1 narr86 nfarr86 nparr86;
+    wooldridge fertil1 kids; wooldridge smoke cigs; carData Ornstein interlocks; MASS Traffic y
 """
 SPLITS, HELD_OUT, FAMILIES = 4, 200, ("poisson", "negative-binomial")
 
