@@ -8,6 +8,7 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -145,7 +146,11 @@ def large_cases() -> Iterator[Row]:
             for n in 40, 150:
                 ratios, start = defaultdict(list), time.process_time()
                 for _, *table in tables(listing):
-                    rows = [peers(family, *s) | {"ours": ours(family, *s)} for s in splits(*table, n)]
+                    rows = []
+                    for split in splits(*table, n):
+                        mine = ours(family, *split)
+                        with suppress(ValueError):  # a split on which a peer's fit breaks down is left out
+                            rows.append(peers(family, *split) | {"ours": mine})
                     for peer in ("statsmodels", "glum") if rows else ():
                         ratios[peer].append(
                             np.mean([r["ours"] for r in rows]) / np.mean([r[peer] for r in rows])
