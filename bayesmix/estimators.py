@@ -14,9 +14,9 @@ from bayesmix.targets.glm import ClassTarget
 from bayesmix.targets.linear import LinearTarget
 from bayesmix.targets.noise import NoiseTarget
 from bayesmix.targets.response import ResponseTarget
+from bayesmix.tempering import settle
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
-from condmodel.predictive import Categorical, Predictive
-from condmodel.tuning.auto import settle_prior
+from condmodel.predictive import Categorical, Normal, Predictive
 from condmodel.validation import Sample
 
 
@@ -42,6 +42,7 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
 
     Attributes:
         coef_: The mean slopes given all the rows, and `intercept_` the intercept. First use samples them.
+        design_effect_: With `groups`, the number of rows that were counted as one. Otherwise 1.
         diagnostics_: The Monte Carlo error and the sampler's checks.
         order_: The order of the rows in `posterior(i)` and `path()`; unless averaged, in the mixture too.
         prior_scale_: The τ used, and `lam_` the λ of SMP that matches it.
@@ -70,7 +71,8 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
         self.sampler = sampler
 
     def _target(self, sample: Sample, settings: Settings) -> ClassTarget:
-        return ClassTarget(settle_prior(self._pose(sample), self.prior_scale))
+        problem, self.design_effect_ = settle(self._pose(sample), self.prior_scale)
+        return ClassTarget(problem)
 
     def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray, offset: Any = None) -> Categorical:
         Z = self.target_.problem.design.matrix(X)
@@ -111,8 +113,23 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
         self.sampler, self.family = sampler, family
 
+    def predict(self, X: ArrayLike, return_std: bool = False, offset: ArrayLike | None = None) -> Any:
+        """The mean of the predicted law and, with `return_std`, its standard deviation.
+
+        The prior makes a count's mean and variance enormous, however little weight it has. So for counts this
+        is the median, over the mixture, of the expected count, with a standard deviation to match.
+        """
+        if self._family().response != "count":
+            return super().predict(X, return_std, offset)
+
+        def typical(X: np.ndarray, offset: np.ndarray | None = None) -> Normal:
+            return Normal(*self._predict(X, offset).typical())
+
+        law = self._answer(X, offset, typical)
+        return (law.mean, np.sqrt(law.variance)) if return_std else law.mean
+
     def _target(self, sample: Sample, settings: Settings) -> LinearTarget:
-        problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale)
+        problem, self.design_effect_ = settle(self._pose(sample), self.prior_scale, self.noise_scale)
         if not problem.family.quadratic:
             return ResponseTarget(problem, self.noise_scale == "auto")
         return NoiseTarget(problem) if self.noise_scale == "auto" else GaussianTarget(problem)
@@ -126,8 +143,8 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
         self.noise_scale_ = float(np.quantile(noise, 0.5, weights=mixture.weights, method="inverted_cdf"))
         return mixture
 
-    def _under(self, z: Any, weights: np.ndarray, X: np.ndarray, *offset: np.ndarray) -> Predictive:
+    def _under(self, z: Any, weights: np.ndarray, X: np.ndarray, offset: Any = None) -> Predictive:
         Z = self.target_.problem.design.matrix(X)
         if isinstance(z, Normals):
             return ConjugateMixture(Z, z.components, weights, z)
-        return self.target_.predictive(Z, z, weights, *offset)
+        return self.target_.predictive(Z, z, weights, offset)

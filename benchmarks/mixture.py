@@ -49,7 +49,7 @@ def _sample(n: int, d: int, gaussian: bool = False) -> tuple[np.ndarray, np.ndar
 
 
 def _reference(mixture: Any, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Class probabilities at the first rows, from a far more accurate run on the same order of rows."""
+    """Class probabilities at the first rows, from a far more accurate run with the same settings."""
     careful = clone(mixture).set_params(mc_tol=mixture.mc_tol / 10, num_warmup=30)
     return careful.fit(X, y).predict_proba(X[:500])
 
@@ -85,6 +85,31 @@ def _fit(n: int, d: int, target: float | None = None, gaussian: bool = False) ->
     ours, theirs = best_times(partial(mixture.fit, X, y), peer, repeats=5 if n < 5000 else 1)
     work = f"{'Gaussian' if gaussian else 'Logistic'} mixture fit, {n:,} × {d}"
     return Row(work, ours, _POSTERIOR, theirs, target, **_accuracy(mixture, X, y))
+
+
+def _averaged(n: int, d: int, gaussian: bool = False) -> Row:
+    """The default fit beside a study's: one order, by NUTS. Its error is measured from a second seed."""
+    X, y, _ = _sample(n, d, gaussian)
+    kind = ProgressiveMixtureRegressor if gaussian else ProgressiveMixtureClassifier
+    default, single = kind(random_state=0), kind(order="shuffle", sampler="nuts", random_state=0)
+    ours, theirs = best_times(partial(default.fit, X, y), partial(single.fit, X, y), repeats=3)
+    law, other = default.predict_dist(X[:200]), kind(random_state=1).fit(X, y).predict_dist(X[:200])
+    values = law.sample(0, (10,))
+    error = float(np.mean((law.log_prob(values) - other.log_prob(values)) ** 2)) / 4
+    tolerance = default.diagnostics_.tolerance
+    work = f"Default {'Gaussian' if gaussian else 'logistic'} mixture fit, all orders, {n:,} × {d}"
+    note = f"error {error:.1e}, tolerance {tolerance:.1e}"
+    return Row(work, ours, "one order, by NUTS", theirs, 1 / 3, accurate=error < tolerance, note=note)
+
+
+def _count_fits() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 4))
+    y = rng.poisson(3 * np.exp(0.3 * X.sum(axis=1)) * rng.gamma(4, 0.25, 200))
+    for family in "poisson", "negative-binomial":
+        mixture = ProgressiveMixtureRegressor(family=family, random_state=0)
+        seconds = best_times(partial(mixture.fit, X, y), repeats=1)[0]
+        yield Row(f"Default {family} mixture fit, 200 × 4", seconds, accurate=mixture.diagnostics_.converged)
 
 
 def _awkward_fits() -> Iterator[Row]:
@@ -201,12 +226,17 @@ def cases() -> Iterator[Row]:
     yield _fit(1000, 20, target=4)
     yield _fit(10_000, 50, target=4)
     yield _fit(1000, 20, target=4, gaussian=True)
+    yield _averaged(200, 5)
+    yield _averaged(1000, 20)
+    yield _averaged(300, 8, gaussian=True)
     yield from _sequential_samplers()
     yield from _prediction(gaussian=False)
     yield from _cold_starts()
 
 
 def large_cases() -> Iterator[Row]:
+    yield _averaged(10_000, 50)
+    yield from _count_fits()
     yield from _awkward_fits()
     yield _fit(10_000, 50, target=4, gaussian=True)
     yield _fit(100_000, 50)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesmix.posteriors.posterior import MAX_VALUES, Variables
-from bayesmix.sampler.chains import sample_posterior
+from bayesmix.sampler.chains import sample_path, sample_posterior
 from bayesmix.shell import MixtureEstimator
 from condmodel import limits
 from condmodel.blocks import row_blocks
@@ -29,9 +29,12 @@ def _slopes(target: Any, z: np.ndarray, rng: np.random.Generator) -> tuple[np.nd
     return slopes, intercept + problem.centre
 
 
-def _last_slopes(target: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _last_slopes(target: Any, sampler: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(seed)
-    z = sample_posterior(target, np.arange(target.n), target.n, rng).z
+    if target.summarised and sampler == "auto":
+        z = sample_path(target, np.arange(target.n), np.array([target.n]), rng, 4000)
+    else:
+        z = sample_posterior(target, np.arange(target.n), target.n, rng).z
     return _slopes(target, z.reshape(-1, target.dim), rng)
 
 
@@ -43,15 +46,21 @@ class LinearMixture(MixtureEstimator, LinearEstimator):
 
     honours = ("sample_weight", "offset")
     target_: Any
+    design_effect_: float
     classes_: np.ndarray
 
     def _fit(self, sample: Sample) -> None:
         super()._fit(sample)
         self.prior_scale_, self.lam_ = self.target_.problem.prior_scale, self.target_.problem.lam
-        kind = "credible, given all the rows" + UNGROUPED * (sample.groups is not None)
-        self._coefficients = Draws(
-            partial(_last_slopes, self.target_, int(self._rng(None, 0).integers(2**63))), kind
+        grouped = ", widened by the groups' mean design effect" if self.design_effect_ > 1 else UNGROUPED
+        kind = "credible, given all the rows" + grouped * (
+            sample.groups is not None or self.design_effect_ > 1
         )
+        seed = int(self._rng(None, 0).integers(2**63))
+        self._coefficients = Draws(partial(_last_slopes, self.target_, self.sampler, seed), kind)
+
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Any:
+        return self._under(self.mixture_.z, self.mixture_.weights, X, offset)  # type: ignore[call-arg]
 
     def __dir__(self) -> list[str]:
         """scikit-learn reads every listed attribute to show an estimator in a notebook, and these sample."""

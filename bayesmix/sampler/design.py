@@ -155,10 +155,12 @@ def _next_design(
         goal /= 2
     if np.sum(within + between) <= goal or GROUP * sum(s.draws for s in strata) > 0.8 * max_draws:
         return [None] * len(strata)
-    # Narrower strata also hold more similar posteriors, unless each chain has rows of its own.
-    plan = refine(strata, within, between, 1 if averaged else 2, 0.7 * goal, max_draws, not target.summarised)
-    if not averaged:
-        return plan
+    reads_rows = not target.summarised
+    if not averaged:  # narrower strata also hold more similar posteriors
+        return refine(strata, within, between, 2, 0.7 * goal, max_draws, reads_rows)
+    # A large error rests on a few gaps in the tails, and falls far faster than the design grows.
+    aim = max(0.7 * goal, np.sum(within + between) / 8)
+    plan = refine(strata, within, between, 1, aim, max_draws, reads_rows)
     # A stratum's rows balance those of its neighbours, so the strata that are kept must be neighbours.
     end = max((stratum.high for stratum, new in zip(strata, plan, strict=True) if new), default=0)
     return [

@@ -4,7 +4,7 @@ It is the jackknife over the independent repeats of each stratum. Where the erro
 variance of the density over the density. Unlike that formula, it also sees a tail which rests on one draw.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,19 +25,20 @@ class Densities(NamedTuple):
     measure: np.ndarray
 
 
-def probed(probe: Probe, draws: list[np.ndarray]) -> Densities:
-    """`draws` has an array (chains, length, dim) for each stratum, and repeat r has chains 2r and 2r + 1."""
+def probed(probe: Probe, z: Any, lengths: np.ndarray) -> Densities:
+    """z holds each stratum's chains in turn, of these `lengths`. Repeat r has chains 2r and 2r + 1."""
     means = []
-    for z in draws:
-        cells = z.reshape(REPEATS, 2, 2, -1, z.shape[2]).transpose(1, 3, 0, 2, 4).reshape(-1, z.shape[2])
-        blocks = (probe.density(cells[start : start + _BLOCK]) for start in range(0, len(cells), _BLOCK))
+    for draws in np.split(np.arange(len(z)), 2 * REPEATS * lengths.cumsum()[:-1]):
+        cells = draws.reshape(REPEATS, 2, 2, -1).transpose(1, 3, 0, 2).ravel()
+        blocks = (probe.density(z[cells[start : start + _BLOCK]]) for start in range(0, len(cells), _BLOCK))
         sums = sum(block.reshape(-1, REPEATS, 2, block.shape[1]).sum(axis=0) for block in blocks)
-        means.append(sums / z.shape[1])
+        means.append(sums / (len(cells) // (2 * REPEATS)))
     halves = np.array(means, dtype=float)
     if probe.weights is not None:
         return Densities(halves, probe.weights)
-    counts = np.array([z.shape[1] for z in draws])
-    proposal = probe.simulated * (counts / counts.sum()) @ halves.mean(axis=2).mean(axis=1) + probe.background
+    proposal = (
+        probe.simulated * (lengths / lengths.sum()) @ halves.mean(axis=2).mean(axis=1) + probe.background
+    )
     return Densities(halves, 1 / (len(proposal) * (proposal + _TINY)))
 
 

@@ -63,7 +63,7 @@ class Diagnostics:
 class Mixture:
     """Draws `z`, (draws, dim), with the weight, repeat and prefix of each. Each repeat weighs the same.
 
-    Where θ has a closed form, `z` holds normal posteriors. One without error is in `EVERY_PART`.
+    Where θ is integrated out, `z` is a record of the target's. One without error is in `EVERY_PART`.
     """
 
     z: Any
@@ -81,12 +81,13 @@ class Mixture:
 
 @dataclass(frozen=True)
 class _Sampled:
-    """A stratum with its chains, the prefix of each, and their `half_chain_gaps`."""
+    """A stratum with its chains, and the prefix, `half_chain_gaps` and `Target.unseen` of each."""
 
     stratum: Stratum
     chains: Chains
     prefixes: np.ndarray
     gaps: np.ndarray
+    unseen: list[Any]
 
 
 @dataclass(frozen=True)
@@ -117,9 +118,15 @@ class _Nuts:
         return sampled + [each for done in map_blocks(run_one, longest_first) for each in done]
 
     def densities(self, kept: list[_Sampled], rng: np.random.Generator) -> Densities:
-        draws = [each.chains.z for each in kept]
-        z = np.concatenate([each.reshape(-1, self.target.dim) for each in draws])
-        return probed(self.target.probe(z, rng), draws)
+        z = self.pooled(kept)
+        return probed(self.target.probe(z, rng), z, np.array([each.stratum.draws for each in kept]))
+
+    def pooled(self, kept: list[_Sampled]) -> Any:
+        """All the draws, chain after chain."""
+        z = np.concatenate([each.chains.z.reshape(-1, self.target.dim) for each in kept])
+        lengths = np.repeat([each.stratum.draws for each in kept], GROUP)
+        unseen = [one for each in kept for one in each.unseen]
+        return self.target.collapse(z, np.arange(len(lengths)).repeat(lengths), unseen)
 
     def rhat(self, kept: list[_Sampled]) -> float:
         """Split R-hat with the repeats as chains: a drift common to many short chains shows in it."""
@@ -145,12 +152,12 @@ class _Nuts:
         else:
             chains = Chains.independent(z)
             gaps = half_chain_gaps(chains, posterior)
-        sampled = []
+        sampled, unseen = [], target.unseen(data, seen) if self.settings.sampler == "auto" else [None] * LANES
         for k, stratum in enumerate(lot.strata):
             lanes = slice(k * GROUP, (k + 1) * GROUP)
             own = Chains(chains.z[lanes], {name: values[lanes] for name, values in chains.stats.items()})
             done = replace(stratum, draws=own.z.shape[1], level=level)
-            sampled.append(_Sampled(done, own, prefixes[lanes], gaps[lanes]))
+            sampled.append(_Sampled(done, own, prefixes[lanes], gaps[lanes], unseen[lanes]))
         return sampled, start
 
 
@@ -180,7 +187,7 @@ def sample_mixture(
         device=next(iter(data.blocks[0].devices())).device_kind,
     )
     return Mixture(
-        z=np.concatenate([each.chains.z.reshape(-1, target.dim) for each in kept]),
+        z=engine.pooled(kept),
         weights=weights.repeat(lengths),
         part=np.tile(np.arange(GROUP) // 2, len(kept)).repeat(lengths),
         prefix=np.concatenate([each.prefixes for each in kept]).repeat(lengths),

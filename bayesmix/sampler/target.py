@@ -102,6 +102,14 @@ class Target:
         """
         return None
 
-    def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
+    def unseen(self, data: Data, seen: np.ndarray) -> list[Any]:
+        """For each chain, what `collapse` needs to know of the parameters that its rows say nothing about."""
+        return [None] * len(seen)
+
+    def collapse(self, z: np.ndarray, chain: np.ndarray, unseen: list[Any]) -> Any:
+        """The draws with those parameters integrated out, in a form that has a length and takes an index."""
+        return z
+
+    def probe(self, z: Any, rng: np.random.Generator) -> Probe:
         """Where to compare predictive densities, given the draws z."""
         raise NotImplementedError

@@ -124,7 +124,8 @@ class GaussianTarget(LinearTarget):
         )
         return np.concatenate([leading, theta], axis=2)
 
-    def predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray) -> SampledNormals:
+    def predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray, offset: None) -> SampledNormals:
+        """An offset only moves y, so the estimator has dealt with it."""
         theta = np.ascontiguousarray(self.theta(z)[..., 0].T)
         scale = self.noise(z) if self.samples_noise else self.constants[1]
         return SampledNormals.of(Z, theta, self.problem.centre, scale, weights)

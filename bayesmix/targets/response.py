@@ -1,127 +1,48 @@
-"""Any family with one output and a numeric response as a target, such as the counts, and its predictive."""
+"""Any family with one output and a numeric response as a target, such as the counts.
+
+Under a log link, the first posteriors spread a count's mean over many orders of magnitude, and their draws
+would be lone spikes. But in the directions that its rows do not span, a posterior is the prior, so that part
+of θ is integrated out.
+"""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayesmix.sampler.laplace import laplace
 from bayesmix.sampler.potential import Data, autodiff
 from bayesmix.sampler.target import Frames, Probe
+from bayesmix.targets.drawn import DrawnMixture, Terms
 from bayesmix.targets.glm import GlmDensity, GlmTarget
 from bayesmix.targets.linear import NoiseDensity, noise_prior
-from condmodel.blocks import map_blocks, row_blocks
-from condmodel.pooling import real_quantiles, whole_quantiles
-from condmodel.predictive import Predictive, Seed, levels, per_row
 from condmodel.problem import Problem
 
-_PROBE_ROWS, _PROBE_VALUES = 128, 4
-_LARGEST_ETA = 30  # of a simulated count, beyond which rounding swamps a log probability
+_PROBE_ROWS, _PROBE_VALUES, _PROBE_NODES = 128, 2, 11
 
 
 @dataclass(frozen=True)
-class DrawnMixture:
-    """Σₘ weights[m] f(y | shift + Z @ theta[:, m]) for each row. A scale may differ between draws."""
+class Collapsed:
+    """Draws `z`, each 0 along `unseen[chain]`, the directions that its chain's rows leave open."""
 
-    family: Any
-    Z: np.ndarray
-    shift: np.ndarray
-    theta: np.ndarray
-    weights: np.ndarray
+    z: np.ndarray
+    chain: np.ndarray
+    unseen: list[np.ndarray]
 
-    @property
-    def discrete(self) -> bool:
-        return self.family.response == "count"
+    def __getitem__(self, kept: np.ndarray) -> "Collapsed":
+        return Collapsed(self.z[kept], self.chain[kept], self.unseen)
 
-    @property
-    def typical_mean(self) -> np.ndarray:
-        """The median, over the draws, of the mean of y."""
-
-        def median(eta: np.ndarray, _: np.ndarray) -> np.ndarray:
-            return np.quantile(self._means(eta), 0.5, axis=1, weights=self.weights, method="inverted_cdf")
-
-        return self._map(median, self.shift)
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self._map(lambda eta, _: self._means(eta) @ self.weights, self.shift)
-
-    @property
-    def variance(self) -> np.ndarray:
-        def spread(eta: np.ndarray, mean: np.ndarray) -> np.ndarray:
-            own = self._laws(eta).variance.reshape(eta.shape)
-            return (own + (self._means(eta) - mean[:, None]) ** 2) @ self.weights
-
-        return self._map(spread, self.mean)
-
-    def log_prob(self, y: ArrayLike) -> np.ndarray:
-        def average(eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-            possible = np.isfinite(y) & ((y >= 0) & (y == np.floor(y)) if self.discrete else True)
-            with np.errstate(over="ignore", divide="ignore"):
-                terms = self.family.log_prob(eta[..., None], np.where(possible, y, 0)[:, None])
-                top = np.maximum(terms.max(axis=1), -1e300)
-                return top + np.log(possible * (np.exp(terms - top[:, None]) @ self.weights))
-
-        return self._map(average, per_row("y", y, len(self.Z)))
-
-    def cdf(self, y: ArrayLike) -> np.ndarray:
-        return self._map(self._cdf, per_row("y", y, len(self.Z)))
-
-    def icdf(self, q: ArrayLike) -> np.ndarray:
-        def quantile(eta: np.ndarray, level: np.ndarray) -> np.ndarray:
-            if self.discrete:
-                ends = np.zeros(len(eta)), np.full(len(eta), np.inf)
-                return whole_quantiles(lambda y: self._cdf(eta, y), level, *ends)
-            each = self._laws(eta).icdf(level.repeat(eta.shape[1])).reshape(eta.shape)
-            return real_quantiles(lambda y: self._cdf(eta, y), level, each.min(axis=1), each.max(axis=1))
-
-        return self._map(quantile, levels(q, len(self.Z)))
-
-    def sample(self, rng: Seed = None, sample_shape: tuple[int, ...] = ()) -> np.ndarray:
-        rng = np.random.default_rng(rng)
-        chosen = rng.choice(len(self.weights), (*sample_shape, len(self.Z)), p=self.weights)
-        eta = self._map(lambda eta, draw: eta[np.arange(len(eta)), draw], chosen).ravel()
-        eta = np.minimum(eta, _LARGEST_ETA) if self.discrete else eta
-        return self._at_draws(chosen.ravel()).predictive(eta[:, None]).sample(rng).reshape(chosen.shape)
-
-    def _at_draws(self, draws: np.ndarray) -> Any:
-        return (
-            replace(self.family, scale=self.family.scale[draws])
-            if np.ndim(self.family.scale)
-            else self.family
-        )
-
-    def _laws(self, eta: np.ndarray) -> Predictive:
-        """One law for each entry of eta, (rows, draws)."""
-        return self._at_draws(np.tile(np.arange(eta.shape[1]), len(eta))).predictive(eta.reshape(-1, 1))
-
-    def _means(self, eta: np.ndarray) -> np.ndarray:
-        return self._laws(eta).mean.reshape(eta.shape)
-
-    def _cdf(self, eta: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self._laws(eta).cdf(y.repeat(eta.shape[1])).reshape(eta.shape) @ self.weights
-
-    def _map(
-        self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], values: np.ndarray
-    ) -> np.ndarray:
-        """Call function(eta, one value a row) on each block of rows and each leading index."""
-        flat = values.reshape(-1, len(self.Z))
-
-        def on_block(block: slice) -> np.ndarray:
-            eta = self.Z[block] @ self.theta + self.shift[block, None]
-            return np.stack([function(eta, each) for each in flat[:, block]])
-
-        blocks = row_blocks(len(self.Z), len(self.weights), cells=2**16)
-        return np.concatenate(map_blocks(on_block, blocks), axis=1).reshape(values.shape)
+    def __len__(self) -> int:
+        return len(self.z)
 
 
 class ResponseTarget(GlmTarget):
     """With `samples_noise`, the family's scale has the prior of the Gaussian model's σ."""
 
     can_overflow = True
+    first_draws = 4  # the sets of rows hold more of the error than the draws
 
     def __init__(self, problem: Problem, samples_noise: bool) -> None:
         family: Any = problem.family
@@ -137,28 +58,65 @@ class ResponseTarget(GlmTarget):
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
         # Under a log link, another chain's mode can give this chain's rows a loss that overflows.
         start = np.zeros_like(start) if seen.sum(axis=1).min() < 4 * self.d else start
+        given = super().frames(data, seen, start[:, self.samples_noise :])
         if not self.samples_noise:
-            return super().frames(data, seen, start)
-        dim, padded = self.dim, np.pad(start, ((0, 0), (0, self.width - self.dim)))
+            return given
+        # The modes at the estimate of σ are a cheap start for the joint ones.
+        dim, s = self.dim, math.log(self.problem.noise_scale / self.constants[1])
+        padded = np.pad(given.centre, ((0, 0), (1, self.width - dim)))
+        padded[:, 0] = np.where(seen.sum(axis=1) < 4 * self.d, max(s, -1), start[:, 0])
         centre, factor = laplace(autodiff(self.density, self.constants, data, seen), padded)
         return Frames(centre[:, :dim], factor[:, :dim, :dim])
 
-    def predictive(
-        self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray, offset: np.ndarray | float = 0.0
-    ) -> DrawnMixture:
-        shift, theta = np.full(len(Z), self.problem.centre) + offset, self.theta(z)[..., 0].T.copy()
-        return DrawnMixture(self.family_at(self.noise(z)), Z, shift, theta, weights)
+    def unseen(self, data: Data, seen: np.ndarray) -> list[Any]:
+        """For each chain, orthonormal rows that span what its own rows do not."""
+        if self.problem.family.response != "count":
+            return super().unseen(data, seen)
+        directions = []
+        for mask in seen:
+            rows = data.host[0][np.flatnonzero(mask), : self.columns]
+            gram = rows.T @ rows
+            unit = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+            values, vectors = np.linalg.eigh(gram / np.outer(unit, unit))
+            open_ = vectors[:, values < 1e-13 * len(unit)] / unit[:, None]
+            directions.append((np.linalg.qr(open_)[0] if open_.size else open_).T)
+        return directions
 
-    def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
+    def collapse(self, z: np.ndarray, chain: np.ndarray, unseen: list[Any]) -> Any:
+        if unseen[0] is None:
+            return z
+        z, starts = z.copy(), np.searchsorted(chain, np.arange(1, len(unseen)))
+        for theta, directions in zip(np.split(z[:, self.samples_noise :], starts), unseen, strict=True):
+            theta -= theta @ directions.T @ directions
+        return Collapsed(z, chain, unseen)
+
+    def noise(self, z: Any) -> np.ndarray:
+        return super().noise(z.z if isinstance(z, Collapsed) else z)
+
+    def predictive(self, Z: np.ndarray, z: Any, weights: np.ndarray, offset: Any) -> DrawnMixture:
+        shift = np.full(len(Z), self.problem.centre) + (0 if offset is None else offset)
+        return DrawnMixture(self.family_at(self.noise(z)), Z, shift, partial(self._terms, z), weights)
+
+    def probe(self, z: Any, rng: np.random.Generator) -> Probe:
         problem, rows = self.problem, rng.choice(self.n, _PROBE_ROWS, replace=self.n < _PROBE_ROWS)
         offset = (0 if problem.offset is None else problem.offset[rows]) - problem.centre
         law = self.predictive(problem.Z[rows], z, np.full(len(z), 1 / len(z)), offset)
-        y = law.sample(rng, (_PROBE_VALUES,))
+        values = law.sample(rng, (_PROBE_VALUES,))
 
-        def density(z: np.ndarray) -> np.ndarray:
-            eta = self.theta(z)[..., 0] @ law.Z.T + law.shift
-            with np.errstate(over="ignore"):
-                terms = self.family_at(self.noise(z)[:, None, None]).log_prob(eta[:, None, :, None], y)
-            return np.exp(np.maximum(terms, -600)).reshape(len(z), -1)
+        def density(z: Any) -> np.ndarray:
+            own, (loc, spread) = replace(law, family=self.family_at(self.noise(z))), self._terms(z, law.Z)
+            terms = [own.log_terms((loc + law.shift[:, None], spread), y, _PROBE_NODES) for y in values]
+            return np.exp(np.maximum(np.concatenate(terms), -600)).T
 
         return Probe(density)
+
+    def _terms(self, z: Any, Z: np.ndarray) -> Terms:
+        """The mean and the deviation of Zθ under each draw."""
+        if not isinstance(z, Collapsed):
+            return (loc := Z @ self.theta(z)[..., 0].T), np.zeros_like(loc)
+        chains, own = np.unique(z.chain, return_inverse=True)
+        lengths = np.zeros((len(Z), len(chains)))
+        for k, chain in enumerate(chains.tolist()):
+            if len(z.unseen[chain]):
+                lengths[:, k] = np.linalg.norm(Z @ z.unseen[chain].T, axis=1)
+        return Z @ self.theta(z.z)[..., 0].T, (self.problem.prior_scale * lengths)[:, own]

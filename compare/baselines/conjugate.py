@@ -42,7 +42,7 @@ def posteriors(problem: Problem, order: np.ndarray, first: int) -> NormalPath:
 class ExactMixtureRegressor(ConditionalRegressor):
     """(25) with no Monte Carlo error. Its settings are those of `ProgressiveMixtureRegressor`.
 
-    `order="average"` takes 16 orders, and `noise_scale="auto"` is a point estimate, not a prior.
+    The default is one order, and `order="average"` takes 16. `noise_scale="auto"` is a point estimate.
     """
 
     honours = ("sample_weight",)

@@ -56,7 +56,11 @@ class NegativeBinomial(Family):
 
     def log_prob(self, eta: Array, y: Array, xp: Any = np) -> Array:
         size, odds = self.scale**-2, eta[..., 0] + 2 * xp.log(self.scale)
-        constant = _special(xp).betaln(y + 1.0, size) + xp.log(y + size)
+        if xp is np:
+            constant = scipy.special.betaln(y + 1.0, size) + np.log(y + size)
+        else:  # JAX's betaln is several times as slow, and a sampler needs fewer digits
+            gammaln = _special(xp).gammaln
+            constant = gammaln(size) - gammaln(y + size) + gammaln(y + 1.0)
         return -constant - size * softplus(odds, xp) - y * softplus(-odds, xp)
 
     def gradient(self, eta: Array, y: Array, xp: Any = np) -> Array:

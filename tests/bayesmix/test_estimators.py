@@ -28,7 +28,12 @@ def regressor(**settings):
     return ProgressiveMixtureRegressor(**{"random_state": 0, **settings})
 
 
-@parametrize_with_checks([classifier(mc_tol=0.1), regressor(mc_tol=0.1)])
+NOT_COPIES = {"check_sample_weight_equivalence_on_dense_data": "prefixes are of rows, whatever they weigh"}
+
+
+@parametrize_with_checks(
+    [classifier(mc_tol=0.1), regressor(mc_tol=0.1)], expected_failed_checks=lambda _: NOT_COPIES
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -1,6 +1,8 @@
 """The parts of the sampler, and diagnostics that must be able to fail."""
 
+import inspect
 from dataclasses import dataclass
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from scipy.stats import kstest, norm
 
 from bayesmix import ProgressiveMixtureRegressor
+from bayesmix.sampler import kernel
 from bayesmix.sampler.batch import Chains
 from bayesmix.sampler.chains import sample_path, sample_posterior
 from bayesmix.sampler.checks import half_chain_gaps, mixing_fault, rhat_and_ess, sampler_fault
@@ -66,6 +69,30 @@ def test_splitmix_is_the_published_generator():
     assert first == [6457827717110365317, 3203168211198807973]
     assert kstest(pairs.ravel(), "uniform").pvalue > 1e-3
     assert abs(np.corrcoef(pairs.T)[0, 1]) < 4 / np.sqrt(5000)
+
+
+def test_numpyros_transition_is_called_as_its_own_sampler_calls_it():
+    """`hmc_util` is not NumPyro's public API, and the kernel passes these by position."""
+    expected = "verlet_update kinetic_fn verlet_state inverse_mass_matrix step_size rng_key"
+    assert list(inspect.signature(kernel.build_tree).parameters)[:6] == expected.split()
+    assert kernel.IntegratorState._fields == ("z", "r", "potential_energy", "z_grad")
+    kinetic = kernel.euclidean_kinetic_energy
+    leapfrog = kernel.velocity_verlet(lambda z: z @ z / 2, kinetic)[1]
+    state = kernel.IntegratorState(jnp.ones(1), jnp.ones(1), 0.5, jnp.ones(1))
+    tree = kernel.build_tree(
+        leapfrog, kinetic, state, jnp.ones(1), 0.01, jax.random.key(0), max_tree_depth=(2, 5)
+    )
+    assert (tree.depth, tree.num_proposals) == (2, 3)  # the first of the two depths is the run-time cap
+    assert tree.z_proposal_pe == pytest.approx(tree.z_proposal[0] ** 2 / 2)
+
+
+@pytest.mark.parametrize(("name", "home"), [("hmc_util", "kernel.py"), ("jax.extend", "splitmix.py")])
+def test_each_unstable_api_is_imported_in_one_place(name, home):
+    root = Path(kernel.__file__).parents[2]
+    files = [
+        path for package in ("bayesmix", "condmodel", "improper") for path in (root / package).rglob("*.py")
+    ]
+    assert [path.name for path in files if name in path.read_text(encoding="utf-8")] == [home]
 
 
 def test_laplace_descends_from_where_the_potential_is_concave():
