@@ -157,13 +157,19 @@ def test_a_sample_with_one_class():
         (np.outer(np.arange(1, 7), [1, 2]), [1.1, 1.9, 3.2, 3.8, 5.1, 6.2], 1.02),
         (1.7e9 + np.arange(20.0)[:, None], 2 * np.arange(20) + 0.5 * (-1) ** np.arange(20), 1.9924812),
         (np.arange(60.0)[:, None], 3 * np.arange(60), 3),  # no noise at all
-        (np.arange(10.0)[:, None], np.ones(10), 0),
     ],
 )
 def test_awkward_regressions(X, y, slope):
     fitted = regressor(start=1).fit(X, y)
     assert np.diff(fitted.predict(X[:2]))[0] == pytest.approx(slope, rel=0.03, abs=0.01)
     assert regressor().fit(X, y).diagnostics_.converged
+
+
+def test_a_constant_response_needs_a_noise_scale():
+    X, y = np.arange(10.0)[:, None], np.ones(10)
+    with pytest.raises(ValueError, match="y is constant"):
+        regressor().fit(X, y)
+    assert regressor(noise_scale=1.0).fit(X, y).predict(X) == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize("columns", [5, 10, 500])
