@@ -56,6 +56,8 @@ class ConditionalEstimator(BaseEstimator):
     # Whether a data frame may hold more than numbers, and is encoded.
     _encodes: ClassVar[bool] = True
     _encoder: Encoder | None = None
+    # The settings under which it predicts as in one round of `online_loss`, if it otherwise averages rounds.
+    online_params: ClassVar[dict[str, Any]] = {}
 
     # Under scikit-learn's metadata routing these are taken unasked, having only one meaning.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"offset": True, "groups": True}
@@ -91,6 +93,7 @@ class ConditionalEstimator(BaseEstimator):
         """
         try:
             self._fit(self._validated(X, y, sample_weight, offset, groups))
+            self._remember(X, y, sample_weight, offset, groups)
         except BaseException:
             self.__dict__.pop("n_features_in_", None)  # or half a new fit would predict with half an old one
             raise
@@ -121,6 +124,29 @@ class ConditionalEstimator(BaseEstimator):
     def _predict(self, X: np.ndarray) -> Predictive:
         """The law for each clean row. An estimator that honours "offset" takes it as a second argument."""
         raise NotImplementedError
+
+    def _remember(self, X: Any, *others: Any) -> None:
+        """Told the arguments of a `fit` that succeeded."""
+
+    def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:
+        """log f(y | x) of each row of `ahead`, given `past` and the earlier rows of `ahead`; NaN if no law.
+
+        Settings are learnt from `past` alone, which is empty only if the estimator `_learns` none.
+        """
+        raise NotImplementedError
+
+    def _plays_rounds(self) -> bool:
+        """Whether `_rounds` serves under these settings. If not, `online_loss` refits in every round."""
+        is_written = type(self)._rounds is not ConditionalEstimator._rounds
+        return is_written and getattr(self, "kernel", None) is None
+
+    def _learns(self) -> bool:
+        """Whether any setting comes from the rows: a scale, a centre, R, or one that is "auto"."""
+        family, told = self._family(), self.get_params(deep=False)
+        tunable = ["lam", "prior_scale", "smoothing", *["noise_scale"] * (family.scale is not None)]
+        needs_radius = told.get("x_bound", 1) is None and told.get("lam", "theory") == "theory"
+        is_centred = self.fit_intercept and family.response != "class"
+        return self.standardize or is_centred or needs_radius or "auto" in map(told.get, tunable)
 
     def _response(self, y: np.ndarray, order: list[Any] | None, reset: bool) -> np.ndarray:
         """y as floats or class codes. `order` lists the labels, if the user has."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -62,6 +63,27 @@ class Problem(Objective):
             return replace(self, y=self.y - centre, centre=self.centre + centre)
         offset = np.full(len(self.y), centre) if self.offset is None else self.offset + centre
         return replace(self, offset=offset, centre=self.centre + centre)
+
+    def extended(self, X: np.ndarray, y: np.ndarray, weights: Any = None, offset: Any = None) -> "Problem":
+        """The problem with more rows, under the same design, centre and precision. It must not be reduced."""
+        shift = self.centre + (np.zeros(len(y)) if offset is None else offset)
+        if self.family.quadratic:
+            y, shift = y - shift, 0 * shift
+
+        def joined(old: Any, new: Any, absent: float) -> np.ndarray | None:
+            parts = (old, len(self.y)), (new, len(y))
+            both = np.concatenate([np.full(n, absent) if part is None else part for part, n in parts])
+            return None if (both == absent).all() else both
+
+        return replace(
+            self,
+            Z=np.concatenate([self.Z, self.design.matrix(X)]),
+            y=np.concatenate([self.y, y]),
+            weights=joined(self.weights, weights, 1.0),
+            offset=joined(self.offset, shift, 0.0),
+            groups=None,
+            upper=None,
+        )
 
     def radius(self, x_bound: float | None) -> float:
         """R: `x_bound` if it is given, else the largest norm of a training row."""
