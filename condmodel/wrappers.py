@@ -38,7 +38,11 @@ def predict_dist(estimator: Any, X: ArrayLike, offset: ArrayLike | None = None) 
             return Categorical(
                 np.log(probs / totals), np.asarray(getattr(estimator, "classes_", range(probs.shape[1])))
             )
-    check_has_law(estimator)
+    if not has_law(estimator):
+        raise InputError(
+            f"{type(estimator).__name__} predicts no distribution. It needs predict_dist(X), "
+            "predict_proba(X) or predict(X, return_std=True)."
+        )
     return Normal(*(np.asarray(part, dtype=float) for part in estimator.predict(X, return_std=True, **told)))
 
 
@@ -56,12 +60,24 @@ def innermost(estimator: Any) -> Any:
     return innermost(estimator.estimator) if is_search(estimator) else estimator
 
 
-def check_has_law(estimator: Any) -> None:
-    """Refuse an estimator that predicts only a point."""
+def has_law(estimator: Any) -> bool:
+    """Whether it predicts more than a point."""
     last = innermost(estimator)
     has_std = hasattr(last, "predict") and "return_std" in signature(last.predict).parameters
-    if not (has_std or hasattr(last, "predict_dist") or hasattr(last, "predict_proba")):
-        raise InputError(
-            f"{type(last).__name__} predicts no distribution. It needs predict_dist(X), "
-            "predict_proba(X) or predict(X, return_std=True)."
-        )
+    return has_std or hasattr(last, "predict_dist") or hasattr(last, "predict_proba")
+
+
+def fit_routes(estimator: Any) -> dict[str, str]:
+    """The name under which the estimator's `fit` takes each per-row keyword that it can."""
+    if hasattr(estimator, "steps"):
+        step, last = estimator.steps[-1]
+        return {name: f"{step}__{route}" for name, route in fit_routes(last).items()}
+    if is_search(estimator):
+        # A search scores its folds without an offset, and gives `groups` to its splitter alone.
+        routes = {name: route for name, route in fit_routes(estimator.estimator).items() if name != "offset"}
+        splitter = getattr(estimator.cv, "get_metadata_routing", None)
+        if splitter is not None and splitter().consumes("split", ["groups"]):
+            return routes | {"groups": "groups"}
+        return {name: route for name, route in routes.items() if route != "groups"}
+    names = ("sample_weight", "groups", *(["offset"] if hasattr(estimator, "predict_dist") else []))
+    return {name: name for name in names if name in signature(estimator.fit).parameters}

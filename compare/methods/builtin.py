@@ -35,6 +35,7 @@ class Prepared:
     told_b: bool = False
     learns_noise: bool = False
     fit_intercept: bool = False
+    cv_law: bool = False  # whether its law was learnt for it, from its cross-validated predictions
 
 
 class Method(Protocol):
@@ -123,6 +124,7 @@ class BuiltIn:
             told_b=told_b,
             learns_noise=options.get("noise_scale") == "auto",
             fit_intercept=options["fit_intercept"],
+            cv_law=entry.cv_law,
         )
 
 

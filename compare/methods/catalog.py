@@ -86,6 +86,7 @@ class Record:
     tuned: bool = False  # whether it keeps the estimator's own defaults
     preprocessing: tuple[str, ...] = PREPROCESSING
     untuned: bool = False  # whether σ and τ must be numbers
+    cv_law: bool = False  # whether its law is learnt from its cross-validated predictions
     random: bool = False  # whether it takes a seed
     user_model: str | None = None  # the estimator that takes a NumPyro model
     on_tables: int = 0  # its place among the default methods of `klrisk data`, from 1
@@ -129,6 +130,15 @@ MIXTURE = Record(
 
 def _mixture(summary: str, look: Look, **defaults: Any) -> Record:
     return replace(MIXTURE, summary=summary, look=look, defaults=MIXTURE.defaults | defaults, variant=True)
+
+
+def _learner(summary: str, stem: str, look: Look, counts: bool = False, cv_law: bool = True) -> Record:
+    responses = ("class", "real", "count") if counts else ("class", "gaussian")
+    estimators, shared = (
+        _every(f"compare.baselines.learners:{stem}", responses),
+        ("family",) if counts else (),
+    )
+    return Record(summary, estimators, look, preprocessing=shared, tuned=True, cv_law=cv_law, random=True)
 
 
 POSTERIOR = replace(
@@ -251,6 +261,12 @@ CATALOG = {
         random=True,
         on_tables=6,
     ),
+    "forest": _learner(
+        "A random forest, tuned on left-out rows", "Forest", Look("#225522", "1"), counts=True
+    ),
+    "boosting": _learner("Boosted trees, tuned by five folds", "Boosting", Look("#AA3377", "2"), counts=True),
+    "lasso": _learner("The lasso, tuned by five folds", "Lasso", Look("#555555", "3")),
+    "gp": _learner("scikit-learn's Gaussian process", "GP", Look("#004488", "4"), cv_law=False),
 }
 
 

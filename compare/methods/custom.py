@@ -18,7 +18,7 @@ from compare.methods.builtin import NotDefined, Prepared
 from compare.methods.catalog import CATALOG
 from compare.protocol import Setting
 from condmodel.errors import InputError
-from condmodel.wrappers import check_has_law, innermost
+from condmodel.wrappers import fit_routes, has_law, innermost
 
 # What a law can tell of its comparator, and no user of real data knows.
 _REVEALING = ("B", "ball", "theta_star", "response", "comparator", "truth")
@@ -67,12 +67,14 @@ class Custom:
         last = innermost(estimator.estimator if isinstance(estimator, Adapter) else estimator)
         learns = not hasattr(last, "predict_dist") or getattr(last, "noise_scale", None) == "auto"
         learns = getattr(last, "learns_noise", learns)
+        crossed = getattr(last, "law_is_cross_validated", False)
         if self.learns_noise is not None:
             learns = self.learns_noise
         return Prepared(
             partial(self._make, setting),
             told_b=not watched.asked.isdisjoint(_REVEALING),
-            learns_noise=learns and setting.classes is None,
+            learns_noise=(learns or crossed) and setting.classes is None,
+            cv_law=crossed,
         )
 
     def _make(self, setting: Setting, seed: int) -> Any:
@@ -90,7 +92,7 @@ class Custom:
         unset = [key for key, value in _parameters(estimator).items() if value is None]
         if fill := {key: told[last] for key in unset if (last := key.rpartition("__")[2]) in told}:
             estimator.set_params(**fill)
-        return _adapted(estimator, setting)
+        return _adapted(estimator, setting, seed)
 
 
 def user_model(name: str, parameters: Mapping[str, Any], learns_noise: bool | None) -> Custom:
@@ -127,7 +129,23 @@ def _check_labels(outline: Any, labels: tuple[str, ...], ordered: bool) -> None:
         )
 
 
-def _adapted(estimator: Any, setting: Setting) -> Any:
+def _given_a_law(estimator: Any, setting: Setting, seed: int) -> Any:
+    from compare.baselines.crossed import CrossValidatedClassifier, CrossValidatedRegressor
+
+    if not hasattr(innermost(estimator), "predict"):
+        raise InputError(
+            f"{type(innermost(estimator)).__name__} predicts nothing. It needs predict_dist(X), "
+            "predict_proba(X) or predict(X)."
+        )
+    weighted = {"sample_weight", *(["offset"] if setting.family.response == "count" else [])}
+    if (lacking := weighted & set(setting.fit_params)) and "sample_weight" not in fit_routes(estimator):
+        raise NotDefined(f"it takes no {' or '.join(sorted(lacking))}")
+    if setting.classes is not None:
+        return CrossValidatedClassifier(estimator, setting.classes, seed)
+    return CrossValidatedRegressor(estimator, setting.model, seed)
+
+
+def _adapted(estimator: Any, setting: Setting, seed: int) -> Any:
     if not hasattr(estimator, "fit"):
         raise InputError(f"A method must give an estimator with fit(X, y), not {estimator!r}.")
     if setting.labels is not None and hasattr(estimator, "outline"):
@@ -138,7 +156,8 @@ def _adapted(estimator: Any, setting: Setting) -> Any:
         raise NotDefined(f"it is not defined for the {setting.model} model")
     if hasattr(estimator, "predict_dist"):
         return estimator
-    check_has_law(estimator)
+    if not has_law(estimator):
+        return _given_a_law(estimator, setting, seed)
     last = innermost(estimator)
     if not hasattr(last, "predict_dist") and hasattr(last, "predict_proba") == numeric:
         raise NotDefined(f"it is not defined for the {setting.model} model")

@@ -111,6 +111,7 @@ def standing_text(row: Any) -> str:
 def _notes(row: Any) -> str:
     notes = {
         "learns σ": row.apart,
+        "cross-validated law": row.cv_law,
         f"failed {row.failed:,} of {row.replicates:,}": row.failed,
         f"flagged {row.flagged:,}": row.flagged,
         "MC error": row.mc_flag,

@@ -23,7 +23,7 @@ SUMMARY_COLUMNS = {
     "flagged": "int64",
     **dict.fromkeys(("mc_flag", "by_theory"), "bool"),
     **dict.fromkeys(("processor", "device", "method_name"), "str"),
-    **dict.fromkeys(("told_b", "learns_noise"), "bool"),
+    **dict.fromkeys(("told_b", "learns_noise", "cv_law"), "bool"),
     "model": "str",
     "well_specified": "object",
     "d": "int64",
@@ -111,6 +111,7 @@ def summarise(cell: CellTrials, machines: dict[int, tuple[str, str]]) -> dict[st
         observed["log_loss"] = observed["log_loss"][0], error
     row: dict[str, Any] = cell.facts | {
         "mean_status": status,
+        "cv_law": cell.facts.get("cv_law", False),  # format 1 has no such method
         "by_theory": status == cell.facts["mean_status"],
         "replicates": len(trials),
         "failed": len(trials) - len(good),

@@ -17,6 +17,11 @@ from condmodel import limits
 from condmodel.errors import InputError
 
 MAX_STUDY_CELLS = 50_000
+_CV_LAWS = {
+    "real": "a normal law from its cross-validated errors, on its own clock",
+    "count": "a negative binomial law from its cross-validated errors, on its own clock",
+    "class": "probabilities calibrated on its cross-validated predictions, on its own clock",
+}
 
 
 @dataclass
@@ -90,6 +95,8 @@ def _cells(
                 except NotDefined as reason:
                     skipped.setdefault((method.group, str(reason)), {})[scenario.group] = None
                     continue
+                if prepared.cv_law:
+                    notes.append(f"{method.group} is given {_CV_LAWS[setting.family.response]}.")
                 key = digest([source_key, method_key, n, study.seed, study.queries])
                 facts = _labels(scenario, method) | _theory(prepared, setting) | {"queries": study.queries}
                 counts = _counts(study, scenario, method)
@@ -174,6 +181,7 @@ def _theory(prepared: Prepared, setting: Setting) -> dict[str, Any]:
         "labels": setting.labels,
         "well_specified": None if law is None else bool(law.well_specified),
         "told_b": prepared.told_b,
+        "cv_law": prepared.cv_law,
         "learns_noise": bool(prepared.learns_noise),
         "mean_status": status,
         "bound": bound,

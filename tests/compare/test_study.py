@@ -88,7 +88,7 @@ def test_a_file_as_people_save_it_is_the_clean_study(tmp_path, content):
         ('"smp"\nlam = 0.5', '"firth"', "nothing to run.*not defined for the gaussian model"),
         ('"smp"\nlam = 0.5', f'"{PATH}:Shrunk"\nfactr = 1', "Did you mean 'factor'"),
         ('"smp"\nlam = 0.5', f'"{PATH}:Logged"', "missing a required argument: 'log'"),
-        ('"smp"\nlam = 0.5', '"sklearn.linear_model:Lasso"', "predicts no distribution"),
+        ('"smp"\nlam = 0.5', '"sklearn.decomposition:PCA"', "predicts nothing"),
         ('"smp"\nlam = 0.5', f'"mle"\nmodel = "{PATH}:law"', "cannot take a NumPyro model"),
         ("lam = 0.5", '[[method]]\nname = "smp"', "2 methods are labelled 'smp'"),
     ],
