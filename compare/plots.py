@@ -60,7 +60,13 @@ def prediction(mixture: Any, x: ArrayLike, smp: Any = None) -> Figure:
     query = _one_row(x)
     path = _path(mixture, query).isel(query=0)
     prefixes = path["prefix"].values
-    laws = [("mixture", _MIXTURE, mixture.predict_dist(query))]
+    laws = [
+        (
+            "mixture, all orders" if mixture.order == "average" else "mixture",
+            _MIXTURE,
+            mixture.predict_dist(query),
+        )
+    ]
     if smp is not None:
         laws.append(("SMP", _SMP, smp.predict_dist(query)))
     if "predictive_probability" in path:
@@ -85,7 +91,7 @@ def prediction(mixture: Any, x: ArrayLike, smp: Any = None) -> Figure:
         beside.bar(position, [high - low, upper - lower], 0.5, [low, lower], color=colour, alpha=0.3)
         beside.hlines(median, position - 0.25, position + 0.25, color=colour)
     beside.use_sticky_edges = False
-    beside.set_xticks(range(len(laws)), [name for name, _, _ in laws])
+    beside.set_xticks(range(len(laws)), [name.replace(", ", ",\n") for name, _, _ in laws])
     beside.set_xlim(-0.6, len(laws) - 0.4)
     return figure
 

@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,11 @@ def reference_data():
     if not folder:
         pytest.skip("set KLRISK_REFERENCE_DATA to the folder of public data sets")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _same_test_modules():
+    """A study reloads the package of a method whose inputs changed, and pickle then finds other functions."""
+    kept = {name: module for name, module in sys.modules.items() if name.partition(".")[0] == "tests"}
+    yield
+    sys.modules.update(kept)

@@ -37,6 +37,9 @@ def outdated_common() -> Inputs:
     project = [file for files in modules.loaded("project").values() for file in files.values()]
     old = modules.outdated(project, condmodel.IMPORTED_AT)
     for name, release in _libraries().items():
+        # uv and conda link one file into many environments, and each new link looks like a change to it.
+        if origins.places(name)[0].parent.stat().st_mtime <= modules.started():
+            continue
         known = vars(sys.modules[name])
         # One that was installed after Python started, and imported after that, has its release's version.
         agrees = str(known.get("__version__", "")) in release

@@ -20,7 +20,8 @@ NAMES = ["cost in $ and $\\bad{", "a_b & 5%"]
 def fits():
     x, y = binary(30, 2, seed=1)
     frame = pd.DataFrame(x, columns=NAMES)
-    return frame, ProgressiveMixtureClassifier(random_state=0).fit(frame, y), SMPClassifier().fit(frame, y)
+    mixture = ProgressiveMixtureClassifier(order="shuffle", random_state=0)
+    return frame, mixture.fit(frame, y), SMPClassifier().fit(frame, y)
 
 
 def test_bands_follow_the_path_and_names_stay_text(fits):

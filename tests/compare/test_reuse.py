@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import types
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import compare
-from compare.provenance import modules
+from compare.provenance import inputs, modules
 from compare.provenance.digests import Present
 from condmodel.errors import InputError
 from tests.compare.own import PATH, Shrunk, study
@@ -180,6 +181,22 @@ def test_an_installed_library_counts_by_its_version(set_factor, monkeypatch, tmp
         assert run("mine:Mine")["excess_risk"].tolist() == right(0.5)
     finally:
         sys.modules.pop("theirs", None)
+
+
+def test_linking_a_library_into_another_environment_does_not_change_it(monkeypatch, tmp_path):
+    library = tmp_path / "site-packages"
+    put(library / "linked.py", "")
+    put(library / "linked-1.dist-info/RECORD", "linked.py,,")
+    put(library / "linked-1.dist-info/METADATA", "Name: linked\nVersion: 1\n")
+    module = types.ModuleType("linked")
+    module.__file__ = str(library / "linked.py")
+    monkeypatch.setitem(sys.modules, "linked", module)
+    monkeypatch.setattr(modules, "started", lambda: (library / "linked.py").stat().st_ctime - 1)
+    os.utime(library, (0, 0))
+    os.link(library / "linked.py", tmp_path / "elsewhere.py")
+    assert not any("linked" in key for key in inputs.outdated_common())
+    os.utime(library)  # as an installer does
+    assert any("linked" in key for key in inputs.outdated_common())
 
 
 def test_any_file_of_a_package_changes_its_digest(set_factor):

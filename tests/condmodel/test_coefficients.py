@@ -56,10 +56,14 @@ def test_two_classes_have_odds_ratios():
 
 def test_counts_have_rate_ratios():
     rng, offset = np.random.default_rng(1), X["x"] / 99
-    data = X.assign(y=rng.poisson(np.exp(ETA + offset) * rng.gamma(3, 1 / 3, N)))
+    data = X.assign(y=rng.poisson(np.exp(ETA + offset)))
     table = SMPRegressor(family="poisson").fit(X, data["y"], offset=offset).summary()
     assert_is_wald(table, smf.poisson("y ~ k + x", data, offset=offset).fit(disp=0))
     assert table["rate_ratio"].to_numpy() == pytest.approx(np.exp(table["estimate"]))
+    data = X.assign(y=rng.poisson(np.exp(ETA + offset) * rng.gamma(3, 1 / 3, N)))
+    table = SMPRegressor(family="poisson").fit(X, data["y"], offset=offset).summary()
+    sandwich = smf.poisson("y ~ k + x", data, offset=offset).fit(disp=0, cov_type="HC0")
+    np.testing.assert_allclose(table["se"], sandwich.bse * np.sqrt(N / (N - 4)), rtol=1e-5)
     table = SMPRegressor(family="negative-binomial").fit(X, data["y"], offset=offset).summary()
     fit = smf.negativebinomial("y ~ k + x", data, offset=offset).fit(disp=0, maxiter=200)
     # statsmodels' errors also count the dispersion's, which is all but orthogonal to the coefficients.

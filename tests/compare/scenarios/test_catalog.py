@@ -17,7 +17,7 @@ from compare.scenarios.responses import Classification, Regression
 from condmodel.errors import InputError
 from tests.compare.scenarios.test_comparator import assert_is_stationary
 
-WELL_SPECIFIED = {"linear", "linear-leverage", "logistic", "softmax"}
+WELL_SPECIFIED = {"linear", "linear-leverage", "logistic", "softmax", "poisson"}
 
 
 @pytest.mark.parametrize("name", [name for name in CATALOG if "table" not in name])
