@@ -189,7 +189,7 @@ def test_linking_a_library_into_another_environment_does_not_change_it(monkeypat
     put(library / "linked-1.dist-info/RECORD", "linked.py,,")
     put(library / "linked-1.dist-info/METADATA", "Name: linked\nVersion: 1\n")
     module = types.ModuleType("linked")
-    module.__file__ = str(library / "linked.py")
+    module.__file__, module.__version__ = str(library / "linked.py"), "0.9"
     monkeypatch.setitem(sys.modules, "linked", module)
     monkeypatch.setattr(modules, "started", lambda: (library / "linked.py").stat().st_ctime - 1)
     os.utime(library, (0, 0))
