@@ -16,6 +16,7 @@ from bayesmix.targets.noise import NoiseTarget
 from bayesmix.targets.response import ResponseTarget
 from bayesmix.tempering import settle
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
+from condmodel.kernelmap import Kernel
 from condmodel.predictive import Categorical, Normal, Predictive
 from condmodel.validation import Sample
 
@@ -39,11 +40,13 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
         target_accept: The acceptance rate to which step sizes adapt.
         max_draws: Stop, with a warning, rather than refine the mixture beyond this many draws.
         sampler: "nuts" runs NUTS on every posterior. "auto" uses closed forms and the prior where it can.
+        kernel: "matern", "additive" or a function k(A, B). The prior is then the Gaussian process of τ²k.
 
     Attributes:
         coef_: The mean slopes given all the rows, and `intercept_` the intercept. First use samples them.
         design_effect_: With `groups`, the number of rows that were counted as one. Otherwise 1.
         diagnostics_: The Monte Carlo error and the sampler's checks.
+        kernel_: The kernel used, as a function of the scaled columns, or None.
         order_: The order of the rows in `posterior(i)` and `path()`; unless averaged, in the mixture too.
         prior_scale_: The τ used, and `lam_` the λ of SMP that matches it.
     """
@@ -63,15 +66,16 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
         target_accept: float = 0.8,
         max_draws: int = MAX_DRAWS,
         sampler: str = "auto",
+        kernel: str | Kernel | None = None,
     ) -> None:
         self.prior_scale, self.classes = prior_scale, classes
         self.order, self.start, self.prefixes, self.mc_tol = order, start, prefixes, mc_tol
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
-        self.sampler = sampler
+        self.sampler, self.kernel = sampler, kernel
 
     def _target(self, sample: Sample, settings: Settings) -> ClassTarget:
-        problem, self.design_effect_ = settle(self._pose(sample), self.prior_scale)
+        problem, self.design_effect_ = settle(self._posed(sample, self.prior_scale), self.prior_scale)
         return ClassTarget(problem)
 
     def _under(self, z: np.ndarray, weights: np.ndarray, X: np.ndarray, offset: Any = None) -> Categorical:
@@ -106,12 +110,13 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
         max_draws: int = MAX_DRAWS,
         sampler: str = "auto",
         family: str = "gaussian",
+        kernel: str | Kernel | None = None,
     ) -> None:
         self.prior_scale, self.noise_scale = prior_scale, noise_scale
         self.order, self.start, self.prefixes, self.mc_tol = order, start, prefixes, mc_tol
         self.fit_intercept, self.standardize, self.random_state = fit_intercept, standardize, random_state
         self.num_warmup, self.target_accept, self.max_draws = num_warmup, target_accept, max_draws
-        self.sampler, self.family = sampler, family
+        self.sampler, self.family, self.kernel = sampler, family, kernel
 
     def predict(self, X: ArrayLike, return_std: bool = False, offset: ArrayLike | None = None) -> Any:
         """The mean of the predicted law and, with `return_std`, its standard deviation.
@@ -129,7 +134,8 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
         return (law.mean, np.sqrt(law.variance)) if return_std else law.mean
 
     def _target(self, sample: Sample, settings: Settings) -> LinearTarget:
-        problem, self.design_effect_ = settle(self._pose(sample), self.prior_scale, self.noise_scale)
+        posed = self._posed(sample, self.prior_scale)
+        problem, self.design_effect_ = settle(posed, self.prior_scale, self.noise_scale)
         if not problem.family.quadratic:
             return ResponseTarget(problem, self.noise_scale == "auto")
         return NoiseTarget(problem) if self.noise_scale == "auto" else GaussianTarget(problem)

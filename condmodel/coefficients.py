@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -12,6 +12,10 @@ from condmodel.errors import InputError
 from condmodel.estimator import ConditionalEstimator
 from condmodel.families import Family
 from condmodel.frames.encoder import Encoder
+from condmodel.kernelled import with_kernel
+from condmodel.kernelmap import NO_COEFFICIENTS, KernelMap
+from condmodel.problem import Problem
+from condmodel.validation import Sample
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,9 +69,12 @@ class Draws:
 
 
 class LinearEstimator(ConditionalEstimator):
-    """An estimator with coefficients. A subclass's `_fit` sets `_coefficients`."""
+    """An estimator with coefficients, unless it has a kernel. A subclass's `_fit` sets `_coefficients`."""
 
     _coefficients: Coefficients
+    kernel: Any = None
+    # The most coefficients in a kernel's space: its directions × the family's outputs.
+    _kernel_budget: ClassVar[int] = 1_000
 
     @property
     def coef_(self) -> np.ndarray:
@@ -88,10 +95,26 @@ class LinearEstimator(ConditionalEstimator):
         """
         return coefficient_table(self, level)
 
+    def _posed(self, sample: Sample, strength: float | str) -> Problem:
+        """The unpenalised problem, in the kernel's space if there is one. `strength` is the given λ or τ."""
+        self.kernel_ = None
+        if self.kernel is None:
+            return self._pose(sample)
+        learns_noise = getattr(self, "noise_scale", None) == "auto"
+        problem = with_kernel(
+            self._pose(sample, reduce=None),
+            self.kernel,
+            strength == "auto",
+            learns_noise,
+            self._kernel_budget,
+        )
+        self.kernel_ = cast(KernelMap, problem.design).kernel
+        return problem
+
     def _estimate(self) -> np.ndarray:
         check_is_fitted(self)
-        if getattr(self, "kernel", None) is not None:
-            raise AttributeError("With a kernel, the fit has no coefficients.")
+        if self.kernel is not None:
+            raise AttributeError(NO_COEFFICIENTS)
         return self._coefficients.estimate(_stacking(self._in_user_terms)) @ _logits(self._family())
 
 
@@ -141,8 +164,10 @@ def coefficient_table(
 
 def check_linear(estimator: Any) -> None:
     """Refuse an estimator, fitted or not, that will have no table of coefficients."""
-    if not isinstance(estimator, LinearEstimator) or getattr(estimator, "kernel", None) is not None:
+    if not isinstance(estimator, LinearEstimator):
         raise InputError("Only SMP and the mixture, with no kernel, have a table of coefficients.")
+    if estimator.kernel is not None:
+        raise InputError(NO_COEFFICIENTS)
 
 
 def _logits(family: Family) -> np.ndarray:

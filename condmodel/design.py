@@ -1,6 +1,7 @@
 """The map from a user's columns X to the design matrix Z on which the equations work."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import qr
@@ -30,6 +31,7 @@ class ColumnMap:
     gives the same predictions from those, at the cost that the rows need.
 
     A column of weight 0 was constant in training, and has no unit. It is `novelty` where it differs.
+    A map learnt from y has seen every row, so left-out squared errors are `optimism` times too small.
     """
 
     centre: np.ndarray
@@ -39,6 +41,8 @@ class ColumnMap:
     basis: np.ndarray | None = None
     mixing: np.ndarray | None = None
     novelty: float = 0.0
+    optimism: float = 1.0
+    linear: ClassVar[bool] = True  # in the user's columns
 
     def __post_init__(self) -> None:
         freeze(self.centre, self.weight, self.basis, self.mixing)

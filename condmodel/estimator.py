@@ -159,7 +159,7 @@ class ConditionalEstimator(BaseEstimator):
         """Whether an offset only moves y, so that the maths need not see it."""
         return False
 
-    def _pose(self, sample: Sample, reduce: bool = True) -> Problem:
+    def _pose(self, sample: Sample, reduce: bool | None = True) -> Problem:
         """The sample's unpenalised problem."""
         settings = self._family(), self.fit_intercept, self.standardize, reduce
         return pose(

@@ -114,21 +114,24 @@ def pose(
     family: Family,
     fit_intercept: bool,
     standardize: bool,
-    reduce: bool = True,
+    reduce: bool | None = True,
     *,
     weights: np.ndarray | None = None,
     offset: np.ndarray | None = None,
     groups: np.ndarray | None = None,
 ) -> Problem:
-    """Build the unpenalised problem. Weights are positive. A regression with an intercept is centred."""
-    size = min(X.shape) if reduce else X.shape[1]
+    """Build the unpenalised problem. Weights are positive. A regression with an intercept is centred.
+
+    `reduce` lets many columns give way to the span of the rows. With None, the caller will replace them.
+    """
+    size = 0 if reduce is None else min(X.shape) if reduce else X.shape[1]
     limits.check("coefficients", size * family.outputs, limits.MAX_COEFFICIENTS)
     if family.quadratic and offset is not None:
         y, offset = y - offset, None
     weights, offset = (None if given is None else given.copy() for given in (weights, offset))
     if groups is not None and weights is None and groups.max() + 1 == len(y) > 1:
         groups = None
-    design = ColumnMap.learn(X, fit_intercept, standardize, reduce, weights)
+    design = ColumnMap.learn(X, fit_intercept, standardize, bool(reduce), weights)
     problem = Problem(family, design.matrix(X), y.copy(), 0.0, weights, offset, design=design, groups=groups)
     if family.response == "real" and not family.quadratic:
         with np.errstate(all="ignore"):

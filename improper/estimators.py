@@ -12,6 +12,7 @@ from condmodel.coefficients import LinearEstimator
 from condmodel.errors import InputError, positive
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.families import Softmax, log_softmax
+from condmodel.kernelmap import Kernel
 from condmodel.predictive import Categorical, Normal, Predictive, per_row
 from condmodel.validation import Sample
 from condmodel.wald import PenalisedFit
@@ -54,10 +55,12 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator):
         fit_intercept: Add a constant column.
         standardize: Scale the columns, and centre them if there is an intercept.
         tol: A bound on the error of each predicted log probability.
+        kernel: "matern", "additive" or a function k(A, B), whose norm is then ‖θ‖. None is the linear model.
 
     Attributes:
         classes_: The labels, sorted.
         coef_: The slopes of the fit to the training rows alone, and `intercept_` its intercept.
+        kernel_: The kernel used, as a function of the scaled columns, or None.
         lam_: The λ used.
         calibration_: The factor on the log odds; 1 unless `calibrate`.
     """
@@ -73,6 +76,7 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator):
         fit_intercept: bool = True,
         standardize: bool = True,
         tol: float = 1e-5,
+        kernel: str | Kernel | None = None,
     ) -> None:
         self.lam = lam
         self.x_bound = x_bound
@@ -80,6 +84,7 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator):
         self.calibrate = calibrate
         self.fit_intercept = fit_intercept
         self.standardize = standardize
+        self.kernel = kernel
         self.tol = tol
 
     def _fit(self, sample: Sample) -> None:
@@ -87,7 +92,7 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator):
         self._checked_tol()
         if self.calibrate not in (True, False):
             raise InputError(f"calibrate must be True or False, not {self.calibrate!r}.")
-        problem = tuning.settle(self._pose(sample), self.lam, self.x_bound)
+        problem = tuning.settle(self._posed(sample, self.lam), self.lam, self.x_bound)
         self.refitter_ = Refitter(Base.fit(problem))
         self.lam_, self._coefficients = problem.lam, PenalisedFit.of(problem)
         self.calibration_ = tuning.calibration(problem) if self.calibrate else 1.0
@@ -156,9 +161,11 @@ class SMPRegressor(ConditionalRegressor, LinearEstimator):
         family: "gaussian", "poisson" or "negative-binomial", whose dispersion is `noise_scale` squared.
         max_count: Counts are normalised over 0, …, `max_count`. "auto" reaches past the training counts, and
             leaves a tail beyond.
+        kernel: "matern", "additive" or a function k(A, B), whose norm is then ‖θ‖. None is the linear model.
 
     Attributes:
         coef_: The slopes of the fit to the training rows alone, and `intercept_` its intercept.
+        kernel_: The kernel used, as a function of the scaled columns, or None.
         lam_: The λ used.
         noise_scale_: The σ used.
     """
@@ -175,6 +182,7 @@ class SMPRegressor(ConditionalRegressor, LinearEstimator):
         standardize: bool = True,
         family: str = "gaussian",
         max_count: int | str = "auto",
+        kernel: str | Kernel | None = None,
     ) -> None:
         self.lam = lam
         self.x_bound = x_bound
@@ -183,6 +191,7 @@ class SMPRegressor(ConditionalRegressor, LinearEstimator):
         self.max_count = max_count
         self.fit_intercept = fit_intercept
         self.standardize = standardize
+        self.kernel = kernel
 
     def _fit(self, sample: Sample) -> None:
         """Settle λ and σ, and make the base fit."""
@@ -192,7 +201,7 @@ class SMPRegressor(ConditionalRegressor, LinearEstimator):
                 f"SMP has no form for the {self.family} family. Write it for improper.SMP(model)."
             )
         max_count = None if family.quadratic else checked_max_count(self.max_count, sample.y)
-        problem = tuning.settle(self._pose(sample), self.lam, self.x_bound, self.noise_scale)
+        problem = tuning.settle(self._posed(sample, self.lam), self.lam, self.x_bound, self.noise_scale)
         self._coefficients = kept = PenalisedFit.of(problem, self.noise_scale == "auto")
         self.lam_, self.noise_scale_ = problem.lam, problem.noise_scale
         self.solution_: GaussianFit | CountFit = (

@@ -5,6 +5,7 @@ Leaving a row out and adding it back with its true label gives the base fit, so 
 
 import numpy as np
 
+from condmodel.errors import InputError
 from condmodel.families import Family, log_softmax
 from condmodel.fitting import newton
 from condmodel.fitting.leaveout import LeftOut, leave_out
@@ -77,6 +78,8 @@ def settle(
     problem: Problem, lam: float | str, x_bound: float | None, noise_scale: float | str = 1.0
 ) -> Problem:
     """The problem at SMP's λ and σ."""
+    if lam == 0 and not (problem.design.linear or problem.family.quadratic):
+        raise InputError('With a kernel, classes and counts need a penalty. Give a positive lam, or "auto".')
     loss = _count_loss if problem.family.response == "count" else _loss
     return settle_lam(problem, lam, x_bound, noise_scale, Criterion(loss, _variance))
 

@@ -41,10 +41,12 @@ def _last_slopes(target: Any, sampler: str, seed: int) -> tuple[np.ndarray, np.n
 class LinearMixture(MixtureEstimator, LinearEstimator):
     """The variables are `coef`, `intercept` if there is one, and `sigma` if it is sampled.
 
+    With a kernel, `latent` replaces the first two: the predictor at each training row, less any offset.
     With more than two classes they have an axis `label`, along which they sum to zero.
     """
 
     honours = ("sample_weight", "offset")
+    _kernel_budget = 300
     target_: Any
     design_effect_: float
     classes_: np.ndarray
@@ -68,20 +70,24 @@ class LinearMixture(MixtureEstimator, LinearEstimator):
 
     def _variables(self, z: np.ndarray, rng: np.random.Generator) -> tuple[Variables, dict[str, Any]]:
         problem, design = self.target_.problem, self.target_.problem.design
-        slopes, intercept = self._in_user_terms(*_slopes(self.target_, z, rng))
-        coords: dict[str, Any] = {"feature": np.asarray(self._term_names(), str)}
         variables: Variables
-        if problem.family.outputs > 1:
-            coords["label"] = self.classes_
-            slopes, intercept = slopes @ problem.family.contrasts, intercept @ problem.family.contrasts
-            variables = {"coef": (("feature", "label"), slopes), "intercept": (("label",), intercept)}
+        coords: dict[str, Any]
+        if design.linear:
+            slopes, intercept = self._in_user_terms(*_slopes(self.target_, z, rng))
+            coords = {"feature": np.asarray(self._term_names(), str)}
+            variables = {"coef": (("feature",), slopes), "intercept": ((), intercept)}
+            if not design.intercept:
+                del variables["intercept"]
         else:
-            variables = {
-                "coef": (("feature",), slopes[..., 0]),
-                "intercept": ((), intercept[..., 0]),
-            }
-        if not design.intercept:
-            del variables["intercept"]
+            size = z[..., 0].size * len(problem.y) * problem.family.outputs
+            limits.check("values of latent (draws × rows)", size, MAX_VALUES)
+            coords = {"training_row": np.arange(len(problem.y))}
+            variables = {"latent": (("training_row",), problem.Z @ self.target_.theta(z) + problem.centre)}
+        if problem.family.outputs > 1:
+            coords["label"], contrasts = self.classes_, problem.family.contrasts
+            variables = {key: ((*axes, "label"), each @ contrasts) for key, (axes, each) in variables.items()}
+        else:
+            variables = {key: (axes, each[..., 0]) for key, (axes, each) in variables.items()}
         if self.target_.samples_noise:
             variables["sigma"] = ((), self.target_.noise(z))
         return variables, coords

@@ -5,6 +5,7 @@ Its likelihood depends on a chain's rows only through their QR triangle, so a le
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from bayesmix.targets.linear import LinearDensity, LinearTarget
 from bayesmix.targets.normals import SampledNormals
 from condmodel.families import Array
 from condmodel.fitting.leastsquares import extend_triangle, thin_svd
+from condmodel.normal_mixture import NormalMixture
 from condmodel.problem import Problem
 from condmodel.tuning.evidence import Spectrum
 
@@ -54,6 +56,11 @@ class GaussianDensity(LinearDensity):
     def log_lik(self, z: Array, rows: tuple[Array, ...], constants: Any) -> Array:
         (R, b, rest, count), variance = rows[0], constants[1] ** 2
         return -0.5 * ((jnp.sum((b - R @ z) ** 2) + rest) / variance + count * jnp.log(2 * np.pi * variance))
+
+
+def _integrating_last(problem: Problem, theta: np.ndarray, scale: Any, Z: np.ndarray) -> tuple[Array, Array]:
+    """Each draw's mean and deviation. No row has a query's own direction, so there θ keeps its prior."""
+    return Z[:, :-1] @ theta[:-1] + problem.centre, np.hypot(scale, problem.prior_scale * Z[:, -1:])
 
 
 class GaussianTarget(LinearTarget):
@@ -124,10 +131,12 @@ class GaussianTarget(LinearTarget):
         )
         return np.concatenate([leading, theta], axis=2)
 
-    def predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray, offset: None) -> SampledNormals:
+    def predictive(self, Z: np.ndarray, z: np.ndarray, weights: np.ndarray, offset: None) -> NormalMixture:
         """An offset only moves y, so the estimator has dealt with it."""
         theta = np.ascontiguousarray(self.theta(z)[..., 0].T)
         scale = self.noise(z) if self.samples_noise else self.constants[1]
+        if self.problem.design.basis is not None:
+            return NormalMixture(Z, partial(_integrating_last, self.problem, theta, scale), weights)
         return SampledNormals.of(Z, theta, self.problem.centre, scale, weights)
 
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:

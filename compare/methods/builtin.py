@@ -92,7 +92,7 @@ class BuiltIn:
             options.pop("noise_scale", None)
         else:
             options.setdefault("noise_scale", "auto")
-        for key, response in ("tol", "class"), ("max_count", "count"):
+        for key, response in ("tol", "class"), ("calibrate", "class"), ("max_count", "count"):
             if family.response != response:
                 options.pop(key, None)
         if entry.untuned and options.get("noise_scale") == "auto":

@@ -59,7 +59,8 @@ def _left_out_noise(unit: Problem, spectrum: Spectrum, criterion: Criterion) -> 
         between = _freedom(np.maximum(1 - fitted, 1e-15), len(sizes) - len(fitted))
         freedom = between * max(effective_rows(unit), unit.n**2 / np.vdot(sizes, sizes)) / len(sizes)
     widening = stdtrit(max(freedom, 1), _MATCHED_LEVEL) / ndtri(_MATCHED_LEVEL)
-    return max(widening * math.sqrt(leave_out(unit, found, squares) / unit.n), least_noise(unit))
+    mean_square = unit.design.optimism * leave_out(unit, found, squares) / unit.n
+    return max(widening * math.sqrt(mean_square), least_noise(unit))
 
 
 def posterior_variance(spread: np.ndarray, n: float) -> np.ndarray:

@@ -45,6 +45,23 @@ def _correlated(problem: Problem, count: int) -> Problem:
     return replace(problem, design=replace(problem.design, mixing=mixing), Z=Z)
 
 
+def _varying(problem: Problem, columns: np.ndarray) -> np.ndarray:
+    """1 for each standardised column that is not constant, else 0."""
+    return (problem.mean_squares(columns) > 0.5).astype(float)
+
+
+def _reweighted(problem: Problem, factors: np.ndarray) -> Problem:
+    design, Z = problem.design.reweighted(problem.Z, factors)
+    if problem.family.quadratic and not factors.all():
+        design = replace(design, novelty=_NOVELTY)
+    return replace(problem, design=design, Z=Z)
+
+
+def without_constants(problem: Problem) -> Problem:
+    """The problem on standardised columns, with the weight 0 on those that are constant."""
+    return _reweighted(problem, _varying(problem, problem.design.columns(problem.Z)))
+
+
 def shapes(problem: Problem) -> list[Problem]:
     """The problem on each design that is worth trying. Each keeps its columns' mean square.
 
@@ -55,22 +72,19 @@ def shapes(problem: Problem) -> list[Problem]:
     classes = problem.family.response == "class"
     if classes and design.intercept and problem.offset is not None:
         problem = problem.centred_at(-float(problem.mean(problem.offset)))
-    if not design.standardized:
+    if not (design.standardized and design.linear):
         if not design.intercept:
             return [problem]
         design, Z = design.centred(problem.Z, problem.mean(problem.Z))  # the intercept's prior is about there
         return [replace(problem, design=design, Z=Z)]
     columns = design.columns(problem.Z)
-    factors = (problem.mean_squares(columns) > 0.5).astype(float)  # they are 0 or 1
+    factors = _varying(problem, columns)
     count = int(factors.sum())
     shaped = classes and design.intercept and count > 1
     if shaped:
         variances = factors * _relevance(problem, columns, count)
         factors = np.sqrt(variances * count / variances.sum())
-    design, Z = design.reweighted(problem.Z, factors)
-    if problem.family.quadratic and count < len(factors):
-        design = replace(design, novelty=_NOVELTY)
-    weighted = replace(problem, design=design, Z=Z)
+    weighted = _reweighted(problem, factors)
     if shaped and design.basis is None and len(factors) / 2 <= problem.n <= 100 * count:
         return [weighted, _correlated(weighted, count)]
     return [weighted]
