@@ -6,7 +6,7 @@ An input is named by its kind and a name, as in "package mine", "library numpy" 
 import hashlib
 import os
 import platform
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from importlib.machinery import all_suffixes
 from pathlib import Path
 
@@ -44,22 +44,30 @@ def _file(name: str) -> str:
     return _files[key]
 
 
+def code_files(place: Path, suffixes: tuple[str, ...] = (".py",)) -> list[Path]:
+    """The code of a module or a package, loaded or not."""
+    paths = [place] if place.is_file() else []
+    for folder, inner, files in os.walk(place, followlinks=True):
+        inner[:] = [each for each in inner if each.isidentifier() and each != "__pycache__"]
+        paths += [Path(folder, file) for file in files if file.endswith(suffixes) and file[0] != "."]
+    return sorted(paths)
+
+
+def of_code(places: Iterable[Path], suffixes: tuple[str, ...] = (".py",)) -> str:
+    parts = [
+        (path.relative_to(place).as_posix(), of_bytes(path.read_bytes().replace(b"\r\n", b"\n")))
+        for place in places
+        for path in code_files(place, suffixes)
+    ]
+    return of_bytes(repr(parts).encode())
+
+
 def _package(name: str) -> str:
-    """All the code of a package, loaded or not. A library's compiled code is left to its version."""
+    """A library's compiled code is left to its version."""
     found = origins.places(name)
     if not found:
         return MISSING
-    suffixes = (".py",) if name in origins.releases(found[0].parent) else tuple(all_suffixes())
-    parts = []
-    for place in found:
-        paths = [place] if place.is_file() else []
-        for folder, inner, files in os.walk(place, followlinks=True):
-            inner[:] = [each for each in inner if each.isidentifier() and each != "__pycache__"]
-            paths += [Path(folder, file) for file in files if file.endswith(suffixes) and file[0] != "."]
-        for path in sorted(paths):
-            content = path.read_bytes().replace(b"\r\n", b"\n")
-            parts.append((path.relative_to(place).as_posix(), of_bytes(content)))
-    return of_bytes(repr(parts).encode())
+    return of_code(found, (".py",) if name in origins.releases(found[0].parent) else tuple(all_suffixes()))
 
 
 def _library(name: str) -> str:

@@ -125,6 +125,7 @@ def import_object(path: str, folder: Path) -> Any:
     beside = PathFinder.find_spec(name, [os.fspath(folder)])
     if beside and beside.origin and origins.kind(name) == "user":
         place = origins.places(name)[0]
-        if not Path(beside.origin).resolve().is_relative_to(place):
+        own = Path((beside.submodule_search_locations or [beside.origin])[0]).resolve()
+        if own != place and digests.of_code([own]) != digests.of_code([place]):
             raise ImportError(f"{place} hides the {name} that lies beside the study; rename one of them")
     return subject

@@ -7,7 +7,7 @@ from compare.tables.cells import Parsed
 from compare.tables.layout import Grid
 from compare.tables.names import quoted
 from compare.tables.rowwise import Named
-from compare.tables.target import FAMILIES, Response
+from compare.tables.target import Response, response_of
 
 _KINDS = {"number": "Numbers", "date": "Dates, as days", "text": "Text, as categories"}
 _MOST_NAMED = 100
@@ -21,7 +21,7 @@ _NAMED = {
 def describe_target(name: str, response: Response, remark: str) -> str:
     if response.classes is None:
         span = f"from {response.y.min():.6g} to {response.y.max():.6g}"
-        is_real = FAMILIES[response.model] == "real"
+        is_real = response_of(response.model) == "real"
         what = f"a number {span}, so this is a regression" if is_real else f"a {response.model} count {span}"
     else:
         counts = [

@@ -9,7 +9,7 @@ import pandas as pd
 from compare.tables.cells import Parsed, Style
 from compare.tables.names import Names
 from compare.tables.roles import IDENTIFIER
-from compare.tables.target import FAMILIES, Response
+from compare.tables.target import Response, response_of
 from condmodel.errors import InputError
 
 _STYLES = {"group": Style("text"), "offset": Style("number"), "weight": Style("number")}
@@ -77,7 +77,7 @@ class Named:
             raise InputError(
                 "--offset has no meaning with three or more classes. For counts, give --family poisson."
             )
-        if FAMILIES[response.model] == "count" and np.ptp(offset) > _WIDEST_OFFSET:
+        if response_of(response.model) == "count" and np.ptp(offset) > _WIDEST_OFFSET:
             raise InputError(
                 f"--offset {self.columns['offset']!r} runs from {offset.min():.6g} to {offset.max():.6g}, "
                 "and is added to the log of the mean. Give a column with the log of the exposure."

@@ -13,8 +13,9 @@ from compare import seeds
 from compare.protocol import HeldOut, Score, Setting
 from compare.tables import scoring
 from compare.tables.partition import MOST_HELD_OUT, Partition
-from compare.tables.table import Table
+from compare.tables.table import Table, load
 from condmodel import limits
+from condmodel.errors import InputError
 from condmodel.families import Family, class_family, family_named
 from condmodel.frames.columns import Layout
 from condmodel.frames.encoder import MOST_INDICATORS, Completed, Encoder
@@ -113,6 +114,7 @@ class TableSource:
         frame: The predictors, which are its first `layout.numbers.size` columns, and the table's `others`.
         per_row: The keywords of `fit` that have a value for each row.
         by_probability: Whether a number is scored by its probability as a whole number, and not by a density.
+        origin: The table's, with the arguments of `of`. It stays in this process.
     """
 
     layout: Layout
@@ -125,6 +127,7 @@ class TableSource:
     partition: Partition
     by_probability: bool
     notes: tuple[str, ...]
+    origin: dict[str, Any]
 
     kind = "table"
     name = "table"  # the same rows get the same splits, whatever the file's name or format
@@ -168,7 +171,20 @@ class TableSource:
             ),
             by_probability=rounded or table.response == "count",
             notes=tuple(notes),
+            origin=table.origin | {"most_rows": most_rows, "rounded": rounded},
         )
+
+    @classmethod
+    def load(cls, source: Any, digest: str | None = None, **keywords: Any) -> "TableSource":
+        """The source that has this `origin`. Raises InputError unless its content has this digest."""
+        pool = keywords.pop("most_rows", None), keywords.pop("rounded", False)
+        loaded = cls.of(load(source, **keywords), *pool)
+        if digest not in (None, loaded.identity["data"]):
+            raise InputError("The table's content is not that of the study's digest.")
+        return loaded
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"origin": {}}
 
     @cached_property
     def cells(self) -> np.ndarray:

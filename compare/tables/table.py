@@ -20,7 +20,7 @@ from compare.tables.leaks import Values
 from compare.tables.names import Names, distinct, quoted
 from compare.tables.options import Options
 from compare.tables.rowwise import Named
-from compare.tables.target import FAMILIES, Response, read_target
+from compare.tables.target import Response, read_target, response_of
 from condmodel.errors import InputError
 
 
@@ -44,6 +44,7 @@ class Table:
         others: The columns of subjects, times, offsets and weights that are not among the `features`.
         groups, times, offset, weights: A value for each row, or None. A group is a code, counted from 0.
         group_column, time_column, offset_column: Their names, where the user gave them.
+        origin: The arguments with which `load` reads it again.
     """
 
     name: str
@@ -66,11 +67,12 @@ class Table:
     group_column: str | None
     time_column: str | None
     offset_column: str | None
+    origin: dict[str, Any]
 
     @property
     def response(self) -> str:
         """One of "real", "class" and "count"."""
-        return FAMILIES[self.model]
+        return response_of(self.model)
 
     @property
     def fit_params(self) -> dict[str, np.ndarray]:
@@ -244,6 +246,17 @@ def load(
         group_column=named.columns.get("group"),
         time_column=named.columns.get("time"),
         offset_column=named.columns.get("offset"),
+        origin={
+            "source": source.copy(deep=False) if isinstance(source, pd.DataFrame) else Path(source).resolve(),
+            **{
+                "target": target,
+                "family": family,
+                "classes": [*map(str, classes)],
+                "independent": independent,
+            },
+            **named.columns,
+            **vars(settings),
+        },
     )
 
 

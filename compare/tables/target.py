@@ -13,14 +13,21 @@ from compare.tables.labels import in_order
 from compare.tables.names import fold, quoted
 from condmodel.errors import InputError
 
-FAMILIES = {
-    **dict.fromkeys(("gaussian", "regression"), "real"),
-    **dict.fromkeys(("logistic", "softmax", "classification"), "class"),
-    **dict.fromkeys(("poisson", "negative-binomial"), "count"),
-}
+_OF_CLASSES = ("logistic", "softmax", "classification")
 _MOST_WHOLE_CLASSES = 10
 _ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
 _NAMES_CLASSES = re.compile(r"(.*[\W_])?(class|label|category|type|code|species|cluster|id)", re.IGNORECASE)
+
+
+def response_of(family: str) -> str:
+    """What a word of --family predicts: "real", "class" or "count"."""
+    if family in (*_OF_CLASSES, "regression", "gaussian"):
+        return "class" if family in _OF_CLASSES else "real"
+    from condmodel.families import FAMILIES  # the usual tables are read without SciPy
+
+    if family not in FAMILIES:
+        raise InputError(f"--family takes one of {quoted([*FAMILIES, *_OF_CLASSES])}, not {family!r}.")
+    return FAMILIES[family].response
 
 
 @dataclass(frozen=True)
@@ -58,8 +65,8 @@ def read_target(
     name: str, column: Parsed, family: str | None, na_elsewhere: bool, classes: Sequence[str] = ()
 ) -> Response:
     """The target as `family` says, or else as its values show. `classes` gives the labels in their order."""
-    if family not in (None, *FAMILIES):
-        raise InputError(f"--family takes one of {quoted(FAMILIES)}, not {family!r}.")
+    if family is not None:
+        response_of(family)
     values = column.values
     if column.style.kind == "date":
         raise InputError(
@@ -74,12 +81,12 @@ def read_target(
         raise InputError(f"The target {name!r} holds {held}, so there is nothing to predict. Choose another.")
     is_text = isinstance(values, pd.Categorical)
     family = family or ("classification" if classes else _by_values(name, levels, np.bincount(y), is_text))
-    if FAMILIES[family] != "class":
+    if response_of(family) != "class":
         if classes:
             raise InputError(f"--classes orders labels, but --family {family} predicts a number.")
         if is_text:
             raise InputError(f"--family {family} needs numbers, but {name!r} holds {quoted(levels, 3)}.")
-        if FAMILIES[family] == "count":
+        if response_of(family) == "count":
             _check_counts(name, levels, family)
         return Response(levels[y], known, "gaussian" if family == "regression" else family)
     limits.check(
