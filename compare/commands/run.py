@@ -16,6 +16,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="fail a trial that takes longer (default: no limit)",
     )
+    parser.add_argument("--bundle-data", action="store_true", help="copy your data files into bundle/ too")
     parser.add_argument("--no-report", action="store_true", help="skip report.html and its figures")
 
 
@@ -42,7 +43,8 @@ def run_and_report(study: Any, args: argparse.Namespace, name: str) -> int:
     from compare import report, run
     from compare.report.tables import cell, summary_text
 
-    results = run(study, args.out or Path("results", name), args.workers, args.scheduler, args.time_limit)
+    out = args.out or Path("results", name)
+    results = run(study, out, args.workers, args.scheduler, args.time_limit, args.bundle_data)
     print(summary_text(results))
     # A table's own notes are printed before its run begins.
     told = {note for entry in _sources(study) for note in getattr(entry, "notes", ())}

@@ -92,6 +92,11 @@ class Reuse:
                     "On a cluster, install the same one everywhere, and start the workers again."
                 )
 
+    def inputs(self) -> Inputs:
+        """All that the trials of this run depend on, whenever they were computed."""
+        numbers = {number for cell in self._keys for number in self._saved.uses(cell)}
+        return {key: digest for number in numbers for key, digest in self._saved.inputs(number).items()}
+
     def finish(self, run: int) -> None:
         """Refuse a run whose trials saw several contents of a file that they did not write."""
         for name, seen in self._contents.items():

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from compare.execution import environment
+from compare.execution import bundle, environment
 from compare.execution.pool import say, saying_after
 from compare.execution.reuse import Reuse
 from compare.execution.supervisor import SLOW_SECONDS, Supervisor
@@ -35,13 +35,15 @@ def run(
     workers: int | None = None,
     scheduler: str | None = None,
     time_limit: float | None = None,
+    bundle_data: bool = False,
 ) -> Results:
     """Run a study: a dict, the path of a TOML file, or by default the built-in quick study.
 
     Trials are saved in the folder `out` as they finish, and those already there are not run again. With no
     `out`, nothing is written. `workers` is the number of local processes: one a core by default, and 0 to
     stay in this process. `scheduler` is the address of a Dask scheduler to use instead. A trial fails if
-    its fit and predictions take more than `time_limit` seconds.
+    its fit and predictions take more than `time_limit` seconds. `out` also gets `bundle/`, with which
+    someone else can repeat the run; your tables and data files are copied there only with `bundle_data`.
     """
     if time_limit is not None:
         time_limit = min(positive("time_limit", time_limit), MAX_TIME_LIMIT)
@@ -64,6 +66,9 @@ def run(
                     saved.replan(number, [cell.replicates for cell in cells])
                     supervisor.complete(cells)
             reuse.finish(number)
+            if folder is not None:
+                for note in bundle.write(checked, reuse.inputs(), folder / "bundle", bundle_data):
+                    saved.add_note(number, note)
             from compare.results.frames import Results  # pandas loads here, so that the workers start sooner
 
             return Results(saved, folder, number)

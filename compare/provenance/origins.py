@@ -35,11 +35,11 @@ def kind(name: str) -> Kind:
     if name in sys.stdlib_module_names or name.startswith(("_frozen_", "_sysconfigdata")):
         return "python"
     found = places(name) if name in sys.modules and name != "__main__" else ()
-    return _kind(name, found[0]) if found else "user"
+    return kind_at(name, found[0]) if found else "user"
 
 
 @cache
-def _kind(name: str, place: Path) -> Kind:
+def kind_at(name: str, place: Path) -> Kind:
     release = releases(place.parent).get(name)
     is_beside = place.parent == _HOME.parent and (place / "py.typed").exists()
     if is_beside and release == releases(place.parent).get(_HOME.name):
@@ -69,9 +69,9 @@ def _releases(folder: Path, modified: int) -> dict[str, str]:
         is_installed = folder.name in INSTALL_FOLDERS
         files = release.read_text("RECORD") or (is_installed and release.read_text("top_level.txt")) or ""
         header = release.read_text("METADATA") or release.read_text("PKG-INFO") or ""
-        label = " ".join(re.findall(r"^(?:Name|Version): (.*)", header.partition("\n\n")[0], re.MULTILINE))
+        label = "==".join(re.findall(r"^(?:Name|Version): (.*)", header.partition("\n\n")[0], re.MULTILINE))
         if release.read_text("direct_url.json"):  # built from a folder or a commit, so a version says little
-            label += "".join(re.findall(r"\.py,sha256=([^,]*)", files))
+            label += " " + "".join(re.findall(r"\.py,sha256=([^,]*)", files))
         for name in set(re.findall(r"^\w+", files, re.MULTILINE)):
             found.setdefault(name, []).append(label)
     return {name: " ".join(sorted(labels)) for name, labels in found.items()}

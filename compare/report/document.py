@@ -17,11 +17,7 @@ from compare.report.sections import Sections
 if TYPE_CHECKING:
     from compare.results.frames import Results
 
-_REPEAT = {
-    "simulation": "Save this as study.toml and call klrisk run study.toml. A method or scenario that was "
-    "passed as a Python object appears here by name only.",
-    "table": "Call klrisk data on the same file with these settings. The notes above say how it was read.",
-}
+_REPEAT = "To repeat it, call klrisk run bundle/study.toml. Here, Python objects appear by name only."
 
 
 def write_document(results: Results, folder: Path) -> Path:
@@ -76,9 +72,7 @@ def _reproduce(results: Results, summary: pd.DataFrame, files: Files) -> Section
         "risks on any number of workers. Times depend on the machine. Every trial is in trials.parquet, "
         "and every column of the summary in tables/summary.csv.",
         Bullets([f"{name}: {value}" for name, value in facts.items() if value]),
-        Fold(
-            "The study", [_REPEAT[results.kind], Code(tomli_w.dumps(_without_none(results.study)))], open=True
-        ),
+        Fold("The study", [_REPEAT, Code(tomli_w.dumps(_without_none(results.study)))], open=True),
     ]
     used = summary[["scenario", "n", "method", "lam", "tau"]].dropna(subset=["lam", "tau"], how="all")
     if len(used):

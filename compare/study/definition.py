@@ -17,6 +17,7 @@ import numpy as np
 from compare.keys import check_keys, choice, unquoted, whole
 from compare.methods.builtin import Method
 from compare.protocol import Source
+from compare.study.objects import with_objects
 from compare.study.subjects import OWN_KEYS, STUDY_KEYS, TEXT_KEYS, method_of, optional, short_name, source_of
 from compare.study.toml_file import read_toml
 from condmodel import limits
@@ -53,6 +54,7 @@ class Study:
     max_replicates: int | None
     scenarios: list[Variant[Source]]
     methods: list[Variant[Method]]
+    given: dict[str, list[dict[str, Any]]]  # the entries of each part, with their objects
     record: dict[str, Any]
     folder: Path
 
@@ -74,7 +76,7 @@ def _parse(given: Mapping[str, Any], folder: Path) -> Study:
     given = {"seed": 0, "replicates": 100, "queries": 1000} | _set(given, STUDY_KEYS)
     if ("target_se" in given) != ("max_replicates" in given):
         raise InputError("target_se and max_replicates go together: one is the aim, the other the cap.")
-    entries = {part: _entries(given, part) for part in OWN_KEYS}
+    entries = {part: [with_objects(entry, folder) for entry in _entries(given, part)] for part in OWN_KEYS}
     shared = {key: given[key] for key in ("sizes", "replicates", "points") if key in given}
     study = Study(
         seed=whole("seed", given["seed"], least=0),
@@ -83,6 +85,7 @@ def _parse(given: Mapping[str, Any], folder: Path) -> Study:
         max_replicates=optional(given, "max_replicates"),
         scenarios=_variants("scenario", [shared | entry for entry in entries["scenario"]], source_of, folder),
         methods=_variants("method", entries["method"], method_of, folder),
+        given=entries,
         record=plain(given | entries),
         folder=folder.resolve(),
     )

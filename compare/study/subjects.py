@@ -11,9 +11,9 @@ from compare.keys import check_call, check_keys, flag, unquoted, whole
 from compare.methods.builtin import BuiltIn, Method
 from compare.methods.catalog import CATALOG
 from compare.protocol import Source
-from compare.provenance.modules import import_object
 from compare.scenarios.catalog import CATALOG as SCENARIOS
 from compare.scenarios.recipes import Recipe
+from compare.study.objects import imported
 from compare.study.simulation import Simulation
 from condmodel.errors import InputError
 
@@ -39,19 +39,6 @@ def optional(entry: Mapping[str, Any], key: str) -> int | None:
     return whole(key, entry[key]) if key in entry else None
 
 
-def _imported(name: Any, folder: Path) -> Any:
-    """The object that an import path names. Modules beside the study file are found too."""
-    if not isinstance(name, str) or not ("." in name or ":" in name):
-        return name
-    try:
-        return import_object(name, folder.resolve())
-    except (Exception, SystemExit) as error:
-        raise InputError(
-            f"{name!r} could not be imported ({type(error).__name__}: {error}). "
-            'Write "module:object", with the module installed or beside the study file.'
-        ) from error
-
-
 def _check_built_in(parameters: Mapping[str, Any], part: str, known: tuple[str, ...]) -> None:
     for key in parameters.keys() & STUDY_KEYS:
         raise InputError(f"{key} belongs to the whole study. Move it above the first [[table]].")
@@ -61,9 +48,23 @@ def _check_built_in(parameters: Mapping[str, Any], part: str, known: tuple[str, 
             raise InputError(f"{key} takes one value. To try several, write {key} = {{sweep = {value}}}.")
 
 
+def _table(keys: dict[str, Any], folder: Path) -> Source:
+    from compare.tables.splits import TableSource
+
+    check_keys(keys, TableSource.entry_keys())
+    if not keys.keys() >= {"path", "target"}:
+        raise InputError("A table needs a path and a target.")
+    path = keys.pop("path")
+    return TableSource.load(
+        folder / Path(path).expanduser() if isinstance(path, str | Path) else path, **keys
+    )
+
+
 def source_of(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path) -> Source:
-    subject, points = _imported(entry["name"], folder), optional(entry, "points")
+    subject, points = imported(entry["name"], folder), optional(entry, "points")
     if isinstance(subject, str):
+        if subject == "table":
+            return _table({key: entry[key] for key in parameters}, folder)
         if subject in SCENARIOS:
             _check_built_in(parameters, "scenario", tuple(SCENARIOS[subject].defaults))
         if isinstance(parameters.get("path"), str):
@@ -88,7 +89,7 @@ def source_of(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path
 
 
 def method_of(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path) -> Method:
-    subject, learns_noise = _imported(entry["name"], folder), unquoted(entry.get("learns_noise"))
+    subject, learns_noise = imported(entry["name"], folder), unquoted(entry.get("learns_noise"))
     if isinstance(subject, str) and not (subject in CATALOG and "model" in parameters):
         if subject in CATALOG:
             _check_built_in(parameters, "method", CATALOG[subject].keys + CATALOG[subject].preprocessing)
@@ -100,6 +101,6 @@ def method_of(entry: Mapping[str, Any], parameters: dict[str, Any], folder: Path
     if learns_noise is not None:
         flag("learns_noise", learns_noise)
     if isinstance(subject, str):
-        model = _imported(parameters["model"], folder)
+        model = imported(parameters["model"], folder)
         return custom.user_model(subject, parameters | {"model": model}, learns_noise)
     return custom.Custom(short_name(subject), subject, parameters, learns_noise)

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from compare import seeds
 from compare.protocol import HeldOut, Score, Setting
 from compare.tables import scoring
+from compare.tables.options import Options
 from compare.tables.partition import MOST_HELD_OUT, Partition
 from compare.tables.table import Table, load
 from condmodel import limits
@@ -173,6 +175,12 @@ class TableSource:
             notes=tuple(notes),
             origin=table.origin | {"most_rows": most_rows, "rounded": rounded},
         )
+
+    @staticmethod
+    def entry_keys() -> tuple[str, ...]:
+        """Those of a table's entry in a study."""
+        of_load = tuple(signature(load).parameters)[1:-1]
+        return "path", "digest", "most_rows", "rounded", *of_load, *(field.name for field in fields(Options))
 
     @classmethod
     def load(cls, source: Any, digest: str | None = None, **keywords: Any) -> "TableSource":
