@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmix.posteriors.linear import LinearMixture
+from bayesmix.rounds import MixtureRounds
 from bayesmix.sampler.sampling import Mixture, sample_mixture
 from bayesmix.sampler.settings import MAX_DRAWS, Settings
 from bayesmix.targets.conjugate import ConjugateMixture, Normals, solve_mixture
@@ -21,7 +22,7 @@ from condmodel.predictive import Categorical, Normal, Predictive
 from condmodel.validation import Sample
 
 
-class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
+class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier, MixtureRounds):
     """The mean over i = 0, …, n of the posterior predictive given the first i rows: Mourtada's (25).
 
     The model is logistic, or softmax for more than two classes, with the prior θ ~ N(0, τ²I).
@@ -83,7 +84,7 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier):
         return Categorical(self.target_.log_probs(Z, z, weights, offset), self.classes_)
 
 
-class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor):
+class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor, MixtureRounds):
     """Mourtada's (25) for a linear model of numbers or counts. The other keywords are the classifier's.
 
     Args:

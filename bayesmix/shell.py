@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from bayesmix.sampler.sampling import Mixture, sample_mixture
 from bayesmix.sampler.settings import Settings
 from bayesmix.sampler.target import Target
 from condmodel import limits
-from condmodel.estimator import ConditionalEstimator
+from condmodel.incremental import Incremental
 from condmodel.loo import refitted
 from condmodel.prefixes import first_prefix, generator, row_order
 from condmodel.validation import Sample
@@ -23,12 +23,13 @@ from condmodel.validation import Sample
 MAX_DIM = 2_000  # each chain holds a dim × dim preconditioner
 
 
-class MixtureEstimator(Posteriors, ConditionalEstimator):
+class MixtureEstimator(Posteriors, Incremental):
     """A subclass gives `_target`, and `_under`, the law of y under weighted draws."""
 
     random_state: Any
     order: str
     start: float
+    online_params: ClassVar[dict[str, Any]] = {"start": 1.0}
 
     def _target(self, sample: Sample, settings: Settings) -> Target:
         raise NotImplementedError

@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -50,12 +51,12 @@ def online_loss(
         )
     player = _Player(estimator, rows)
     losses, failure = np.full(len(rows), np.nan), None
-    t = start
+    t, refusal = start, InputError if isinstance(estimator, ConditionalEstimator) else ValueError
     while t < len(rows):
         try:
             found = -player.play(t)
-        except (FitError, ValueError) as error:
-            # Too few rows are often a ValueError. After a first fit, that is not the cause.
+        except (FitError, refusal) as error:
+            # Too few rows are often refused as bad input. After a first fit, that is not the cause.
             if not isinstance(error, FitError) and not np.isnan(losses).all():
                 raise
             found, failure = np.array([np.nan]), error
@@ -83,11 +84,14 @@ class _Player:
 
     def play(self, t: int) -> np.ndarray:
         """The log densities of row t, and of as many more as come with it."""
-        if self.is_fast and self.whole._encoder is None and not self.whole._learns():
-            return self.whole._rounds(*_split(self.sample, t))
+        with suppress(FitError):  # a fit of this round alone may still exist
+            if self.is_fast and self.whole._encoder is None and not self.whole._learns():
+                return self.whole._rounds(*_split(self.sample, t))
+            if self.is_fast and t:
+                return self._epoch(t)
         if not t:
             raise FitError("There are no rows to fit.")
-        return self._epoch(t) if self.is_fast else self._round(t)
+        return self._round(t)
 
     def _epoch(self, t: int) -> np.ndarray:
         past, ahead = self.rows[:t], self.rows[t : math.ceil(GROWTH * t)]

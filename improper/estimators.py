@@ -14,9 +14,10 @@ from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.families import Softmax, log_softmax
 from condmodel.kernelmap import Kernel
 from condmodel.predictive import Categorical, Normal, Predictive, per_row
+from condmodel.rounds import PlaysRounds, Rounds
 from condmodel.validation import Sample
 from condmodel.wald import PenalisedFit
-from improper import tuning
+from improper import rounds, tuning
 from improper.classes.refits import Refitter
 from improper.classes.whitened import Base
 from improper.coordinates import in_user_units
@@ -41,7 +42,7 @@ class VirtualFits:
     intercept: np.ndarray
 
 
-class SMPClassifier(ConditionalClassifier, LinearEstimator):
+class SMPClassifier(ConditionalClassifier, LinearEstimator, PlaysRounds):
     """SMP for the logistic and softmax models: Mourtada's (33) and (34).
 
     For each query x and label y, θ^(x,y) minimises (Σᵢ ℓᵢ(θ) + ℓ(θ; x, y))/(n+1) + λ‖θ‖². The probability
@@ -123,6 +124,14 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator):
         contrasts = Softmax(C).contrasts
         return VirtualFits((slopes @ contrasts).swapaxes(-1, -2), intercepts @ contrasts)
 
+    def _learns(self) -> bool:
+        return super()._learns() or self.calibrate
+
+    def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:
+        problem = tuning.settle(self._pose(past, reduce=False), self.lam, self.x_bound)
+        factor = tuning.calibration(problem) if self.calibrate else 1.0
+        return rounds.of_classes(Rounds.of(problem, ahead, self.lam), factor, self._checked_tol())
+
     def _checked_tol(self) -> float:
         if positive("tol", self.tol) < _LEAST_TOL:
             raise InputError(f"tol must be at least {_LEAST_TOL:g}, which is as far as float64 can keep it.")
@@ -146,7 +155,7 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator):
         return np.concatenate(map_blocks(terms, self._blocks(queries)))
 
 
-class SMPRegressor(ConditionalRegressor, LinearEstimator):
+class SMPRegressor(ConditionalRegressor, LinearEstimator, PlaysRounds):
     """SMP for numbers, in closed form (Mourtada's (31) and its ridge form), and for counts, by (34).
 
     At λ = 0 the Gaussian prediction is N(θ̂'x, σ²(1+q)²) with q = x'(X'X)⁻¹x, and its variance is
@@ -233,3 +242,10 @@ class SMPRegressor(ConditionalRegressor, LinearEstimator):
         theta = self.solution_.refit(queries, responses - (0 if shift is None else shift))
         slopes, intercepts = in_user_units(self.solution_.design, queries, theta[..., None])
         return VirtualFits(slopes[..., 0], intercepts[..., 0] + self.solution_.centre)
+
+    def _plays_rounds(self) -> bool:
+        return super()._plays_rounds() and self._family().quadratic
+
+    def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:
+        problem = tuning.settle(self._pose(past, reduce=False), self.lam, self.x_bound, self.noise_scale)
+        return rounds.of_numbers(Rounds.of(problem, ahead, self.lam))

@@ -22,13 +22,21 @@ from improper.coordinates import MAX_SQUARE, check_range, projection
 _CELLS = 2**16
 
 
-class _Query(NamedTuple):
+class Query(NamedTuple):
     """All that a prediction needs of z. The last two do not matter at λ = 0."""
 
     fitted: np.ndarray  # θ̂'z
     inflation: np.ndarray  # 1 + q
     shrinkage: Number = 1.0  # 1 + 2λσ²‖A⁻¹z‖²
     tilt: Number = 0.0  # θ̂'A⁻¹z
+
+
+def moments(query: Query, ridge: Number, sigma: float, centre: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """SMP's mean and standard deviation, where `ridge` is 2λσ²."""
+    mean, scale = query.fitted + centre, sigma * query.inflation
+    if not np.any(ridge):
+        return mean, scale
+    return mean - ridge * query.tilt * query.inflation / query.shrinkage, scale / np.sqrt(query.shrinkage)
 
 
 @dataclass(frozen=True)
@@ -65,20 +73,12 @@ class GaussianFit:
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """The mean and the standard deviation for each row of X, (2, rows)."""
-
-        def moments(query: _Query) -> tuple[np.ndarray, np.ndarray]:
-            mean, scale = query.fitted + self.centre, self.sigma * query.inflation
-            if not self.lam:
-                return mean, scale
-            pull = self._ridge * query.tilt * query.inflation / query.shrinkage
-            return mean - pull, scale / np.sqrt(query.shrinkage)
-
-        return self._map(moments, X)
+        return self._map(lambda query: moments(query, self._ridge, self.sigma, self.centre), X)
 
     def log_normaliser(self, X: np.ndarray) -> np.ndarray:
         """The logarithm of the numerator's integral over y."""
 
-        def parts(query: _Query) -> tuple[np.ndarray, Number]:
+        def parts(query: Query) -> tuple[np.ndarray, Number]:
             least_norm = self.theta @ self.theta - self._ridge * query.tilt**2 / query.shrinkage
             return np.log(query.inflation / np.sqrt(query.shrinkage)), -self.lam * least_norm
 
@@ -100,7 +100,7 @@ class GaussianFit:
     def _ridge(self) -> float:
         return 2 * self.lam * self.sigma**2
 
-    def _map(self, function: Callable[[_Query], tuple[Number, Number]], X: np.ndarray) -> np.ndarray:
+    def _map(self, function: Callable[[Query], tuple[Number, Number]], X: np.ndarray) -> np.ndarray:
         """Two results for each row of X, from two matrix products a block."""
         (rows, width), rank = X.shape, self.root.shape[1]
         blocks = row_blocks(rows, width, cells=max(_CELLS, 256 * width))
@@ -124,7 +124,7 @@ class GaussianFit:
             if self.span is not None:
                 sums[0, ~self.span.contains(self.design.matrix(X[block]))] = np.inf
             ridge_parts = (sums[1], projected[-1]) if self.lam else ()
-            results[0, block], results[1, block] = function(_Query(projected[rank], sums[0], *ridge_parts))
+            results[0, block], results[1, block] = function(Query(projected[rank], sums[0], *ridge_parts))
 
         map_blocks(fill, blocks)
         return results

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from condmodel.estimator import ConditionalRegressor
 from condmodel.normal_mixture import NormalMixture
 from condmodel.prefixes import first_prefix, generator, row_order
 from condmodel.problem import Problem
+from condmodel.rounds import PlaysRounds, Rounds, conjugate_log_probs
 from condmodel.tuning.auto import settle_prior
 from condmodel.validation import Sample
 
@@ -39,13 +41,14 @@ def posteriors(problem: Problem, order: np.ndarray, first: int) -> NormalPath:
 
 
 @dataclass(eq=False, repr=False)
-class ExactMixtureRegressor(ConditionalRegressor):
+class ExactMixtureRegressor(ConditionalRegressor, PlaysRounds):
     """(25) with no Monte Carlo error. Its settings are those of `ProgressiveMixtureRegressor`.
 
     The default is one order, and `order="average"` takes 16. `noise_scale="auto"` is a point estimate.
     """
 
     honours = ("sample_weight",)
+    online_params: ClassVar[dict[str, Any]] = {"start": 1.0}
 
     prior_scale: float | str = "auto"
     order: str = "shuffle"
@@ -64,6 +67,10 @@ class ExactMixtureRegressor(ConditionalRegressor):
         self.design_, self.centre_, self.order_ = problem.design, problem.centre, orders[0]
         self.prior_scale_, self.noise_scale_ = problem.prior_scale, problem.noise_scale
         self.posteriors_ = [posteriors(problem, order, first_prefix(self.start, n)) for order in orders]
+
+    def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:
+        settled = settle_prior(self._pose(past, reduce=False), self.prior_scale, self.noise_scale)
+        return conjugate_log_probs(Rounds.of(settled, ahead))
 
     def _predict(self, X: np.ndarray) -> NormalMixture:
         paths, centre, noise = self.posteriors_, self.centre_, self.noise_scale_

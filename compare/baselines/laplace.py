@@ -1,6 +1,8 @@
 """The Laplace predictive: f_θ(y|x) averaged over N(θ̂, H⁻¹), the normal law at the last posterior's mode."""
 
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,11 +10,13 @@ from scipy.special import log_ndtr, logsumexp, ndtri, roots_hermitenorm
 from scipy.stats import qmc
 
 from condmodel.blocks import map_blocks, row_blocks
-from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, ConditionalRegressor
+from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.families import Family, Softmax, log_softmax, sigmoid, softplus
 from condmodel.fitting import newton
+from condmodel.fitting.sequence import minimisers, spreads
 from condmodel.predictive import Categorical, Mixture, Normal, Predictive
 from condmodel.problem import Problem
+from condmodel.rounds import PlaysRounds, Rounds, conjugate_log_probs
 from condmodel.tuning.auto import settle_prior
 from condmodel.tuning.gaussian import posterior_variance
 from condmodel.tuning.search import EVIDENCE
@@ -70,18 +74,41 @@ def scalar_normal(family: Family, mean: np.ndarray, spread: np.ndarray) -> Mixtu
     return Mixture([family.predictive((mean + spread * z)[:, None]) for z in grid], np.exp(-(grid**2) / 2))
 
 
-class _Laplace(ConditionalEstimator):
+class _Laplace(PlaysRounds):
     honours = ("sample_weight", "offset")
 
-    def _keep(self, problem: Problem) -> None:
-        found = newton.fit(problem)
+    def _settled(self, problem: Problem) -> Problem:
+        raise NotImplementedError
+
+    def _law(self, family: Family, mean: np.ndarray, root: np.ndarray) -> Any:
+        """Of a predictor with this mean, (rows, K), and this root of its covariance, (rows, K, dK)."""
+        raise NotImplementedError
+
+    def _fit(self, sample: Sample) -> None:
+        found = newton.fit(problem := self._settled(self._pose(sample)))
         self.family_, self.design_, self.centre_ = problem.family, problem.design, problem.centre
         self.theta_, self.whitener_, self.prior_scale_ = found.theta, found.whitener(), problem.prior_scale
 
-    def _predictor(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The predictor's mean, (rows, K), and a root of its covariance, (rows, K, dK)."""
-        Z = self.design_.matrix(rows)
-        return Z @ self.theta_ + self.centre_, np.tensordot(Z, self.whitener_, 1)
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Any:
+        Z = self.design_.matrix(X)
+        mean = Z @ self.theta_ + self.centre_ + (0 if offset is None else offset[:, None])
+        return self._law(self.family_, mean, np.tensordot(Z, self.whitener_, 1))
+
+    def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:
+        rounds = Rounds.of(self._settled(self._pose(past, reduce=False)), ahead)
+        if (family := rounds.problem.family).quadratic:
+            return conjugate_log_probs(rounds)
+        thetas = minimisers(rounds.problem, rounds.precisions)
+        mean, root = rounds.predictors(thetas), spreads(rounds.problem, rounds.precisions, thetas)
+        codes = rounds.y if family.response != "class" else self.classes_[rounds.y]  # type: ignore[attr-defined]
+        blocks = row_blocks(len(mean), _SOFTMAX_NODES * family.outputs)
+        return np.concatenate([self._law(family, mean[b], root[b]).log_prob(codes[b]) for b in blocks])
+
+
+@cache
+def _nodes(outputs: int) -> np.ndarray:
+    half = ndtri(qmc.Sobol(outputs, rng=0).random(_SOFTMAX_NODES // 2))
+    return np.vstack([half, -half])
 
 
 @dataclass(eq=False, repr=False)
@@ -96,21 +123,17 @@ class LaplaceClassifier(_Laplace, ConditionalClassifier):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def _fit(self, sample: Sample) -> None:
-        problem = settle_prior(self._pose(sample), self.prior_scale)
-        if problem.family.outputs > 1:
-            half = ndtri(qmc.Sobol(problem.family.outputs, rng=0).random(_SOFTMAX_NODES // 2))
-            self.nodes_ = np.vstack([half, -half])
-        self._keep(problem)
+    def _settled(self, problem: Problem) -> Problem:
+        return settle_prior(problem, self.prior_scale)
+
+    def _law(self, family: Family, mean: np.ndarray, root: np.ndarray) -> Categorical:
+        if isinstance(family, Softmax):
+            return Categorical(softmax_normal(family, mean, root, _nodes(family.outputs)), self.classes_)
+        return Categorical(logistic_normal(mean[:, 0], np.linalg.norm(root[:, 0], axis=1)), self.classes_)
 
     def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Categorical:
         def on_block(block: slice) -> np.ndarray:
-            mean, root = self._predictor(X[block])
-            if self.family_.outputs > 1:
-                return softmax_normal(Softmax(len(self.classes_)), mean, root, self.nodes_)
-            return logistic_normal(
-                mean[:, 0] + (0 if offset is None else offset[block]), np.linalg.norm(root[:, 0], axis=1)
-            )
+            return _Laplace._predict(self, X[block], None if offset is None else offset[block]).log_probs
 
         nodes = _SOFTMAX_NODES if self.family_.outputs > 1 else 32
         blocks = row_blocks(len(X), len(self.classes_) * (nodes + self.theta_.size))
@@ -127,15 +150,14 @@ class LaplaceRegressor(_Laplace, ConditionalRegressor):
     standardize: bool = True
     family: str = "gaussian"
 
-    def _fit(self, sample: Sample) -> None:
+    def _settled(self, problem: Problem) -> Problem:
         criterion = replace(EVIDENCE, variance=posterior_variance)
-        problem = settle_prior(self._pose(sample), self.prior_scale, self.noise_scale, criterion)
+        problem = settle_prior(problem, self.prior_scale, self.noise_scale, criterion)
         self.noise_scale_ = problem.noise_scale
-        self._keep(problem)
+        return problem
 
-    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Predictive:
-        mean, root = self._predictor(X)
-        mean, variance = mean[:, 0] + (0 if offset is None else offset), np.einsum("ijk,ijk->i", root, root)
-        if self.family_.quadratic:
-            return Normal(mean, np.sqrt(self.noise_scale_**2 + variance))
-        return scalar_normal(self.family_, mean, np.sqrt(variance))
+    def _law(self, family: Family, mean: np.ndarray, root: np.ndarray) -> Predictive:
+        variance = np.einsum("ijk,ijk->i", root, root)
+        if family.quadratic:
+            return Normal(mean[:, 0], np.sqrt(family.scale**2 + variance))
+        return scalar_normal(family, mean[:, 0], np.sqrt(variance))

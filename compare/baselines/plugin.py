@@ -11,8 +11,10 @@ from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, Con
 from condmodel.families import class_family
 from condmodel.fitting import newton
 from condmodel.fitting.leastsquares import RowSpan
+from condmodel.fitting.sequence import minimisers
 from condmodel.predictive import Categorical, Predictive
 from condmodel.problem import Problem
+from condmodel.rounds import PlaysRounds, Rounds
 from condmodel.tuning.auto import settle_lam
 from condmodel.validation import Sample
 
@@ -108,8 +110,26 @@ class MLERegressor(PluginRegressor):
         self._keep(problem, minimise(problem))
 
 
+class _Ridge(PluginEstimator, PlaysRounds):
+    lam: float | str
+    x_bound: float | None
+
+    def _settled(self, problem: Problem) -> Problem:
+        return settle_lam(problem, self.lam, self.x_bound, getattr(self, "noise_scale", 1.0))
+
+    def _fit(self, sample: Sample) -> None:
+        problem = self._settled(self._pose(sample))
+        self.lam_ = problem.lam
+        self._keep(problem, minimise(problem))
+
+    def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:
+        rounds = Rounds.of(self._settled(self._pose(past, reduce=False)), ahead, self.lam)
+        eta = rounds.predictors(minimisers(rounds.problem, rounds.precisions))
+        return rounds.problem.family.log_prob(eta, rounds.y)
+
+
 @dataclass(eq=False, repr=False)
-class RidgeClassifier(PluginClassifier):
+class RidgeClassifier(_Ridge, PluginClassifier):
     """Minimises Σᵢ ℓᵢ(θ)/(n+1) + λ‖θ‖², the base fit of SMP. Its settings are those of `SMPClassifier`."""
 
     lam: float | str = "auto"
@@ -118,14 +138,9 @@ class RidgeClassifier(PluginClassifier):
     fit_intercept: bool = True
     standardize: bool = True
 
-    def _fit(self, sample: Sample) -> None:
-        problem = settle_lam(self._pose(sample), self.lam, self.x_bound)
-        self.lam_ = problem.lam
-        self._keep(problem, minimise(problem))
-
 
 @dataclass(eq=False, repr=False)
-class RidgeRegressor(PluginRegressor):
+class RidgeRegressor(_Ridge, PluginRegressor):
     """Minimises Σᵢ ℓᵢ(θ)/(n+1) + λ‖θ‖², the base fit of SMP. Its settings are those of `SMPRegressor`."""
 
     lam: float | str = "auto"
@@ -134,8 +149,3 @@ class RidgeRegressor(PluginRegressor):
     fit_intercept: bool = True
     standardize: bool = True
     family: str = "gaussian"
-
-    def _fit(self, sample: Sample) -> None:
-        problem = settle_lam(self._pose(sample), self.lam, self.x_bound, self.noise_scale)
-        self.lam_ = problem.lam
-        self._keep(problem, minimise(problem))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from compare.selection.penalties import choose, cp_penalty
 from compare.selection.reduction import EPS, project_out
@@ -18,6 +18,7 @@ from condmodel.fitting.leastsquares import triangle
 from condmodel.normal_mixture import NormalMixture
 from condmodel.predictive import Normal, Seed
 from condmodel.prefixes import generator, row_order
+from condmodel.problem import Problem
 from condmodel.validation import Sample
 
 # The mixture keeps a d × d factor for each prefix of the rows.
@@ -139,17 +140,13 @@ class NestedMixtureRegressor(ConditionalRegressor):
         self.standardize = standardize
         self.random_state = random_state
 
-    def _fit(self, sample: Sample) -> None:
-        """One Cholesky factorisation a prefix gives the evidence and the posterior of every model."""
+    def _solve(self, problem: Problem, order: np.ndarray) -> tuple[np.ndarray, ...]:
+        """One Cholesky factorisation a prefix gives each model's posterior and log relative evidence."""
         tau, sigma = positive("prior_scale", self.prior_scale), positive("noise_scale", self.noise_scale)
-        if self.order not in ("shuffle", "given"):
-            raise InputError(f"order must be 'shuffle' or 'given', not {self.order!r}.")
-        problem = self._pose(sample, reduce=False)
-        (n, d), first = problem.Z.shape, problem.design.first
+        n, d = problem.Z.shape
         limits.check("cells (rows × columns²)", (n + 1) * d**2, MAX_FACTOR_CELLS)
-        self.order_ = row_order(self.order, n, generator(self.random_state))
-        Z = np.vstack([np.zeros(d), problem.Z[self.order_] / sigma])
-        response = np.r_[0, problem.y[self.order_] / sigma]
+        Z = np.vstack([np.zeros(d), problem.Z[order] / sigma])
+        response = np.r_[0, problem.y[order] / sigma]
         precisions = np.cumsum(Z[:, :, None] * Z[:, None], axis=0) + np.eye(d) / tau**2
         if precisions[-1].max() * tau**2 * EPS > 1e-4:
             raise FitError(
@@ -158,7 +155,23 @@ class NestedMixtureRegressor(ConditionalRegressor):
         whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(precisions)))
         scores = (whiteners @ np.cumsum(Z * response[:, None], axis=0)[..., None])[..., 0]
         gains = scores**2 / 2 + np.log(np.einsum("ijj->ij", whiteners) / tau)
-        self.model_weights_ = softmax(np.c_[np.zeros(n + 1), gains.cumsum(axis=1)][:, first:], axis=1)
+        return whiteners, scores, np.c_[np.zeros(n + 1), gains.cumsum(axis=1)][:, problem.design.first :]
+
+    def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:
+        """A posterior predictive is the ratio of two evidences."""
+        problem = self._pose(past, reduce=False).extended(ahead.X, ahead.y)
+        gains = np.diff(logsumexp(self._solve(problem, np.arange(len(problem.y)))[2], axis=1))
+        return (gains + Normal(0 * problem.y, self.noise_scale).log_prob(problem.y))[len(past.y) :]
+
+    def _fit(self, sample: Sample) -> None:
+        if self.order not in ("shuffle", "given"):
+            raise InputError(f"order must be 'shuffle' or 'given', not {self.order!r}.")
+        problem = self._pose(sample, reduce=False)
+        n, first = len(problem.y), problem.design.first
+        self.order_ = row_order(self.order, n, generator(self.random_state))
+        whiteners, scores, evidences = self._solve(problem, self.order_)
+        tau, sigma = float(self.prior_scale), float(self.noise_scale)
+        self.model_weights_ = softmax(evidences, axis=1)
 
         weights = np.c_[np.zeros((n + 1, first)), self.model_weights_].T.ravel()
         used = np.flatnonzero(weights > NEGLIGIBLE)

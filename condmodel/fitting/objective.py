@@ -82,7 +82,7 @@ class Objective:
             part = np.zeros((d, K, d, K))
             for k in range(K):
                 weighted = rows[:, :, None] * curvature[:, None, k, k:]
-                part[:, k, :, k:] = (rows.T @ weighted.reshape(len(rows), -1)).reshape(d, d, K - k)
+                part[:, k, :, k:] = (rows.T @ weighted.reshape(len(rows), d * (K - k))).reshape(d, d, K - k)
             return part
 
         total = sum_blocks(upper_part, row_blocks(len(eta), (d + K) * K, cells=max(2**18, 8 * (d * K) ** 2)))
