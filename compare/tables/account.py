@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from compare.tables.cells import Parsed
-from compare.tables.layout import Grid
-from compare.tables.names import quoted
+from compare.tables.reading.cells import Parsed
+from compare.tables.reading.layout import Grid
+from compare.tables.reading.names import quoted
 from compare.tables.rowwise import Named
 from compare.tables.target import Response, response_of
 

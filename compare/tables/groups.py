@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from compare.tables.leaks import Values
-from compare.tables.names import quoted
+from compare.tables.reading.names import quoted
 from condmodel.errors import InputError
 
 # The share of chance matches that is tolerated among the copies. Rows that share only their predictors are

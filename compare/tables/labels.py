@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from compare.tables.names import fold, quoted
+from compare.tables.reading.names import fold, quoted
 from condmodel.errors import InputError
 
 _SCALES = [

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compare.tables.cells import Style, as_text, parse_columns
-from compare.tables.files import Source, open_grid
-from compare.tables.layout import Grid
-from compare.tables.names import Names, quoted
+from compare.tables.reading.cells import Style, as_text, parse_columns
+from compare.tables.reading.files import Source, open_grid
+from compare.tables.reading.layout import Grid
+from compare.tables.reading.names import Names, quoted
 from compare.tables.roles import IDENTIFIER
 from compare.tables.table import Table
 from condmodel.errors import InputError

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from compare.tables.files import Source
-from compare.tables.names import distinct
 from compare.tables.newrows import NewRows, read_new
+from compare.tables.reading.files import Source
+from compare.tables.reading.names import distinct
 from compare.tables.table import Table
 from condmodel.blocks import row_blocks
 from condmodel.errors import InputError

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from compare.tables import leaks
-from compare.tables.cells import Parsed
-from compare.tables.names import fold, quoted
+from compare.tables.reading.cells import Parsed
+from compare.tables.reading.names import fold, quoted
 from compare.tables.target import Response
 from condmodel.errors import InputError
 

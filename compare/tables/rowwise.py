@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from compare.tables.cells import Parsed, Style
-from compare.tables.names import Names
+from compare.tables.reading.cells import Parsed, Style
+from compare.tables.reading.names import Names
 from compare.tables.roles import IDENTIFIER
 from compare.tables.target import Response, response_of
 from condmodel.errors import InputError

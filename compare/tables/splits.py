@@ -13,8 +13,8 @@ import pandas as pd
 from compare import seeds
 from compare.protocol import HeldOut, Score, Setting
 from compare.tables import scoring
-from compare.tables.options import Options
 from compare.tables.partition import MOST_HELD_OUT, Partition
+from compare.tables.reading.options import Options
 from compare.tables.table import Table, load
 from condmodel import limits
 from condmodel.errors import InputError

@@ -11,14 +11,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables import groups, limits, roles
+from compare.tables import groups, roles
 from compare.tables.account import describe_columns, describe_named, describe_rows, describe_target
-from compare.tables.cells import Parsed, Style, parse_columns
-from compare.tables.files import Source, open_grid
-from compare.tables.layout import Grid
 from compare.tables.leaks import Values
-from compare.tables.names import Names, distinct, quoted
-from compare.tables.options import Options
+from compare.tables.reading import limits
+from compare.tables.reading.cells import Parsed, Style, parse_columns
+from compare.tables.reading.files import Source, open_grid
+from compare.tables.reading.layout import Grid
+from compare.tables.reading.names import Names, distinct, quoted
+from compare.tables.reading.options import Options
 from compare.tables.rowwise import Named
 from compare.tables.target import Response, read_target, response_of
 from condmodel.errors import InputError

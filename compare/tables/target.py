@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from compare.tables import limits
-from compare.tables.cells import Parsed
 from compare.tables.labels import in_order
-from compare.tables.names import fold, quoted
+from compare.tables.reading import limits
+from compare.tables.reading.cells import Parsed
+from compare.tables.reading.names import fold, quoted
 from condmodel.errors import InputError
 
 _OF_CLASSES = ("logistic", "softmax", "classification")

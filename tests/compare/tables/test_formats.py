@@ -12,8 +12,8 @@ import pytest
 import xlwt
 
 from compare.tables import Options, read_table
-from compare.tables.cells import parse_columns
-from compare.tables.files import open_grid
+from compare.tables.reading.cells import parse_columns
+from compare.tables.reading.files import open_grid
 from condmodel.errors import InputError
 from tests.compare.tables.samples import CLEAN, save
 

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from compare.tables import limits, load, read_table
-from compare.tables.names import distinct
+from compare.tables import load, read_table
+from compare.tables.reading import limits
+from compare.tables.reading.names import distinct
 from condmodel.errors import InputError
 from tests.compare.tables.samples import CLEAN, HEADER, changed, rows, save, text
 

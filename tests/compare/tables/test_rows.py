@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from compare.tables import Options, read_table
-from compare.tables.files import open_grid
+from compare.tables.reading.files import open_grid
 from condmodel.errors import InputError
 from tests.compare.tables.samples import save, text
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compare.tables import Options, read_table
-from compare.tables.cells import parse_columns
-from compare.tables.files import open_grid
+from compare.tables.reading.cells import parse_columns
+from compare.tables.reading.files import open_grid
 from condmodel.errors import InputError
 
 NAN = np.nan

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables.names import fold, tidy
-from compare.tables.numbers import ends_in_digit, mask
+from compare.tables.reading.names import fold, tidy
+from compare.tables.reading.numbers import ends_in_digit, mask
 
 _ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#nv"]
 MISSING_IN_TEXT = ["", "?", "n/a", "nan", "<na>", "null", "\\n", *_ERRORS]

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables import dates, numbers
-from compare.tables.layout import Grid
-from compare.tables.names import Names, quoted
-from compare.tables.options import Options
+from compare.tables.reading import dates, numbers
+from compare.tables.reading.layout import Grid
+from compare.tables.reading.names import Names, quoted
+from compare.tables.reading.options import Options
 from condmodel.errors import InputError
 
 Kind = Literal["number", "date", "text"]

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables import dates, levels, numbers
-from compare.tables.column import CLOCK_UNIT, MULTIPLES, Column, Parsed, Style, checked, intruded
-from compare.tables.layout import UNCALCULATED, Grid
-from compare.tables.numbers import characters, mask, matches
-from compare.tables.options import Options
+from compare.tables.reading import dates, levels, numbers
+from compare.tables.reading.column import CLOCK_UNIT, MULTIPLES, Column, Parsed, Style, checked, intruded
+from compare.tables.reading.layout import UNCALCULATED, Grid
+from compare.tables.reading.numbers import characters, mask, matches
+from compare.tables.reading.options import Options
 from condmodel.errors import InputError
 
 _LIMIT = r"^(?:[<>]=?|[≤≥]) ?"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from compare.tables.names import quoted
+from compare.tables.reading.names import quoted
 from condmodel.errors import InputError
 
 _CHOICES = {"decimal": (".", ","), "dates": ("dmy", "mdy", "ymd"), "censored": ("limit", "half")}

@@ -12,9 +12,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pyarrow as pa
 
-from compare.tables import limits
-from compare.tables.layout import UNCALCULATED, Grid, Request, Rows, arrange, cell_text, filled
-from compare.tables.names import Names, name_key, quoted, tidy
+from compare.tables.reading import limits
+from compare.tables.reading.layout import UNCALCULATED, Grid, Request, Rows, arrange, cell_text, filled
+from compare.tables.reading.names import Names, name_key, quoted, tidy
 from condmodel.errors import InputError
 
 Merge = tuple[tuple[int, int], tuple[int, int]]  # the first and the last cell, as (row, column) from 0

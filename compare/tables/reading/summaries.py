@@ -13,8 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables import numbers
-from compare.tables.layout import Grid, Request
+from compare.tables.reading import numbers
+from compare.tables.reading.layout import Grid, Request
 from condmodel.errors import InputError
 
 Statistic = Callable[[np.ndarray], float]

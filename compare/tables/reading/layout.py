@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables.levels import MISSING
-from compare.tables.names import distinct, name_key, quoted, tidy
-from compare.tables.numbers import mask
-from compare.tables.options import Options
+from compare.tables.reading.levels import MISSING
+from compare.tables.reading.names import distinct, name_key, quoted, tidy
+from compare.tables.reading.numbers import mask
+from compare.tables.reading.options import Options
 from condmodel.errors import InputError
 
 UNCALCULATED = "=?"  # stands for a formula whose result the workbook does not hold

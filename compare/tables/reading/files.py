@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from compare.tables import limits
-from compare.tables.delimited import read_delimited
-from compare.tables.layout import Grid, Request, cell_text
-from compare.tables.names import Names, distinct, tidy
-from compare.tables.options import Options
-from compare.tables.summaries import without_summaries
-from compare.tables.workbooks import read_workbook
+from compare.tables.reading import limits
+from compare.tables.reading.delimited import read_delimited
+from compare.tables.reading.layout import Grid, Request, cell_text
+from compare.tables.reading.names import Names, distinct, tidy
+from compare.tables.reading.options import Options
+from compare.tables.reading.summaries import without_summaries
+from compare.tables.reading.workbooks import read_workbook
 from condmodel.errors import InputError
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from compare.tables import limits
-from compare.tables.layout import Grid, Request, Rows, arrange
-from compare.tables.names import Names
+from compare.tables.reading import limits
+from compare.tables.reading.layout import Grid, Request, Rows, arrange
+from compare.tables.reading.names import Names
 from condmodel.errors import InputError
 
 # Unicode, and the code pages in which Windows saves text.
