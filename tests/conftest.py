@@ -1,9 +1,9 @@
-import os
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests import public
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -11,10 +11,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def reference_data():
-    folder = os.environ.get("KLRISK_REFERENCE_DATA")
-    if not folder:
-        pytest.skip("set KLRISK_REFERENCE_DATA to the folder of public data sets")
-    return Path(folder)
+    return public.folder()
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -2,6 +2,8 @@
 
 import platform
 import re
+import subprocess
+import sys
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +17,10 @@ LIBRARIES = {"scikit-learn": "sklearn"} | {
 @cache
 def processor() -> str:
     """The name of this machine's processor."""
+    if sys.platform == "darwin":  # where `platform` says only "arm" or "i386"
+        return subprocess.check_output(
+            ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True
+        ).strip()
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     found = re.search(r"^model name\s*:\s*(.+)$", text, re.MULTILINE)

@@ -31,7 +31,8 @@ def stamp(path: str | Path) -> tuple[int, ...] | None:
         status = os.stat(path)
     except (OSError, ValueError):
         return None
-    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+    changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns  # Windows' ctime is the creation
+    return changed, status.st_mtime_ns, status.st_size, status.st_ino
 
 
 def _file(name: str) -> str:

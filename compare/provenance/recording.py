@@ -79,7 +79,7 @@ def watching(shared: bool) -> Iterator[None]:
         ignored += (os.path.abspath(compiled),)
     outer, environment = _scope, os.environ
     plain = type(environment)
-    _scope = _Scope(sys._getframe(2), threading.get_ident(), shared, ignored)
+    _scope = _Scope(sys._getframe(2), threading.get_ident(), shared, tuple(map(os.path.normcase, ignored)))
     with suppress(TypeError):
         environment.__class__ = _audited(plain)
     try:
@@ -163,7 +163,7 @@ def _users_path(scope: _Scope, path: Any) -> str | None:
     if isinstance(path, int):
         return None
     name = os.fsdecode("." if path is None else path)
-    whole = os.path.abspath(name)
+    whole = os.path.normcase(os.path.abspath(name))
     is_installed = not origins.INSTALL_FOLDERS.isdisjoint(whole.split(os.sep))
     is_system = whole.startswith(scope.ignored) and not whole.startswith("/dev/shm/")
     return None if is_installed or is_system else name

@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from bayesmix import ProgressiveMixtureClassifier, ProgressiveMixtureRegressor
 from condmodel.errors import InputError
 from condmodel.jaxenv import compilations
+from tests import public
 from tests.bayesmix.exact import PLAIN, gaussian_sample, logistic_sample
 
 
@@ -233,9 +234,9 @@ def test_jax_settings_and_inputs_are_left_alone():
     np.testing.assert_array_equal(X, copy)
 
 
-@pytest.mark.parametrize("name", ["endometrial", "ionosphere"])
-def test_separated_real_tables(reference_data, name):
-    table = pd.read_csv(reference_data / "binary" / f"{name}.csv")
+@pytest.mark.parametrize("name", ["endometrial", "ionosphere-rounded"])
+def test_separated_real_tables(name):
+    table = public.table(f"binary/{name}")
     X, y = table.iloc[:200, :-1], table.iloc[:200, -1]
     fitted = classifier().fit(X, y)
     assert fitted.diagnostics_.converged

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from condmodel.errors import FitError, InputError
 from improper import SMPClassifier, SMPRegressor
+from tests import public
 from tests.improper import literal
 from tests.improper.samples import PLAIN, WORKED_QUERIES, WORKED_X, labelled
 
@@ -247,10 +248,11 @@ def test_threads_and_single_queries_agree_with_a_batch():
 
 
 @pytest.mark.parametrize(
-    ("name", "target"), [("endometrial", "HG"), ("ionosphere", "Class"), ("sonar", "Class"), ("sex2", "case")]
+    ("name", "target"),
+    [("endometrial", "HG"), ("ionosphere-rounded", "Class"), ("sonar", "Class"), ("sex2", "case")],
 )
-def test_real_tables_with_no_finite_mle(reference_data, name, target):
-    frame = pd.read_csv(reference_data / "binary" / f"{name}.csv")
+def test_real_tables_with_no_finite_mle(name, target):
+    frame = public.table(f"binary/{name}")
     y, X = pd.factorize(frame.pop(target))[0], frame.to_numpy(float)
     assert error(X[1::2], y[1::2], 2, 1e-5, X[::2], slice(None, None, 20)) <= 1e-5
 

@@ -17,6 +17,7 @@ from compare.baselines import (
     RidgeRegressor,
 )
 from condmodel.errors import FitError
+from tests import public
 
 PLAIN = {"fit_intercept": False, "standardize": False}
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{k}" for k in range(1, 6))]
@@ -32,26 +33,31 @@ def coefficients(model):
 
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize("name", NIST)
-def test_least_squares_has_the_certified_digits(reference_data, name, standardize):
-    certified = json.loads((reference_data / "nist/certified.json").read_text())[name]
-    table = pd.read_csv(reference_data / f"nist/{name}.csv").astype(float)
-    X = table.drop(columns="y").to_numpy()
+def test_least_squares_has_the_certified_digits(name, standardize):
+    (certified, deviation), table = public.certified(name), public.table(f"nist/{name}").astype(float)
+    X, intercept = table.drop(columns="y").to_numpy(), not name.startswith("NoInt")
     if X.shape[1] == 1:
-        X = X ** np.arange(1, certified["polynomial_degree"] + 1)
-    model = MLERegressor(fit_intercept=certified["intercept"], standardize=standardize).fit(X, table["y"])
-    np.testing.assert_allclose(
-        coefficients(model)[-len(certified["coef"]) :], certified["coef"], rtol=10**-5.5
-    )
-    assert model.noise_scale_ == pytest.approx(certified["residual_sd"], rel=1e-6, abs=1e-7)
+        X = X ** np.arange(1, len(certified) + 1 - intercept)
+    model = MLERegressor(fit_intercept=intercept, standardize=standardize).fit(X, table["y"])
+    np.testing.assert_allclose(coefficients(model)[-len(certified) :], certified, rtol=10**-5.5)
+    assert model.noise_scale_ == pytest.approx(deviation, rel=1e-6, abs=1e-7)
 
 
-@pytest.mark.parametrize("table", ["table_4_2", "table_4_3"])
-def test_the_mle_matches_the_published_heart_disease_fit(reference_data, table):
-    published = json.loads((reference_data / "published/saheart_esl.json").read_text())[table]
-    data = pd.read_csv(reference_data / "binary/saheart.csv")
+@pytest.mark.parametrize(
+    ("columns", "published"),  # Hastie, Tibshirani and Friedman's Tables 4.2 and 4.3
+    [
+        (
+            "sbp tobacco ldl famhist obesity alcohol age",
+            [-4.13, 0.006, 0.08, 0.185, 0.939, -0.035, 0.001, 0.043],
+        ),
+        ("tobacco ldl famhist age", [-4.204, 0.081, 0.168, 0.924, 0.044]),
+    ],
+)
+def test_the_mle_matches_the_published_heart_disease_fit(columns, published):
+    data = public.table("binary/saheart")
     data["famhist"] = data["famhist"] == "Present"
-    model = MLEClassifier().fit(data[published["names"][1:]], data["chd"])
-    np.testing.assert_allclose(coefficients(model), published["coef"], atol=5e-4)
+    model = MLEClassifier().fit(data[columns.split()], data["chd"])
+    np.testing.assert_allclose(coefficients(model), published, atol=5e-4)
 
 
 def test_least_squares_matches_the_published_prostate_fit(reference_data):

@@ -5,17 +5,18 @@ import pandas as pd
 import pytest
 
 from compare.cli import main
+from tests import public
 
 
 def select(file, target, out, *options):
     return main(["select", str(file), "--target", target, "--out", str(out), *options])
 
 
-def test_wine_quality(reference_data, tmp_path, capsys):
-    file = reference_data / "wine/winequality-red.csv"
+def test_wine_quality(tmp_path, capsys):
+    file = public.file("wine/winequality-red", tmp_path)
     assert select(file, "quality", tmp_path) == 0
     assert "Cp keeps 7 of 11 columns" in capsys.readouterr().out
-    wine, fit = pd.read_csv(file, sep=";"), pd.read_csv(tmp_path / "coefficients.csv")
+    wine, fit = pd.read_csv(file), pd.read_csv(tmp_path / "coefficients.csv")
     expected = np.linalg.lstsq(np.c_[np.ones(len(wine)), wine[fit["column"][1:]]], wine["quality"])[0]
     np.testing.assert_allclose(fit["coefficient"], expected)
     assert (tmp_path / "subsets.png").read_bytes().startswith(b"\x89PNG")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from compare.selection import SubsetRegressor, search, triangles
 from condmodel.errors import FitError, InputError
+from tests import public
 
 
 def exhaustive(X, y, largest=None):
@@ -116,18 +117,29 @@ def test_ties_do_not_make_the_search_visit_every_subset():
     np.testing.assert_allclose(model.rss_, np.arange(41, 0, -1))
 
 
-def test_hitters_matches_leaps(reference_data):
-    published = json.loads((reference_data / "published/hitters_best_subset.json").read_text())
-    table = pd.read_csv(reference_data / "regression/hitters.csv", index_col=0).dropna()
-    X, y = pd.get_dummies(table.drop(columns="Salary"), drop_first=True, prefix_sep=""), table["Salary"]
-    model = SubsetRegressor().fit(X, y)
+def hitters():
+    table = public.table("regression/hitters").set_index("rownames").dropna()
+    return pd.get_dummies(table.drop(columns="Salary"), drop_first=True, prefix_sep=""), table["Salary"]
+
+
+def test_hitters_gives_the_published_choices():
+    """As R's leaps prints them in chapter 6 of "An Introduction to Statistical Learning"."""
+    model, small = SubsetRegressor().fit(*hitters()), SubsetRegressor("bic").fit(*hitters())
+    assert (model.support_.sum(), small.support_.sum()) == (10, 6)
     path = model.path()
+    assert set(path["columns"][6]) == {"AtBat", "Hits", "Walks", "CRBI", "DivisionW", "PutOuts"}
+    assert path["rss"][[1, 6, 10, 19]].tolist() == pytest.approx(
+        [36179679, 26194904, 24500402, 24200700], abs=0.5
+    )
+
+
+def test_hitters_matches_leaps_at_every_size(reference_data):
+    published = json.loads((reference_data / "published/hitters_best_subset.json").read_text())
+    path = SubsetRegressor().fit(*hitters()).path()
     for row in published["by_size"]:
         assert set(path["columns"][row["size"]]) == set(row["variables"])
         assert path["rss"][row["size"]] == pytest.approx(row["rss"], abs=0.5)
         assert path["criterion"][row["size"]] == pytest.approx(row["cp"], abs=1e-6)
-    assert model.support_.sum() == published["cp_choice"]
-    assert SubsetRegressor("bic").fit(X, y).support_.sum() == published["bic_choice"]
 
 
 @pytest.fixture

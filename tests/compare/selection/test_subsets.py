@@ -1,15 +1,13 @@
 """SubsetRegressor as an estimator, and on the inputs that break least squares."""
 
-import json
-
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from compare.selection import SubsetRegressor
 from condmodel.errors import InputError
+from tests import public
 
 
 @pytest.fixture
@@ -77,19 +75,19 @@ def test_large_offset():
     assert (model.coef_[0], model.rss_[1]) == pytest.approx((1.9924812, 4.962406), abs=1e-6)
 
 
-def powers(reference_data, name, degree):
-    table = pd.read_csv(reference_data / f"nist/{name}.csv")
+def powers(name, degree):
+    table = public.table(f"nist/{name}")
     return table["x"].to_numpy(float)[:, None] ** np.arange(1, degree + 1), table["y"]
 
 
-def test_filip_has_its_certified_digits(reference_data):
-    model = SubsetRegressor(constant=0).fit(*powers(reference_data, "Filip", 10))
-    certified = json.loads((reference_data / "nist/certified.json").read_text())["Filip"]["coef"]
+def test_filip_has_its_certified_digits():
+    model = SubsetRegressor(constant=0).fit(*powers("Filip", 10))
+    certified = public.certified("Filip")[0]
     np.testing.assert_allclose(np.r_[model.intercept_, model.coef_], certified, rtol=1e-6)
 
 
-def test_wampler1_asks_for_a_noise_scale(reference_data):
-    X, y = powers(reference_data, "Wampler1", 5)
+def test_wampler1_asks_for_a_noise_scale():
+    X, y = powers("Wampler1", 5)
     with pytest.raises(InputError, match="noise_scale"):
         SubsetRegressor().fit(X, y)
     np.testing.assert_allclose(SubsetRegressor(noise_scale=1e-3).fit(X, y).coef_, 1, rtol=1e-6)

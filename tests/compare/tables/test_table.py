@@ -4,6 +4,7 @@ import pytest
 
 from compare.tables import load, load_design
 from condmodel.errors import InputError
+from tests import public
 from tests.compare.tables.samples import CLEAN, save
 
 
@@ -138,7 +139,7 @@ def test_the_matrix_is_in_the_files_units():
     [
         ("wine/winequality-white", "quality", 4898, [], []),
         ("binary/ionosphere", "Class", 351, [], ["V2"]),
-        ("binary/saheart", "chd", 462, ["famhist"], ["row.names"]),
+        ("binary/saheart", "chd", 462, ["famhist"], []),
         ("binary/titanic", "Survived", 891, ["Sex", "Embarked"], ["PassengerId", "Name", "Ticket", "Cabin"]),
         ("multiclass/vehicle", "Class", 846, [], []),
         ("multiclass/penguins", "species", 344, ["island", "sex"], ["rownames"]),
@@ -147,8 +148,8 @@ def test_the_matrix_is_in_the_files_units():
         ("regression/auto", "mpg", 397, [], ["name"]),
     ],
 )
-def test_public_tables(reference_data, file, target, rows, text, left_out):
-    table = load(reference_data / f"{file}.csv", target)
+def test_public_tables(tmp_path, file, target, rows, text, left_out):
+    table = load(public.file(file, tmp_path), target)
     assert len(table.y) == rows
     assert list(table.features.select_dtypes("category")) == text
     assert list(table.left_out) == left_out
