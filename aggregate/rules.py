@@ -56,14 +56,16 @@ def _shifted(log_probs: np.ndarray) -> np.ndarray:
     return np.moveaxis(total, 0, -1) / (rows + 1)
 
 
-def _star(log_probs: np.ndarray) -> np.ndarray:
+def _star(log_probs: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
     corners = np.eye(log_probs.shape[-1])
-    centre = _first_best(_totals(log_probs))
+    counts = np.ones(log_probs.shape[:-1]) if counts is None else counts
+    centre = _first_best(_totals(counts[..., None] * log_probs))
     selected = np.take_along_axis(log_probs, centre[..., None, None], axis=-1)
     pairs = np.stack(np.broadcast_arrays(selected.mT, log_probs.mT), axis=-1)
-    shares = stack(pairs)
+    shares = stack(pairs, counts=counts[..., None, :])
     with np.errstate(divide="ignore"):
-        other = _first_best(np.logaddexp.reduce(pairs + np.log(shares)[..., None, :], axis=-1).sum(axis=-1))
+        mixed = np.logaddexp.reduce(pairs + np.log(shares)[..., None, :], axis=-1)
+    other = _first_best((counts[..., None, :] * mixed).sum(axis=-1))
     share = np.take_along_axis(shares[..., 1], other[..., None], axis=-1)
     return corners[centre] + share * (corners[other] - corners[centre])
 
@@ -77,6 +79,15 @@ _RULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "stacking": stack,
 }
 RULES = tuple(_RULES)
+ORDER_FREE = ("select", "posterior", "star", "stacking")
+
+
+def weights_of_counts(log_probs: np.ndarray, counts: np.ndarray, rule: str) -> np.ndarray:
+    """`weights` for a rule of `ORDER_FREE`, on the samples that hold each row `counts` (..., rows) times."""
+    table = np.where(counts[..., None] > 0, log_probs - log_probs.max(axis=-1, keepdims=True), 0.0)
+    if rule == "star":
+        return _star(table, counts)
+    return stack(table, counts=counts) if rule == "stacking" else weights(counts[..., None] * table, rule)
 
 
 def weights(log_probs: ArrayLike, rule: str) -> np.ndarray:

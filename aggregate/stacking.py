@@ -17,23 +17,28 @@ _CENTRING, _TO_BOUNDARY = 0.1, 0.99
 _HANDICAP = 1.0  # nats in all: about what fitting the weights gains by chance
 
 
-def stack(log_probs: np.ndarray, prior: ArrayLike = 0.0) -> np.ndarray:
-    """The best weights, (..., experts). `prior` is a: rows' worth of belief in each expert."""
+def stack(log_probs: np.ndarray, prior: ArrayLike = 0.0, counts: np.ndarray | None = None) -> np.ndarray:
+    """The best weights, (..., experts). `prior` is a: rows' worth of belief in each expert.
+
+    Each row stands for as many as its `counts`, (..., rows).
+    """
     probs = np.exp(log_probs - log_probs.max(axis=-1, keepdims=True))
     *batch, rows, experts = probs.shape
-    total = rows + np.sum(np.broadcast_to(prior, experts))
+    copies = np.ones((rows, 1)) if counts is None else counts[..., None]
+    total = copies.sum(axis=-2) + np.sum(np.broadcast_to(prior, experts))
     belief = np.asarray(prior) / total
     w, slack = np.full((*batch, experts), 1 / experts), np.ones((*batch, experts))
     for _ in range(_MAX_STEPS):
         shares = probs / (probs @ w[..., None])
-        gradient = shares.sum(axis=-2) / total - 1
+        counted = shares * (copies / total[..., None])
+        gradient = counted.sum(axis=-2) - 1
         gap = np.abs(w * slack - belief).mean(axis=-1, keepdims=True)
         if gap.max(initial=0) < _GAP and np.abs(gradient + slack).max(initial=0) < 1e-9:
             # An expert whose slope stays negative has weight zero, which the path only approaches.
             w = np.where((belief == 0) & (w < 1e-6 * slack), 0, w)
             return w / w.sum(axis=-1, keepdims=True)
         aim = belief + np.maximum(_CENTRING * gap, _GAP / 10)
-        hessian = shares.mT @ shares / total + (slack / w)[..., None] * np.eye(experts)
+        hessian = shares.mT @ counted + (slack / w)[..., None] * np.eye(experts)
         step = np.linalg.solve(hessian, (gradient + aim / w)[..., None])[..., 0]
         slack_step = (aim - slack * step) / w - slack
         shrinkage = np.maximum(-step / w, -slack_step / slack).max(axis=-1, keepdims=True)

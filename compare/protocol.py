@@ -17,7 +17,8 @@ class Setting:
     `family` is the model, `n` and `d` the rows and columns of the sample, and `classes` every possible
     label (None in a regression). `law` is the simulated law, with its B and R; a table has none.
     `fit_params` names the keys of each replicate's `fit_params`. On a table the classes are codes 0, 1, … of
-    its `labels`, which are `ordered` unless their order is merely alphabetical.
+    its `labels`, which are `ordered` unless their order is merely alphabetical. If the model is a
+    finite set of `experts`, each is a function from rows to their predictive law, and there is no `law`.
     """
 
     family: Any
@@ -28,11 +29,12 @@ class Setting:
     fit_params: tuple[str, ...] = ()
     labels: tuple[str, ...] | None = None
     ordered: bool = True
+    experts: tuple[Any, ...] = ()
 
     @property
     def model(self) -> str:
-        """The family's name: gaussian, logistic or softmax."""
-        return self.family.name
+        """The family's name: gaussian, logistic or softmax. Or else "experts"."""
+        return "experts" if self.experts else self.family.name
 
 
 class HeldOut(NamedTuple):

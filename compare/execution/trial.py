@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,7 @@ from compare.methods.builtin import Method, Prepared
 from compare.methods.keywords import reads_columns
 from compare.protocol import Source
 from compare.results.records import Trial
+from compare.tails.measure import Tail
 from condmodel.errors import FitError, InputError
 
 Names = tuple[str, int, int]  # the source, n and the replicate, from which seeds are derived
@@ -60,6 +62,9 @@ class Bench:
                 warnings.simplefilter("ignore")
                 warnings.simplefilter("always", UserWarning)
                 clock(cell in self.warm, False)
+                if isinstance(tail := self.methods[cell], Tail):
+                    setting, rng = self.source.setting(names[1]), seeds.rng(self.seed, *names, "tail")
+                    return trial._replace(extra=tail.measure(setting, rng, partial(clock, False)))
                 if cell not in self.prepared:
                     self._prepare(cell, names[1])
                 if cell in self.raw and hasattr(sample, "raw"):

@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from compare.keys import check_keys, suggestion
+from compare.methods import experts
 from compare.methods.catalog import CATALOG, CHECKS, LAM_KEYS, PREPROCESSING, TAU_KEYS, Record, Theory
 from compare.protocol import Setting
 from condmodel.errors import InputError
@@ -78,6 +79,8 @@ class BuiltIn:
 
     def prepare(self, setting: Setting) -> Prepared:
         entry, law, given = self.entry, setting.law, dict(self.parameters)
+        if setting.experts:
+            return self._on_experts(setting)
         family = family_named(given.pop("family")) if "family" in given else setting.family
         if family.response != setting.family.response or (path := entry.estimator(family)) is None:
             raise NotDefined(f"it is not defined for the {setting.model} model")
@@ -126,6 +129,13 @@ class BuiltIn:
             fit_intercept=options["fit_intercept"],
             cv_law=entry.cv_law,
         )
+
+    def _on_experts(self, setting: Setting) -> Prepared:
+        """The prior is uniform, whatever was said of τ."""
+        rule = experts.rule_of(self.entry, self.parameters)
+        if rule is None or self.parameters.get("smoothing", 0) not in (0, "auto"):
+            raise NotDefined("it is no rule for weighting a finite set of experts")
+        return Prepared(partial(experts.make, setting.experts, rule))
 
 
 def _make(path: str, options: dict[str, Any], random: bool, seed: int) -> Any:

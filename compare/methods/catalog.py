@@ -88,6 +88,8 @@ class Record:
     preprocessing: tuple[str, ...] = PREPROCESSING
     untuned: bool = False  # whether σ and τ must be numbers
     cv_law: bool = False  # whether its law is learnt from its cross-validated predictions
+    ignores_order: bool = False  # whether its fit depends only on how often each row occurs
+    rule: str | None = None  # the rule of `aggregate.weights` that it is, on a finite set of experts
     random: bool = False  # whether it takes a seed
     user_model: str | None = None  # the estimator that takes a NumPyro model
     on_tables: int = 0  # its place among the default methods of `klrisk data`, from 1
@@ -113,6 +115,7 @@ SMP = Record(
     (*_STRENGTH, "x_bound", "tol", "max_count"),
     real_defaults={"lam": 0.0},
     role="improper",
+    ignores_order=True,
     user_model="improper:SMP",
 )
 MIXTURE = Record(
@@ -124,6 +127,7 @@ MIXTURE = Record(
     _STRENGTH + _SAMPLING,
     defaults={"sampler": "nuts", "order": "shuffle"},  # the cost that a study measures
     role="bayes",
+    rule="progressive",
     random=True,
     user_model="bayesmix:ProgressiveMixture",
 )
@@ -145,10 +149,17 @@ def _learner(summary: str, stem: str, look: Look, counts: bool = False, cv_law: 
 POSTERIOR = replace(
     _mixture("The last posterior's predictive by NUTS, at τ = B/√d", Look("#CC79A7", "D"), start=1.0),
     role="rival",
+    rule="posterior",
 )
 CATALOG = {
     "mle": Record(
-        "Maximum likelihood", _every("compare.baselines:MLE"), Look("#000000", "v"), _MLE, on_tables=5
+        "Maximum likelihood",
+        _every("compare.baselines:MLE"),
+        Look("#000000", "v"),
+        _MLE,
+        ignores_order=True,
+        rule="select",
+        on_tables=5,
     ),
     "mle-ball": Record(
         "Maximum likelihood on the ball of radius B",
@@ -156,6 +167,7 @@ CATALOG = {
         Look("#888888", "<"),
         Theory(capped=True),
         keys=("radius",),
+        ignores_order=True,
         untuned=True,
     ),
     "ridge": Record(
@@ -164,6 +176,7 @@ CATALOG = {
         Look("#009E73", "^"),
         strength="lam",
         keys=(*_STRENGTH, "x_bound"),
+        ignores_order=True,
     ),
     "smp": SMP,
     "mixture": MIXTURE,
@@ -187,12 +200,14 @@ CATALOG = {
         Look("#AA4499", "X"),
         strength="prior_scale",
         keys=_STRENGTH,
+        ignores_order=True,
     ),
     "firth": Record(
         "Firth's bias-reduced fit",
         {"logistic": "compare.baselines:FirthClassifier"},
         Look("#44AA99", "P"),
         Theory(basis_free=True),
+        ignores_order=True,
     ),
     "aioli": Record(
         "AIOLI, averaged over its rounds",

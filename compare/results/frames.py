@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compare.results import store
+from compare.results import deviations, store
+from compare.results.quantiles import checked_levels
 from compare.results.summary import (
     PAIRED_COLUMNS,
     RISK_COLUMN,
@@ -40,15 +41,20 @@ class Results:
         if self.run not in runs:
             raise InputError(f"{folder} has no run {run}. Its runs are numbered 1 to {max(runs)}.")
         record, plan = runs[self.run], saved.plan(self.run)
+        tails = [row for row in plan if row[2].get("is_tail")]
+        plan = [row for row in plan if not row[2].get("is_tail")]
         self.folder = folder
         self.kind: str = record["kind"]
         self.study: dict[str, Any] = record["study"]
         self.planned: int = sum(replicates for _, replicates, _ in plan)
-        self._cells = []
+        by_id = []
         for cell, replicates, facts in plan:
             if len(trials := saved.trials(cell, replicates)):
                 heldout = saved.heldout(cell, replicates) if self.kind == "table" else None
-                self._cells.append(CellTrials(facts, trials, heldout))
+                by_id.append((cell, CellTrials(facts, trials, heldout)))
+        self._cells = [cell for _, cell in by_id]
+        self._levels: list[float] = self.study.get("quantiles") or []
+        self._distributions = deviations.distributions(saved, by_id, tails) if self._levels else []
         self.labels: list[str] = _labels(plan[0][2]) if plan else []
         self._all_machines = saved.machines()
         self._machines = self._by_use()
@@ -59,6 +65,7 @@ class Results:
             "started": record["started"],
         }
         self.notes: list[str] = record["notes"] + self._remarks(saved.trials_outside(self.run))
+        self.notes += deviations.remarks(saved, self._distributions, tails, self._levels)
 
     def __repr__(self) -> str:
         return f"<Results of {self.finished:,} of {self.planned:,} trials; see summary(), paired(), trials()>"
@@ -75,6 +82,22 @@ class Results:
     def paired(self) -> pd.DataFrame:
         """The log loss of each method less that of each other, on the replicates that both have."""
         return self._paired.copy()
+
+    def quantiles(self, levels: Sequence[float] | None = None, details: bool = False) -> pd.DataFrame:
+        """Quantiles of the excess risk over training samples, with 95% intervals. A failure counts as +∞.
+
+        The `levels` are by default the study's `quantiles`; without that key the frame is empty. A level that
+        the run cannot support has NaN. `details` adds any theorem's `bound`, and the `basis` of each value.
+        """
+        if levels is not None and not self._levels:
+            raise InputError(
+                "Quantiles need closer scores. Add quantiles = [...] to the study, and run it again."
+            )
+        chosen = self._levels if levels is None else checked_levels(np.ravel(levels).tolist())
+        frame = _frame(
+            (row for each in self._distributions for row in each.rows(chosen)), deviations.DETAIL_COLUMNS
+        )
+        return frame if details else frame[list(deviations.QUANTILE_COLUMNS)]
 
     def trials(self) -> pd.DataFrame:
         """A row for each trial."""

@@ -73,6 +73,12 @@ _GRUNWALD = Entry(
     "Grünwald and van Ommen's law: half of the rows are exactly (0, 0)",
     {"d": 50, "coin": True, "rescale": False},
 )
+_POINTS = Entry(
+    "points",
+    "A law written out: a few points, their weights, and the true probabilities at each",
+    {"x": [-1.0, 0.5], "weights": None, "truth": [0.2, 0.9], "ball": None},
+)
+ARRAYS = ("x", "weights", "truth", "experts")  # the parameters that are lists of numbers
 
 CATALOG = {
     "linear": _LINEAR,
@@ -100,6 +106,15 @@ CATALOG = {
         "two_point",
         "Hazan, Koren and Levy's law, on which proper estimators have their lower bound",
         {"chi": 1, "eps": 0.01, "ball": None},
+    ),
+    "logistic-points": _POINTS,
+    "audibert": Entry(
+        "audibert", "Two experts, P(1) = 0.2 and 0.8, when the truth is ½ + shift/√n", {"shift": 0.5}
+    ),
+    "experts": Entry(
+        "experts",
+        "A finite set of experts as the model; the comparator is the best of them",
+        {"experts": [0.1, 0.5, 0.9], "truth": 0.6, "weights": None},
     ),
     "softmax": _SOFTMAX,
     "softmax-noise": _SOFTMAX.variant("Labels changed to another class with probability flip", flip=0.1),

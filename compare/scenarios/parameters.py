@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from compare.keys import suggestion
-from compare.scenarios.catalog import CATALOG, DESIGNS, LINKS
+from compare.scenarios.catalog import ARRAYS, CATALOG, DESIGNS, LINKS
 from condmodel.errors import InputError
 
 MAX_DIMENSION = 5_000
@@ -28,6 +28,7 @@ _NUMBERS: dict[str, tuple[type, str, Callable[[Any], bool]]] = {
     "hetero": (float, "a number from 0 to 1e6", lambda v: 0 <= v <= 1e6),
     "decay": (float, "a number from 0 to 100", lambda v: 0 <= v <= 100),
     "curvature": (float, "a number from -1e6 to 1e6", lambda v: abs(v) <= 1e6),
+    "shift": (float, "a number from -1e6 to 1e6", lambda v: abs(v) <= 1e6),
     "design_df": (float, "a number from 3 to 1e6", lambda v: 3 <= v <= 1e6),
     "df": (
         float,
@@ -91,6 +92,8 @@ def _checked(key: str, value: Any) -> Any:
         if value not in _CHOICES[key]:
             raise ValueError(f"one of {', '.join(_CHOICES[key])}")
         return value
+    if key in ARRAYS:
+        return _numbers(value)
     if key == "drop":
         names = [value] if isinstance(value, str) else value
         if not isinstance(names, list | tuple) or not all(isinstance(item, str) for item in names):
@@ -103,3 +106,15 @@ def _checked(key: str, value: Any) -> Any:
     if not isinstance(value, bool):
         raise ValueError("true or false")
     return value
+
+
+def _numbers(value: Any) -> Any:
+    import numpy as np  # listing the scenarios needs none
+
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError("numbers in lists of equal lengths") from None
+    if array.dtype.kind not in "iuf" or not array.size or not np.isfinite(array).all():
+        raise ValueError("a finite number, or a list of them")
+    return array.astype(float).tolist()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from compare.scenarios import designs
+from compare.scenarios import designs, listed
 from compare.scenarios.counting import Counting
 from compare.scenarios.finite import Rademacher, Rows
 from compare.scenarios.law import Law
@@ -178,11 +178,14 @@ def _two_point(n: int, p: SimpleNamespace) -> Law:
     return Law(design, Classification(partial(_is_far_point, near=a)), B)
 
 
-_RECIPES = {
+_RECIPES: dict[str, Any] = {
     "linear": _linear,
     "logistic": _logistic,
     "softmax": _softmax,
     "poisson": _poisson,
     "grunwald": _grunwald,
     "two_point": _two_point,
+    "points": listed.points,
+    "experts": listed.experts,
+    "audibert": listed.audibert,
 }

@@ -39,15 +39,17 @@ class _Key:
 
 @lru_cache(maxsize=128)
 def _law(key: _Key, n: int) -> Any:
+    from compare.scenarios.experts import ExpertLaw
     from compare.scenarios.law import Law
 
     law = key.make(n, **key.parameters)
-    if not isinstance(law, Law):
+    if not isinstance(law, Law | ExpertLaw):
         from compare.scenarios.usermodel import ModelLaw  # which loads JAX
 
         if not isinstance(law, ModelLaw):
             raise InputError(
-                f"A scenario's function must return a compare.scenarios.law.Law or a ModelLaw, not {law!r}."
+                "A scenario's function must return a compare.scenarios.law.Law, an ExpertLaw or a ModelLaw, "
+                f"not {law!r}."
             )
     return law
 

@@ -7,7 +7,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -17,6 +17,8 @@ import numpy as np
 from compare.keys import check_keys, choice, unquoted, whole
 from compare.methods.builtin import Method
 from compare.protocol import Source
+from compare.results.quantiles import checked_levels
+from compare.study.deviations import CloselyScored
 from compare.study.objects import with_objects
 from compare.study.subjects import OWN_KEYS, STUDY_KEYS, TEXT_KEYS, method_of, optional, short_name, source_of
 from compare.study.toml_file import read_toml
@@ -57,6 +59,7 @@ class Study:
     given: dict[str, list[dict[str, Any]]]  # the entries of each part, with their objects
     record: dict[str, Any]
     folder: Path
+    quantiles: tuple[float, ...] = ()
 
 
 def read(study: Mapping[str, Any] | str | os.PathLike[str]) -> Study:
@@ -97,7 +100,17 @@ def _parse(given: Mapping[str, Any], folder: Path) -> Study:
     for method in study.methods:
         for label in method.scenarios:
             choice(f"In method {method.group!r}: a label in scenarios", label, labels)
-    return study
+    return _with_quantiles(study, given["quantiles"]) if "quantiles" in given else study
+
+
+def _with_quantiles(study: Study, given: Any) -> Study:
+    levels = checked_levels(_listed(given))
+    if not levels:
+        raise InputError("quantiles is empty. Write quantiles = [0.5, 0.99], or leave it out.")
+    scenarios = [replace(each, subject=CloselyScored.of(each.subject)) for each in study.scenarios]
+    return replace(
+        study, scenarios=scenarios, quantiles=levels, record=study.record | {"quantiles": list(levels)}
+    )
 
 
 def plain(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from compare import bounds
@@ -13,6 +13,7 @@ from compare.protocol import Setting, Source
 from compare.provenance.fingerprint import Mentions, Survey, digest
 from compare.provenance.recording import watching
 from compare.study.definition import Study, Variant
+from compare.study.deviations import tail_of
 from condmodel import limits
 from condmodel.errors import InputError
 
@@ -100,9 +101,8 @@ def _cells(
                 key = digest([source_key, method_key, n, study.seed, study.queries])
                 facts = _labels(scenario, method) | _theory(prepared, setting) | {"queries": study.queries}
                 counts = _counts(study, scenario, method)
-                cells.append(
-                    Cell(key, source_key, source, method.subject, n, *counts, facts, of_source | of_method)
-                )
+                cell = Cell(key, source_key, source, method.subject, n, *counts, facts, of_source | of_method)
+                cells += _with_tail(cell, prepared, setting, study.quantiles) if study.quantiles else [cell]
     notes += [f"{label} is skipped on {', '.join(where)}: {why}." for (label, why), where in skipped.items()]
     notes += [
         f"{method.group} runs only up to n = {method.max_n:,}."
@@ -113,6 +113,14 @@ def _cells(
     if not cells:
         raise InputError(" ".join(["The study has nothing to run.", *notes]))
     return cells, list(dict.fromkeys(notes))
+
+
+def _with_tail(cell: Cell, prepared: Prepared, setting: Setting, levels: tuple[float, ...]) -> list[Cell]:
+    """The cell, and one of a single trial that finds its whole distribution, if there can be one."""
+    if (tail := tail_of(cell.source, cell.method, cell.n, levels, cell.replicates)) is None:
+        return [cell]
+    key, facts = digest([cell.key, tail.delta, tail.replicates]), cell.facts | {"is_tail": True}
+    return [cell, replace(cell, key=key, method=tail, replicates=1, cap=1, facts=facts)]
 
 
 def _admits(method: Variant[Method], scenario: Variant[Source], n: int) -> bool:

@@ -63,7 +63,8 @@ class Simulation:
         law = self._law(n)
         limits.check_shape(max(n, self.points or 0), law.d)
         # The law of a user's model has no linear comparator, of which methods could be told.
-        return Setting(law.family, n, law.d, law.classes, law if isinstance(law, Law) else None)
+        linear = law if isinstance(law, Law) else None
+        return Setting(law.family, n, law.d, law.classes, linear, experts=getattr(law, "predictors", ()))
 
     def draw(self, n: int, rng: np.random.Generator) -> Simulated:
         law = self._law(n)

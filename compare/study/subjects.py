@@ -11,6 +11,7 @@ from compare.keys import check_call, check_keys, flag, unquoted, whole
 from compare.methods.builtin import BuiltIn, Method
 from compare.methods.catalog import CATALOG
 from compare.protocol import Source
+from compare.scenarios.catalog import ARRAYS
 from compare.scenarios.catalog import CATALOG as SCENARIOS
 from compare.scenarios.recipes import Recipe
 from compare.study.objects import imported
@@ -18,7 +19,7 @@ from compare.study.simulation import Simulation
 from condmodel.errors import InputError
 
 STUDY_KEYS = (
-    *("seed", "sizes", "replicates", "queries", "points", "target_se", "max_replicates"),
+    *("seed", "sizes", "replicates", "queries", "points", "target_se", "max_replicates", "quantiles"),
     *("scenario", "method"),
 )
 OWN_KEYS = {
@@ -44,7 +45,7 @@ def _check_built_in(parameters: Mapping[str, Any], part: str, known: tuple[str, 
         raise InputError(f"{key} belongs to the whole study. Move it above the first [[table]].")
     check_keys(parameters, known + OWN_KEYS[part])
     for key, value in parameters.items():
-        if isinstance(value, list) and key not in TEXT_KEYS:
+        if isinstance(value, list) and key not in TEXT_KEYS + ARRAYS:
             raise InputError(f"{key} takes one value. To try several, write {key} = {{sweep = {value}}}.")
 
 

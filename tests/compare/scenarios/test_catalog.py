@@ -17,10 +17,11 @@ from compare.scenarios.responses import Classification, Regression
 from condmodel.errors import InputError
 from tests.compare.scenarios.test_comparator import assert_is_stationary
 
+EXPERTS = {"audibert", "experts"}
 WELL_SPECIFIED = {"linear", "linear-leverage", "logistic", "softmax", "poisson"}
 
 
-@pytest.mark.parametrize("name", [name for name in CATALOG if "table" not in name])
+@pytest.mark.parametrize("name", [name for name in CATALOG if "table" not in name and name not in EXPERTS])
 def test_a_scenario_is_well_specified_exactly_when_its_comparator_is_the_truth(name):
     scenario = build(name)
     assert pickle.loads(pickle.dumps(scenario)).at(50) is scenario.at(50)

@@ -1,6 +1,7 @@
 """Each comparator against a computation that shares none of its quadrature."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from condmodel.errors import FitError, InputError
 
 DESIGNS = ["gaussian", "correlated", "sphere", "rademacher", "leverage", "student"]
 CASES = [
-    *((name, {}) for name in CATALOG if "table" not in name and "grunwald" not in name),
+    *((name, {}) for name in CATALOG if not re.search("table|grunwald|audibert|experts", name)),
     ("grunwald", {"d": 6}),
     ("grunwald-control", {"d": 3, "rescale": True}),
     *(

@@ -1,0 +1,1 @@
+"""The distribution of a method's excess risk over training samples, on a law with few outcomes."""
