@@ -21,7 +21,12 @@ Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 MAX_LANDMARKS = 1_000
 _SLACK = 1e-6  # a relative asymmetry, or a negative eigenvalue, that a function's rounding can explain
 _IN_SPAN = 1e-10  # of k(x, x): a smaller remainder is rounding
+_USUAL_SHARE = 0.9  # of the training rows, whose remainders count as noise
 _NOT_DEFINITE = "`kernel` is not positive semi-definite, so it is no inner product: "
+NO_COEFFICIENTS = (
+    "With a kernel, the fit is not linear in the columns, so it has no coefficients. "
+    "Compare predictions at rows of your choice, or set kernel=None."
+)
 
 
 def _evaluated(kernel: Kernel, A: np.ndarray, B: np.ndarray) -> np.ndarray:
@@ -117,15 +122,28 @@ class KernelMap(ColumnMap):
         return np.concatenate([_evaluated(self.kernel, part, part).diagonal() for part in some])
 
 
-NO_COEFFICIENTS = (
-    "With a kernel, the fit is not linear in the columns, so it has no coefficients. "
-    "Compare predictions at rows of your choice, or set kernel=None."
-)
+def _spanning(
+    columns: ColumnMap, kernel: Kernel, landmarks: np.ndarray, rank: int, floor: float
+) -> KernelMap:
+    """The map to at most `rank` directions, along which the landmarks' mean squares are over `floor`."""
+    values, vectors = _spectrum(kernel, landmarks)
+    rank = min(rank, int(np.count_nonzero(values > floor * len(landmarks))))
+    settings = vars(columns) | {"basis": vectors[:, :rank] / np.sqrt(values[:rank]), "means": np.zeros(rank)}
+    return KernelMap(**settings, kernel=kernel, landmarks=landmarks)
 
 
-def some_of(count: int, most: int) -> np.ndarray:
-    """A fixed choice of at most `most` places among `count`."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+def _landmarks(columns: ColumnMap, kernel: Kernel, rows: np.ndarray) -> np.ndarray:
+    """All the rows if they are few. Otherwise some by lot, and some by what a first few leave of each."""
+    if len(rows) <= MAX_LANDMARKS:
+        return rows
+    rng, extra = np.random.default_rng(0), MAX_LANDMARKS // 4
+    order = rng.permutation(len(rows))
+    usual, others = order[: MAX_LANDMARKS - extra], order[MAX_LANDMARKS - extra :]
+    first = _spanning(columns, kernel, rows[usual[:extra]], extra, 0.0)
+    left = np.concatenate(
+        [first.of_scaled(rows[others[block]])[:, -1] for block in row_blocks(len(others), extra)]
+    )
+    return rows[np.append(usual, others[np.argsort(-(left**2) / rng.exponential(size=len(left)))[:extra]])]
 
 
 def in_span(problem: Problem, kernel: Kernel, rank: int, floor: float, absorbs: bool) -> Problem:
@@ -136,14 +154,10 @@ def in_span(problem: Problem, kernel: Kernel, rank: int, floor: float, absorbs: 
     """
     columns = problem.design
     rows, places = np.unique(problem.Z[:, columns.first :], axis=0, return_inverse=True)
-    landmarks = rows[some_of(len(rows), MAX_LANDMARKS)]
-    values, vectors = _spectrum(kernel, landmarks)
-    rank = min(rank, int(np.count_nonzero(values * problem.n / len(landmarks) > floor)))
-    basis = vectors[:, :rank] / np.sqrt(values[:rank])
-    settings = vars(columns) | {"basis": basis, "means": np.zeros(rank)}
-    design = KernelMap(**settings, kernel=kernel, landmarks=landmarks)
+    design = _spanning(columns, kernel, _landmarks(columns, kernel, rows), rank, floor / problem.n)
     Z = design.of_scaled(rows)[places]
     if absorbs:
-        design = replace(design, absorbed=float(problem.mean(Z[:, -1] ** 2)))
+        usual = np.quantile(Z[:, -1], _USUAL_SHARE, weights=problem.weights, method="inverted_cdf")
+        design = replace(design, absorbed=float(usual) ** 2)
     Z[:, -1] = 0
     return replace(problem, design=design, Z=Z)

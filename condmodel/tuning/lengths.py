@@ -15,7 +15,6 @@ from scipy.optimize import minimize
 
 from condmodel import kernels
 from condmodel.families import sigmoid
-from condmodel.kernelmap import some_of
 from condmodel.problem import Problem
 
 _ROWS, _STEPS = 500, 20
@@ -99,7 +98,8 @@ def _distinct(problem: Problem) -> tuple[Any, ...]:
     groups = np.zeros(len(problem.y)) if problem.groups is None else problem.groups
     table = np.column_stack([problem.Z[:, problem.design.first :], groups])
     table, places = np.unique(table, axis=0, return_inverse=True)
-    kept, weights = some_of(len(table), _ROWS), np.bincount(places, problem.weights)
+    kept = np.random.default_rng(0).permutation(len(table))[:_ROWS]
+    weights = np.bincount(places, problem.weights)
     Y = np.column_stack([np.bincount(places, y) / weights for y in problem.weigh(_as_numbers(problem)).T])
     Y = Y[kept] - Y[kept].mean(axis=0)
     Y /= np.abs(Y).max() or 1.0

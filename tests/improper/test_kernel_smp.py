@@ -124,6 +124,15 @@ def test_the_low_rank_form_covers_and_is_unsure_far_away(monkeypatch):
     assert model.predict(np.full((1, 3), 1e200), return_std=True)[1] > y.std()
 
 
+def test_the_landmarks_find_a_rare_level(monkeypatch):
+    monkeypatch.setattr(kernelmap, "MAX_LANDMARKS", 60)
+    X, y = wavy(2000)
+    X[:, 2] = np.arange(2000) < 3
+    found = SMPRegressor(1e-4, noise_scale=1.0, kernel=quadratic, **PLAIN).fit(X, y).predict(X[:5])
+    expected = SMPRegressor(1e-4, noise_scale=1.0, **PLAIN).fit(features(X), y).predict(features(X[:5]))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
 def test_groups_are_not_memorised():
     rng = np.random.default_rng(0)
     groups, (centres, levels) = np.arange(30).repeat(6), (rng.normal(size=(530, 2)), rng.normal(size=530))
