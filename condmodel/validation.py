@@ -96,8 +96,9 @@ def vector(name: str, values: Any, rows: int) -> np.ndarray:
     # NumPy spells NaN among text as "nan", and drops masks.
     cells = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else array
     if array.ndim != 1:
-        with input_errors():
-            array = column_or_1d(array, warn=name == "y", input_name=name)
+        if array.shape[1:] != (1,):
+            raise InputError(f"{name} should be a 1d array, got an array of shape {array.shape} instead.")
+        array = column_or_1d(array, warn=name == "y")
     if len(array) != rows:
         raise InputError(f"X and {name} have inconsistent numbers of samples: {rows} and {len(array)}.")
     missing = _missing(cells.ravel())

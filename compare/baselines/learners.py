@@ -98,6 +98,10 @@ class _Lasso(_Quiet, _Crossed):
             lasso = linear_model.LogisticRegression(
                 l1_ratio=1, solver="saga", tol=1e-3, warm_start=True, random_state=self.random_state
             )
+            if (
+                getattr(lasso, "penalty", None) == "l2"
+            ):  # before scikit-learn 1.8, which ignores l1_ratio then
+                lasso.set_params(penalty="elasticnet")
         return make_pipeline(StandardScaler(), lasso)
 
     def _path(self, sample: Sample) -> Iterable[dict[str, Any]]:

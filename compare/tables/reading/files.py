@@ -79,10 +79,12 @@ def _cells(column: pd.Series) -> pa.Array:
         codes, levels = column.cat.codes.to_numpy(), _cells(dtype.categories.to_series())
         return pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0, ordered=bool(dtype.ordered))
     if dtype.kind not in "biufM" and not isinstance(dtype, pd.StringDtype):
-        column = column.astype(object).map(cell_text, na_action="ignore").astype("str")
+        column = column.astype(object).map(cell_text, na_action="ignore").astype("string")
     elif dtype.kind == "f" and dtype.itemsize < 8:  # 0.1 in any width is 0.1
         column = pd.Series(column.to_numpy(f"f{dtype.itemsize}", na_value=np.nan).astype(str).astype(float))
     cells = pa.array(column, from_pandas=True)
+    if isinstance(column.dtype, pd.StringDtype):
+        cells = cells.cast(pa.large_string())
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 

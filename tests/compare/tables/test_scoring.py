@@ -122,7 +122,9 @@ def test_weighted_auc_and_brier_score_with_ties(count):
     stated = probs[:, 1] if count == 2 else probs
     auc = roc_auc_score(y, stated, sample_weight=weights, multi_class="ovr")
     assert np.average(extra["auc"], weights=weights) == pytest.approx(auc)
-    brier = brier_score_loss(y, stated, sample_weight=weights)
+    brier = sum(
+        brier_score_loss(y == k, probs[:, k], sample_weight=weights) for k in range(count == 2, count)
+    )
     assert np.average(extra["brier"], weights=weights) == pytest.approx(brier)
 
 
