@@ -15,6 +15,7 @@ _POWERS = np.geomspace(0.25, 4, 25)
 _USUAL_POWER, _POWER_SPREAD = 1.1, 0.25  # a log-normal prior
 _VOTE_FLOOR = 0.02  # added to each class's share of the trees
 _GUEST_FLOOR = 1e-6
+_MOST_DOUBT = 0.5  # the share of the uniform law, far outside the training range
 
 
 def _normalised(scores: np.ndarray) -> np.ndarray:
@@ -67,7 +68,11 @@ class ClassAggregate:
             *(_guest_log_probs(m, X, self.classes) for m in self.guests),
         ]
         calibrated = _normalised(self.powers[:, None, None] * np.array(experts))
-        return np.logaddexp.reduce(calibrated + np.log(np.maximum(self.weights, 1e-300))[:, None, None])
+        mixed = np.logaddexp.reduce(calibrated + np.log(np.maximum(self.weights, 1e-300))[:, None, None])
+        # Left-out rows cannot show how the experts extrapolate.
+        far = np.hypot(*self.columns.novelty(X, views))[:, None] ** 2
+        doubt = np.maximum(_MOST_DOUBT * far / (1 + far), 1e-300)
+        return np.logaddexp(mixed + np.log1p(-doubt), np.log(doubt / len(self.classes)))
 
 
 def fit(

@@ -1,16 +1,19 @@
 """The forms in which the experts see the columns. None of them looks at y."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from aggregate.warps import Warp
 from condmodel.kernels import FREQUENCIES, Ranks, cosines
+from condmodel.tuning.shapes import NOVELTY
 
 _BENDS = np.array([0, 1, 3, 10, 30, 100, 300, 1000.0])
 _MILD_SKEWNESS = 0.5
 _MOST_CURVES = 600
 _FARTHEST = 1e6  # in deviations; squares of it are still exact enough
+_ROUNDING = 1e-6  # a relative difference from a constant that float32 could make
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,18 @@ class Views:
         return Views(self.plain[rows], self.even[rows], self.curves[rows])
 
 
+class Novelty(NamedTuple):
+    """How far each row lies outside the training range, in deviations: root mean squares over the columns."""
+
+    beyond: np.ndarray  # of the columns that varied
+    unseen: np.ndarray  # of those that were constant
+
+
 @dataclass(frozen=True)
 class Columns:
     """Makes `Views`. Constant columns are dropped; curve j is of column `owners[j]`, at `frequencies[j]`."""
 
+    extremes: np.ndarray
     varying: np.ndarray
     plain: Warp
     even: Warp
@@ -41,7 +52,8 @@ class Columns:
 
     @classmethod
     def fit(cls, X: np.ndarray) -> "Columns":
-        varying = np.flatnonzero(X.max(axis=0) > X.min(axis=0))
+        extremes = np.array([X.min(axis=0), X.max(axis=0)])
+        varying = np.flatnonzero(extremes[1] > extremes[0])
         X = X[:, varying]
         ranks = Ranks.fit(X)
         distinct = np.array([len(knots) for knots in ranks.knots], dtype=int)
@@ -49,12 +61,25 @@ class Columns:
         owners, orders = np.nonzero(np.arange(FREQUENCIES) < each[:, None])
         plain = Warp.standardising(X, np.zeros(len(varying)))
         even = Warp.standardising(X, np.where(distinct > 2, _evening_bends(plain(X)), 0))
-        return cls(varying, plain, even, ranks, owners, orders + 1)
+        return cls(extremes, varying, plain, even, ranks, owners, orders + 1)
 
     def __call__(self, X: np.ndarray) -> Views:
         X = X[:, self.varying]
         plain, even = (np.clip(warp(X), -_FARTHEST, _FARTHEST) for warp in (self.plain, self.even))
         return Views(plain, even, cosines(self.ranks(X)[:, self.owners], self.frequencies))
+
+    def novelty(self, X: np.ndarray, views: Views) -> Novelty:
+        """`views` are those of X. A cell is as far out as the nearer of its two views says."""
+        edges, (low, high), d = self(self.extremes), self.extremes, max(len(self.varying), 1)
+        plain, even = (
+            np.abs(view - np.clip(view, *edge))
+            for view, edge in ((views.plain, edges.plain), (views.even, edges.even))
+        )
+        new = ~np.isclose(X[:, low == high], low[low == high], rtol=_ROUNDING, atol=0)
+        return Novelty(
+            np.linalg.norm(np.minimum(plain, even), axis=1) / np.sqrt(d),
+            NOVELTY * np.sqrt(new.sum(axis=1) / d),
+        )
 
 
 def _evening_bends(Z: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from aggregate.columns import Novelty
 from aggregate.posterior import Moments
 
 _POINTS = np.linspace(-2, 4, 7)
@@ -20,6 +21,8 @@ SHARES = softmax(-(_POINTS**2) / 2)
 _USUAL_TAIL, _TAIL_SPREAD, _SKEW_SPREAD, _SLOPE_SPREAD = 0.28, 0.6, 0.8, 0.15
 _WIDENING = 2  # in rows: the law's own parameters are uncertain
 _FARTHEST = 12  # in prior deviations
+# The usual error that a unit of novelty adds: in the linear expert's deviations, and in those of z.
+_BEYOND, _UNSEEN = 0.3, 0.22
 
 
 class Rows(NamedTuple):
@@ -72,6 +75,17 @@ class NoiseLaw:
         scale, u = np.exp(self.log_scale + self.features(rows) @ self.slopes), np.exp(self.tail * _POINTS)
         loc = self.weights @ rows.experts.mean + np.outer(self.skew * (u - SHARES @ u), scale)
         return loc, np.maximum(np.outer(u, scale), rows.least)
+
+    def for_new(self, rows: Rows, novelty: Novelty) -> tuple[np.ndarray, np.ndarray]:
+        """The components, with a heavy-tailed error for what left-out rows cannot show: extrapolation.
+
+        Past a column's range the error grows with what a line missed within it. Nothing is known of the
+        effect of a column that was constant.
+        """
+        loc, scale = self.components(rows)
+        beyond = _BEYOND * novelty.beyond * np.sqrt(rows.experts.variance[0])
+        doubt = np.hypot(beyond, _UNSEEN * novelty.unseen)
+        return loc, np.hypot(scale, np.outer(np.exp(_POINTS), doubt))
 
     def log_density(self, rows: Rows, z: np.ndarray) -> np.ndarray:
         loc, scale = self.components(rows)

@@ -124,8 +124,8 @@ class RealAggregate:
             _tree_moments(self.trees.predict(views)),
         ]
         points = [np.ravel(model.predict(X)) for model in self.pointwise.values()]
-        pairs = zip(self.forms, self.laws, strict=True)
-        return np.array([law.components(form.rows(experts, points, views)) for form, law in pairs])
+        pairs, novelty = zip(self.forms, self.laws, strict=True), self.columns.novelty(X, views)
+        return np.array([law.for_new(form.rows(experts, points, views), novelty) for form, law in pairs])
 
 
 def fit(training: Training, X: np.ndarray, y: np.ndarray, own: dict[str, Any]) -> RealAggregate:

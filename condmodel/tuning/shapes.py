@@ -13,7 +13,7 @@ from condmodel.problem import Problem
 from condmodel.tuning.groups import group_sums
 
 _LARGEST_RATIO = 20.0
-_NOVELTY = 4.0  # standard deviations: about the step of a dummy that is 1 in one row of fifteen
+NOVELTY = 4.0  # standard deviations: about the step of a dummy that is 1 in one row of fifteen
 _ISOTROPIC_SHARE = 0.1  # keeps directions that the training rows do not explore uncertain
 
 
@@ -53,7 +53,7 @@ def _varying(problem: Problem, columns: np.ndarray) -> np.ndarray:
 def _reweighted(problem: Problem, factors: np.ndarray) -> Problem:
     design, Z = problem.design.reweighted(problem.Z, factors)
     if problem.family.quadratic and not factors.all():
-        design = replace(design, novelty=_NOVELTY)
+        design = replace(design, novelty=NOVELTY)
     return replace(problem, design=design, Z=Z)
 
 

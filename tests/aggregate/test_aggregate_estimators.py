@@ -198,6 +198,32 @@ def test_awkward_samples_give_proper_laws_even_far_away(shape):
         assert np.isfinite([law.mean, law.variance, law.log_prob(0), law.icdf(0.9)]).all()
 
 
+def test_a_curve_is_not_trusted_far_past_the_training_rows():
+    rng, X = rows(150)
+    queries = np.outer([-100, -10, -5, 5, 10, 100], [1, 0, 0])
+    law = AggregateRegressor(0).fit(X, X[:, 0] ** 2 + 0.1 * rng.normal(size=150)).predict_dist(queries)
+    assert (np.abs(law.cdf(queries[:, 0] ** 2) - 0.5) < 0.4995).all()
+    probs = AggregateClassifier(0).fit(X, X[:, 0] > 0).predict_proba(queries)
+    assert probs[[0, 1, -2, -1]].min() > 0.2 and ((probs[:, 1] > 0.65) == (queries[:, 0] > 0)).all()
+
+
+def test_an_exact_line_stays_sharp_a_little_past_the_training_rows():
+    rng, X = rows(1040)
+    y = X[:, 0] + 1e-3 * rng.normal(size=1040)
+    law = AggregateRegressor(0).fit(X[:40], y[:40]).predict_dist(X[40:])
+    assert -law.log_prob(y[40:]).mean() < stats.norm(0, 1e-3).entropy() + 0.25
+
+
+def test_a_new_value_in_a_constant_column_widens_the_law():
+    rng, X = rows(80)
+    X[:, 2], y = 0.1, X[:, 0] + 0.1 * rng.normal(size=80)
+    queries = np.array([[0, 0, 0.1], [0, 0, np.float32(0.1)], [0, 0, 1]])
+    ends = AggregateRegressor(0).fit(X, y).predict_dist(queries).icdf(0.975)
+    assert ends[0] == ends[1] < 0.4 and ends[2] > y.std()  # an effect like the other column's is covered
+    probs = AggregateClassifier(0).fit(X, y > 0).predict_proba(queries + np.array([1, 0, 0]))[:, 0]
+    assert probs[0] == probs[1] < 0.02 and probs[2] > 0.2
+
+
 def test_a_frame_with_text_and_gaps():
     rng, X = rows(150)
     frame = pd.DataFrame({"dose": X[:, 0], "site": rng.choice(["north", "south"], 150)})
