@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import tomli_w
 
-from compare.report import page
+from compare.report import deviations, page
 from compare.report.files import Files
 from compare.report.numbers import counted, listed
 from compare.report.page import Block, Bullets, Code, Fold, Section
@@ -40,6 +40,7 @@ def write_document(results: Results, folder: Path) -> Path:
             parts.cost(),
             parts.break_even(),
             parts.spread(),
+            deviations.section(parts),
             parts.monte_carlo(),
             parts.failures(),
         ]

@@ -30,6 +30,11 @@ def tick(value: float) -> str:
     return f"{factor}10".replace("-", "−") + str(int(exponent)).translate(_SUPERSCRIPT)
 
 
+def percent(level: float) -> str:
+    """Return a quantile's level, as 99.9% or, with more nines than can be counted, as 1 − 10⁻⁹."""
+    return f"{100 * level:.10g}%" if level < 0.999995 else f"1 − {tick(float(f'{1 - level:.3g}'))}"
+
+
 def estimate(value: float, se: float) -> str:
     """Return "value ± se", both cut at the second significant digit of the standard error."""
     if not (math.isfinite(value) and math.isfinite(se) and se > 0):

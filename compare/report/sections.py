@@ -53,7 +53,7 @@ class Sections:
                 self.files.table(
                     "scoreboard", board, f"Settings, by each method's standing. {findings.METHOD}"
                 ),
-                *self._each_scenario(lambda _, rows: [Bullets(verdicts.by_size(rows))]),
+                *self.each_scenario(lambda _, rows: [Bullets(verdicts.by_size(rows))]),
             ],
         )
 
@@ -77,14 +77,14 @@ class Sections:
                 "Each method is trained on n random rows and scored on the others. Standard errors allow "
                 "for the overlap between splits."
             )
-            return Section("Learning curves", [opening, *self._each_scenario(blocks)])
+            return Section("Learning curves", [opening, *self.each_scenario(blocks)])
         opening = (
             "Excess risk is the expected log loss less that of the best comparator in the model, so an "
             "improper estimator can make it negative. A bound is drawn, in its method's colour, only where "
             "the theorem's assumptions hold. An axis with both signs is linear near zero, and logarithmic "
             "beyond if its ticks say so."
         )
-        return Section("Risk against n", [opening, *self._each_scenario(blocks)])
+        return Section("Risk against n", [opening, *self.each_scenario(blocks)])
 
     def sweeps(self) -> Section:
         parts: dict[str, list[Block]] = {}
@@ -125,7 +125,7 @@ class Sections:
             "Fits that failed are absent here. A calibrated method lies on the diagonal. A steeper curve "
             "is too cautious, and a flatter one too confident."
         )
-        return Section("Calibration", [opening, *self._each_scenario(blocks)])
+        return Section("Calibration", [opening, *self.each_scenario(blocks)])
 
     def scores(self) -> Section:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
@@ -145,7 +145,7 @@ class Sections:
             if self.results.labels
             else "CRPS is in the target's units, and lower is better. The 95% intervals should cover 0.95."
         )
-        return Section("Other scores", [opening, *self._each_scenario(blocks)])
+        return Section("Other scores", [opening, *self.each_scenario(blocks)])
 
     def cost(self) -> Section:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
@@ -173,7 +173,7 @@ class Sections:
         listing = Fold(
             "All times", [self.files.table("cost", table, "Times for each method and setting.", shown)]
         )
-        return Section("Cost and risk", [opening, *self._each_scenario(blocks), listing])
+        return Section("Cost and risk", [opening, *self.each_scenario(blocks), listing])
 
     def break_even(self) -> Section:
         rows = list(self.crossings.itertuples())
@@ -215,7 +215,7 @@ class Sections:
         listing = Fold(
             "All quantiles", [self.files.table("quantiles", table, f"Quantiles of the {self.measure}.")]
         )
-        return Section("Spread over replicates", [opening, *self._each_scenario(blocks), listing])
+        return Section("Spread over replicates", [opening, *self.each_scenario(blocks), listing])
 
     def monte_carlo(self) -> Section:
         sampled = self.ranked[(self.ranked["mc_excess"].fillna(0) != 0) | (self.ranked["flagged"] > 0)]
@@ -279,7 +279,7 @@ class Sections:
         )
         return [Fold("Paired gaps", [table], open=not self.simulated)]
 
-    def _each_scenario(self, blocks: Callable[[str, pd.DataFrame], list[Block]]) -> list[Block]:
+    def each_scenario(self, blocks: Callable[[str, pd.DataFrame], list[Block]]) -> list[Block]:
         groups = self.ranked.groupby("scenario", sort=False)
         return _folded({str(label): blocks(str(label), rows) for label, rows in groups})
 

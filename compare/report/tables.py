@@ -121,7 +121,17 @@ def summary_text(results: Results, format: str = "table") -> str:
         f"{cell(views.heading(rows))}\n{render(views.summary(rows).drop(columns='scenario'))}"
         for _, rows in ranked.groupby("scenario", sort=False)
     ]
+    if results.study.get("quantiles"):
+        blocks.append(f"Quantiles of the excess risk, with 95% intervals\n{quantiles_text(results)}")
     return "\n".join([*blocks, *views.key(ranked)]) + "\n"
+
+
+def quantiles_text(results: Results, format: str = "table") -> str:
+    """Return the quantiles that the study asked for: every digit as CSV, and rounded in other formats."""
+    if not results.study.get("quantiles"):
+        raise InputError("This run has no quantiles. Add quantiles = [...] to the study, and run it again.")
+    details = results.quantiles(details=True)
+    return render(details if format == "csv" else views.quantiles(details), format)
 
 
 def _csv(frame: pd.DataFrame) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compare.report.numbers import duration, estimate, listed, number
+from compare.report.numbers import duration, estimate, listed, number, percent
 from compare.report.ranking import LEVEL
 
 _NO_MEAN = {"infinite": "∞", "undefined": "undefined", "failures": "no mean"}
@@ -74,6 +74,24 @@ def by_method_and_size(rows: pd.DataFrame, show: Callable[[Any], str]) -> tuple[
     wide = rows.pivot(index="label", columns="n", values=["text", "verdict"]).loc[rows["label"].unique()]
     grid = wide["text"].rename(columns=lambda n: f"n = {n:,}").reset_index(names="method")
     return grid, np.insert(wide["verdict"].isin(["best", "tied"]).to_numpy(), 0, False, axis=1)
+
+
+def quantiles(details: pd.DataFrame) -> pd.DataFrame:
+    """Return the detailed quantiles of a run as text."""
+    rows = list(details.itertuples())
+    columns = {
+        "level": [percent(row.level) for row in rows],
+        "quantile": [number(row.value, 4) or "withheld" for row in rows],
+        "interval": [
+            f"{number(row.lower, 4)} to {number(row.upper, 4)}" if row.lower < row.upper else ""
+            for row in rows
+        ],
+        "bound": [number(row.bound) for row in rows],
+        "basis": [row.basis for row in rows],
+    }
+    return details[["scenario", "n", "method"]].assign(
+        **{name: texts for name, texts in columns.items() if any(texts)}
+    )
 
 
 def key(ranked: pd.DataFrame) -> list[str]:

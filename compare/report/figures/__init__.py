@@ -14,15 +14,26 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from compare.report import style
-from compare.report.figures import boxes, curves, front, reliability
+from compare.report.figures import boxes, curves, front, reliability, tails
 from compare.report.numbers import listed
 from compare.report.ranking import measured
+from compare.results.quantiles import bound_levels
 from condmodel.errors import InputError
 
 if TYPE_CHECKING:
     from compare.results.frames import Results
 
-__all__ = ["calibration", "cost", "method_sweep", "risk", "scenario_sweep", "spread"]
+__all__ = [
+    "calibration",
+    "cost",
+    "method_sweep",
+    "quantiles",
+    "risk",
+    "scenario_sweep",
+    "spread",
+    "tail",
+    "tail_cost",
+]
 
 Labels = Sequence[str] | None
 Sizes = Sequence[int] | None
@@ -50,6 +61,37 @@ def spread(
     return boxes.over_replicates(
         rows, trials[trials["scenario"] == rows["scenario"].iloc[0]], looks, _sizes(rows, sizes)
     )
+
+
+def quantiles(
+    results: Results,
+    scenario: str | None = None,
+    methods: Labels = None,
+    levels: Sequence[float] | None = None,
+) -> Figure:
+    """Draw n × the quantiles of the excess risk against n, for up to three `levels`, with any bounds."""
+    return tails.against_n(*_quantiles(results, scenario, methods, levels))
+
+
+def tail(
+    results: Results, scenario: str | None = None, methods: Labels = None, sizes: Sizes = None
+) -> Figure:
+    """Draw n × the quantile of level 1 − δ against log(1/δ), with any bounds."""
+    levels = bound_levels([0.5, *results.study.get("quantiles", ())])
+    rows, looks = _quantiles(results, scenario, methods, levels)
+    return tails.against_level(rows, looks, _sizes(rows, sizes))
+
+
+def tail_cost(
+    results: Results,
+    scenario: str | None = None,
+    methods: Labels = None,
+    sizes: Sizes = None,
+    level: float | None = None,
+) -> Figure:
+    """Draw a quantile against cost, with the Pareto front. By default it is the highest that most support."""
+    rows, looks = _quantiles(results, scenario, methods, None if level is None else [level])
+    return tails.against_cost(rows, looks, _sizes(rows, sizes), tails.common_level(rows))
 
 
 def calibration(
@@ -116,6 +158,17 @@ def _select(
 ) -> tuple[pd.DataFrame, dict[str, style.Look]]:
     frame, looks = _measured(results, methods)
     return frame[frame["scenario"] == _choose("scenario", scenario, frame["scenario"].tolist())], looks
+
+
+def _quantiles(
+    results: Results, scenario: str | None, methods: Labels, levels: Sequence[float] | None
+) -> tuple[pd.DataFrame, dict[str, style.Look]]:
+    rows, looks = _select(results, scenario, methods)
+    if (rows := tails.joined(results.quantiles(levels, details=True), rows)).empty:
+        raise InputError(
+            "There is no quantile to draw. Give the study quantiles = [...], and enough replicates."
+        )
+    return rows, looks
 
 
 def _sizes(rows: pd.DataFrame, sizes: Sizes) -> list[int]:

@@ -13,7 +13,7 @@ from compare.report.figures.canvas import Row, fit_axis, grid, time_axis
 from compare.report.figures.curves import MEDIAN_KEY, axis_label, error_bars, line, panel_title, pools
 from compare.report.style import Look
 
-_FRONT: dict[str, Any] = {"color": "#c4c4c4", "linewidth": 2.2, "solid_joinstyle": "miter"}
+FRONT: dict[str, Any] = {"color": "#c4c4c4", "linewidth": 2.2, "solid_joinstyle": "miter"}
 
 
 @style.styled
@@ -30,7 +30,7 @@ def against_cost(rows: pd.DataFrame, looks: dict[str, Look], sizes: list[int]) -
             legend |= {label: key | {"linestyle": ""} for label, key in MEDIAN_KEY.items()}
         titles = [panel_title(n, name) for n in sizes]
         xlabel = f"Time to fit and answer {pool['queries'].max():,} queries"
-        layout.append(Row(titles, xlabel, axis_label(pool), legend | {"Pareto front": _FRONT}, 2.3))
+        layout.append(Row(titles, xlabel, axis_label(pool), legend | {"Pareto front": FRONT}, 2.3))
         parts.append(pool)
     figure, axes = grid(views.heading(rows), layout)
     for pool, row in zip(parts, axes, strict=True):
@@ -51,7 +51,7 @@ def _fill(ax: Axes, rows: pd.DataFrame, looks: dict[str, Look], ticks: int) -> N
     fit_axis(ax, "y", height, 2 * se)
     for _, front in rows[on_front(rows)].sort_values("cost_seconds").groupby("processor"):
         x, y = front["cost_seconds"].tolist(), front["risk"].tolist()
-        ax.plot([*x, ax.get_xlim()[1]], [*y, y[-1]], drawstyle="steps-post", label="Pareto front", **_FRONT)
+        ax.plot([*x, ax.get_xlim()[1]], [*y, y[-1]], drawstyle="steps-post", label="Pareto front", **FRONT)
     groups = rows["series"].to_numpy()
     for group in dict.fromkeys(groups):
         at = np.flatnonzero(groups == group)
