@@ -21,8 +21,8 @@ SHARES = softmax(-(_POINTS**2) / 2)
 _USUAL_TAIL, _TAIL_SPREAD, _SKEW_SPREAD, _SLOPE_SPREAD = 0.28, 0.6, 0.8, 0.15
 _WIDENING = 2  # in rows: the law's own parameters are uncertain
 _FARTHEST = 12  # in prior deviations
-# The usual error that a unit of novelty adds: in the linear expert's deviations, and in those of z.
-_BEYOND, _UNSEEN = 0.3, 0.22
+# The usual error of extrapolation, as a share of each of the three terms of `NoiseLaw.for_new`.
+_BEYOND, _UNSEEN, _ODD = 0.2, 0.22, 0.6
 
 
 class Rows(NamedTuple):
@@ -38,6 +38,7 @@ class Features:
     """Each expert's log deviation, the mean prediction, its square, and the columns; all centred."""
 
     floors: np.ndarray
+    widest: np.ndarray  # each expert's greatest variance on a left-out row
     low: np.ndarray
     high: np.ndarray
     centre: np.ndarray
@@ -48,7 +49,7 @@ class Features:
         raw = cls._raw(rows, floors + 1e-30)
         # Far from the training rows only the experts' own deviations go on growing.
         high = np.where(np.arange(raw.shape[1]) < len(floors), np.inf, raw.max(axis=0))
-        return cls(floors + 1e-30, raw.min(axis=0), high, raw.mean(axis=0))
+        return cls(floors + 1e-30, rows.experts.variance.max(axis=1), raw.min(axis=0), high, raw.mean(axis=0))
 
     @staticmethod
     def _raw(rows: Rows, floors: np.ndarray) -> np.ndarray:
@@ -80,11 +81,13 @@ class NoiseLaw:
         """The components, with a heavy-tailed error for what left-out rows cannot show: extrapolation.
 
         Past a column's range the error grows with what a line missed within it. Nothing is known of the
-        effect of a column that was constant.
+        effect of a column that was constant. And a row is odd, as one that breaks a correlation is, by as
+        much as any expert is less sure of it than of every left-out row.
         """
         loc, scale = self.components(rows)
         beyond = _BEYOND * novelty.beyond * np.sqrt(rows.experts.variance[0])
-        doubt = np.hypot(beyond, _UNSEEN * novelty.unseen)
+        excess = np.max(rows.experts.variance.T - self.features.widest, axis=1, initial=0)
+        doubt = np.sqrt(beyond**2 + (_UNSEEN * novelty.unseen) ** 2 + _ODD**2 * excess)
         return loc, np.hypot(scale, np.outer(np.exp(_POINTS), doubt))
 
     def log_density(self, rows: Rows, z: np.ndarray) -> np.ndarray:

@@ -207,6 +207,14 @@ def test_a_curve_is_not_trusted_far_past_the_training_rows():
     assert probs[[0, 1, -2, -1]].min() > 0.2 and ((probs[:, 1] > 0.65) == (queries[:, 0] > 0)).all()
 
 
+def test_rows_that_break_a_correlation_are_covered():
+    rng, X = rows(400)
+    X[:100, 1] = X[:100, 0] + 0.02 * X[:100, 1]
+    y = X[:, 0] * X[:, 1] + 0.15 * rng.normal(size=400)
+    law = AggregateRegressor(0).fit(X[:100], y[:100]).predict_dist(X[100:])
+    assert np.mean(np.abs(law.cdf(y[100:]) - 0.5) < 0.475) > 0.85  # the noise law alone covers 60%
+
+
 def test_an_exact_line_stays_sharp_a_little_past_the_training_rows():
     rng, X = rows(1040)
     y = X[:, 0] + 1e-3 * rng.normal(size=1040)
