@@ -23,6 +23,18 @@ from condmodel.validation import Sample
 MAX_DIM = 2_000  # each chain holds a dim × dim preconditioner
 
 
+def warn_if_stopped(found: Any, max_draws: int) -> None:
+    """Warn if these diagnostics show more Monte Carlo error than was asked for."""
+    if not found.converged:
+        warnings.warn(
+            f"Sampling stopped at {found.draws:,} draws (max_draws is {max_draws:,}) with a "
+            f"Monte Carlo error of {found.mc_kl:.2g} nats, above the {found.tolerance:.2g} that mc_tol "
+            "asks for. Raise max_draws or mc_tol, or narrow the prior.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+
+
 class MixtureEstimator(Posteriors, Incremental):
     """A subclass gives `_target`, and `_under`, the law of y under weighted draws."""
 
@@ -45,14 +57,7 @@ class MixtureEstimator(Posteriors, Incremental):
         order = row_order(settings.order, target.n, rng)
         self.mixture_ = self._integrate(target, settings, order, rng)
         self.target_, self.order_, self.diagnostics_ = target, order, self.mixture_.diagnostics
-        if not (found := self.diagnostics_).converged:
-            warnings.warn(
-                f"Sampling stopped at {found.draws:,} draws (max_draws is {settings.max_draws:,}) with a "
-                f"Monte Carlo error of {found.mc_kl:.2g} nats, above the {found.tolerance:.2g} that mc_tol "
-                "asks for. Raise max_draws or mc_tol, or narrow the prior.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        warn_if_stopped(self.diagnostics_, settings.max_draws)
 
     def _integrate(
         self, target: Any, settings: Settings, order: np.ndarray, rng: np.random.Generator

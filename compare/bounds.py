@@ -16,7 +16,9 @@ from compare.methods.catalog import CATALOG, Theory
 from compare.scenarios.law import Law
 from compare.scenarios.responses import Regression
 from compare.theory.minimax import inverse_moments, minimax_kl_risk
+from condmodel.errors import InputError
 from condmodel.families import Family
+from condmodel.prefixes import usual_smoothing
 
 Status = Literal["finite", "infinite", "undefined", "no-variance"]
 
@@ -94,6 +96,38 @@ def bound(
     """
     path = _theory(kind).bound
     return resolve_name(path)(law, n, lam, tau) if path else None
+
+
+def quantile_bound(
+    kind: str | Theory, law: Law, n: int, level: float, lam: float | None = None, tau: float | None = None
+) -> float | None:
+    """What the excess risk stays under with probability `level`, or None. The conditions are `bound`'s."""
+    path = _theory(kind).tail
+    return resolve_name(path)(law, n, lam, tau, level) if path else None
+
+
+def shifted_bound(
+    law: Law, n: int, lam: float | None, tau: float | None, level: float | None = None
+) -> float | None:
+    """For the shifted mixture at its usual μ: on the mean, or at a `level`, which needs a bounded design."""
+    mean = mixture_bound(law, n, lam, tau)
+    if mean is None or law.classes is None or not (level is None or law.bounded):
+        return None
+    mu = usual_smoothing(n, law.d * law.family.outputs)
+    return 2 * mean + _deviation(n, math.log(len(law.classes) / mu), level) - math.log1p(-mu)
+
+
+def shifted_experts_bound(n: int, experts: int, log_ratio: float, level: float | None = None) -> float:
+    """Likewise against the best of some experts, whose log probabilities differ by at most `log_ratio`."""
+    return 2 * math.log(experts) / (n + 1) + _deviation(n, log_ratio, level)
+
+
+def _deviation(n: int, log_ratio: float, level: float | None) -> float:
+    if level is None:
+        return 0.0
+    if not 0 <= level < 1:
+        raise InputError(f"level is a probability below 1, such as 0.99, not {level!r}.")
+    return -2 * (1 + log_ratio) * math.log1p(-level) / (n + 1)
 
 
 def mean_status(

@@ -49,3 +49,8 @@ def first_prefix(start: float, n: int) -> int:
     if not (isinstance(start, Real) and 0 <= start <= 1):
         raise InputError(f"start must be a number from 0 to 1, not {start!r}.")
     return math.ceil(round(start * n, 9))
+
+
+def usual_smoothing(n: int, d: int) -> float:
+    """The shifted mixture's μ for d coefficients: of order d/n, and under ½."""
+    return d / (2 * (n + d))

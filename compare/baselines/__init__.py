@@ -6,6 +6,7 @@ from compare.baselines.conjugate import ExactMixtureRegressor
 from compare.baselines.firth import FirthClassifier
 from compare.baselines.laplace import LaplaceClassifier, LaplaceRegressor
 from compare.baselines.plugin import MLEClassifier, MLERegressor, RidgeClassifier, RidgeRegressor
+from compare.baselines.star import StarClassifier
 
 __all__ = [
     "AIOLIClassifier",
@@ -19,4 +20,5 @@ __all__ = [
     "MLERegressor",
     "RidgeClassifier",
     "RidgeRegressor",
+    "StarClassifier",
 ]

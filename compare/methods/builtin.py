@@ -113,7 +113,7 @@ class BuiltIn:
             and family.name == setting.model
             and all(options.get(key) == value for key, value in _equations(setting).items())
         )
-        is_changed = options.get("start") or self.parameters.keys() & {"radius", "x_bound"}
+        is_changed = options.get("start") or self.parameters.keys() & {"radius", "x_bound", "smoothing"}
         lacks_prior_term = entry.strength == "prior_scale" and (is_changed or tau is None)
         taken = {
             key: options[key] for key in options if key in entry.preprocessing or key not in PREPROCESSING

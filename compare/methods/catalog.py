@@ -31,8 +31,9 @@ CHECKS: dict[str, Callable[[str, Any], object]] = {
     "constant": partial(positive, or_zero=True),
     **dict.fromkeys(("fit_intercept", "standardize", "calibrate"), flag),
     **dict.fromkeys(("start", "target_accept"), share),
-    **dict.fromkeys(("num_warmup", "max_draws"), whole),
+    **dict.fromkeys(("num_warmup", "max_draws", "starts"), whole),
     "family": _family,
+    "smoothing": lambda name, value: value == "auto" or share(name, value),
     "kernel": partial(choice, words=("matern", "additive")),
     "max_count": lambda name, value: value == "auto" or whole(name, value),
     "order": partial(choice, words=("shuffle", "given", "average")),
@@ -63,6 +64,7 @@ class Theory:
     hedges: bool = False  # on a singular sample it still exists, with an infinite variance
     capped: bool = False  # a prior's own term, or a ball, caps its risk whatever the training noise
     basis_free: bool = False  # it is finite under separation, and does not depend on the basis
+    tail: str | None = None  # the import path of a quantile's bound(law, n, lam, tau, level)
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,27 @@ CATALOG = {
         role="bayes",
         variant=True,
         random=True,
+    ),
+    "shifted-mixture": Record(
+        "The shifted mixture by sequential Monte Carlo, at τ = B/√d",
+        {"class": "bayesmix:ShiftedMixtureClassifier"},
+        Look("#B2182B", "*"),
+        Theory("compare.bounds:shifted_bound", capped=True, tail="compare.bounds:shifted_bound"),
+        "prior_scale",
+        (*_STRENGTH, "smoothing", "order", "mc_tol", "max_draws"),
+        role="bayes",
+        variant=True,
+        rule="shifted",
+        random=True,
+    ),
+    "star": Record(
+        "The star estimator on the ball of radius B, by EM from several starts",
+        {"class": "compare.baselines:StarClassifier"},
+        Look("#7A5195", "X"),
+        Theory(capped=True),
+        keys=("radius", "starts"),
+        ignores_order=True,
+        rule="star",
     ),
     "posterior": POSTERIOR,
     "laplace": Record(
