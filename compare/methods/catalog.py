@@ -140,7 +140,7 @@ def _mixture(summary: str, look: Look, **defaults: Any) -> Record:
 
 
 def _learner(summary: str, stem: str, look: Look, counts: bool = False, cv_law: bool = True) -> Record:
-    responses = ("class", "real", "count") if counts else ("class", "gaussian")
+    responses = ("class", "gaussian", "count") if counts else ("class", "gaussian")
     estimators, shared = (
         _every(f"compare.baselines.learners:{stem}", responses),
         ("family",) if counts else (),

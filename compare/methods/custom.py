@@ -142,7 +142,9 @@ def _given_a_law(estimator: Any, setting: Setting, seed: int) -> Any:
         raise NotDefined(f"it takes no {' or '.join(sorted(lacking))}")
     if setting.classes is not None:
         return CrossValidatedClassifier(estimator, setting.classes, seed)
-    return CrossValidatedRegressor(estimator, setting.model, seed)
+    return CrossValidatedRegressor(
+        estimator, "poisson" if setting.family.response == "count" else "gaussian", seed
+    )
 
 
 def _adapted(estimator: Any, setting: Setting, seed: int) -> Any:
