@@ -15,6 +15,7 @@ from compare.keys import choice
 from compare.methods.catalog import CATALOG, Theory
 from compare.scenarios.law import Law
 from compare.scenarios.responses import Regression
+from compare.scenarios.sequences import Sequential
 from compare.theory.minimax import inverse_moments, minimax_kl_risk
 from condmodel.errors import InputError
 from condmodel.families import Family
@@ -84,6 +85,29 @@ def smp_bound(law: Law, n: int, lam: float | None, tau: float | None) -> float |
     if law.bounded and R >= law.R * (1 - 1e-9) and (real or _binary(law)):
         return (ridge_smp_bound if real else logistic_smp_bound)(n, law.d, law.B, R)
     return None
+
+
+def mixture_regret(law: Law, n: int, lam: float | None, tau: float | None) -> float | None:
+    """The bound in expectation is that on the regret of one more round, divided among the rounds."""
+    each = mixture_bound(law, n - 1, lam, tau)
+    return None if each is None else n * each
+
+
+def aioli_regret(law: Law, n: int, lam: float | None, tau: float | None) -> float | None:
+    each = aioli_bound(law, n - 1, lam, tau)
+    return None if each is None else n * each
+
+
+def smp_regret(law: Law, n: int, lam: float | None, tau: float | None) -> float | None:
+    """The sum of each round's bound, where λ falls as 1/(t+1). So the rows must be independent.
+
+    With no rows, two classes get ½ each, which costs log 2 at most.
+    """
+    if not lam or isinstance(law, Sequential) or (last := smp_bound(law, n, lam, tau)) is None:
+        return None
+    if law.family.quadratic:
+        return last * (n + 1) * float(np.sum(1 / np.arange(1, n + 1)))
+    return math.log(2) + last * n * float(np.sum(1 / np.arange(1, n)))
 
 
 def bound(

@@ -30,6 +30,7 @@ class Setting:
     labels: tuple[str, ...] | None = None
     ordered: bool = True
     experts: tuple[Any, ...] = ()
+    online: bool = False  # whether the n rows are predicted in turn
 
     @property
     def model(self) -> str:
@@ -94,7 +95,7 @@ class Source(Protocol):
 
     @property
     def kind(self) -> str:
-        """Either "simulation" or "table"."""
+        """ "simulation" or "table", or "online" for either under that protocol."""
 
     @property
     def name(self) -> str:

@@ -27,6 +27,7 @@ class Rows:
     offset: np.ndarray | None
     groups: np.ndarray | None
     ranking: Any = None
+    COLUMNS = ("sample_weight", "offset", "groups")
 
     @classmethod
     def of(cls, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> "Rows":
@@ -68,7 +69,7 @@ class Rows:
     @property
     def keywords(self) -> dict[str, np.ndarray]:
         """The keywords of `fit` that these rows have."""
-        named = zip(("sample_weight", "offset", "groups"), self.columns(), strict=True)
+        named = zip(self.COLUMNS, self.columns(), strict=True)
         return {name: column for name, column in named if column is not None}
 
     @property

@@ -49,30 +49,26 @@ def online_loss(
         validation.refuse(
             "sample_weight", rows.sample_weight <= 0, "is not positive", "Leave those rows out."
         )
-    player = _Player(estimator, rows)
-    losses, failure = np.full(len(rows), np.nan), None
-    t, refusal = start, InputError if isinstance(estimator, ConditionalEstimator) else ValueError
-    while t < len(rows):
-        try:
-            found = -player.play(t)
-        except (FitError, refusal) as error:
-            # Too few rows are often refused as bad input. After a first fit, that is not the cause.
-            if not isinstance(error, FitError) and not np.isnan(losses).all():
-                raise
-            found, failure = np.array([np.nan]), error
-        losses[t : t + len(found)] = found
-        t += len(found)
-    if failure is not None and not isinstance(failure, FitError) and np.isnan(losses).all():
+    losses, failure = Player(estimator, rows).losses(start)
+    if failure is not None and np.isnan(losses).all():
         raise failure
-    return losses[start:]
+    return losses
 
 
-class _Player:
-    """A private copy of an estimator, which `play` takes through the rounds."""
+class Player:
+    """A private copy of an estimator, to be taken through the rounds of `rows`.
 
-    def __init__(self, estimator: Any, rows: Rows) -> None:
-        self.model, self.rows, self.fed = clone(estimator, safe=False), rows, 0
-        self.is_fast = False
+    `classes` are every possible label, and `discrete` is what each law must be, if the caller knows.
+    """
+
+    def __init__(self, estimator: Any, rows: Rows, classes: Any = None, discrete: bool | None = None) -> None:
+        self.model, self.rows, self.classes, self.discrete = (
+            clone(estimator, safe=False),
+            rows,
+            classes,
+            discrete,
+        )
+        self.fed, self.is_fast, self.refusal = 0, False, ValueError
         if isinstance(self.model, ConditionalEstimator):
             self.model.set_params(**self.model.online_params)
             whole = copy.copy(self.model)
@@ -80,9 +76,31 @@ class _Player:
             if is_classifier(whole) and self.model.get_params().get("classes", ()) is None:
                 order = [label for label in rows.ranking or whole.classes_ if label in whole.classes_]
                 self.model.set_params(classes=order)
-            self.whole, self.is_fast = whole, whole._plays_rounds()
+            self.whole, self.is_fast, self.refusal = whole, whole._plays_rounds(), InputError
+            if self.is_fast:
+                self._check(whole._family().response != "real")
 
-    def play(self, t: int) -> np.ndarray:
+    def losses(self, start: int, has_fitted: bool = False) -> tuple[np.ndarray, Exception | None]:
+        """The loss of each round from `start` on, and why the last one that is NaN had no fit."""
+        losses, failure, t = np.full(len(self.rows), np.nan), None, start
+        while t < len(losses):
+            try:
+                found, has_fitted = -self._play(t), True
+            except (FitError, self.refusal) as error:
+                # Too few rows are often refused as bad input. After a first fit, that is not the cause.
+                if has_fitted and not isinstance(error, FitError):
+                    raise
+                found, failure = np.array([np.nan]), error
+            losses[t : t + len(found)] = found
+            t += len(found)
+        return losses[start:], failure
+
+    def _check(self, is_discrete: bool) -> None:
+        if self.discrete not in (None, is_discrete):
+            given, wanted = ("probabilities", "densities")[:: 1 if is_discrete else -1]
+            raise InputError(f"It predicts {given}, which cannot be ranked against {wanted}.")
+
+    def _play(self, t: int) -> np.ndarray:
         """The log densities of row t, and of as many more as come with it."""
         with suppress(FitError):  # a fit of this round alone may still exist
             if self.is_fast and self.whole._encoder is None and not self.whole._learns():
@@ -104,18 +122,22 @@ class _Player:
         if hasattr(model, "partial_fit") and not isinstance(model, Incremental):
             new, told = self.rows[self.fed : t], {}
             if "classes" in inspect.signature(model.partial_fit).parameters:
-                told["classes"] = np.unique(self.rows.y)
+                told["classes"] = np.unique(self.rows.y) if self.classes is None else self.classes
             model.partial_fit(new.X.copy(), new.y.copy(), **new.keywords, **told)
             self.fed = t
         else:
             past = self.rows[:t]
             model.fit(past.X.copy(), past.response.copy(), **past.keywords)
         law = predict_dist(model, row.X.copy(), row.offset)
+        self._check(is_discrete := getattr(law, "discrete", bool(self.discrete)))
         if isinstance(law, Categorical) and row.y[0] not in law.classes:
             return np.array([-np.inf])
         log_prob = np.asarray(law.log_prob(row.y), dtype=float)
-        is_no_law = np.isneginf(log_prob[0]) and not law.discrete and np.isinf(law.variance[0])
-        return log_prob * np.nan if is_no_law else log_prob
+        if np.isnan(log_prob[0]):
+            raise InputError(f"The log density of row {t:,} is NaN.")
+        if np.isneginf(log_prob[0]) and not is_discrete and np.isinf(law.variance[0]):
+            raise FitError("The predicted variance is infinite.")
+        return log_prob
 
 
 def _split(sample: Sample, t: int) -> Iterator[Sample]:

@@ -27,6 +27,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--queries", type=int, metavar="COUNT", help="predictions in the cost (default: 100)")
     parser.add_argument("--seed", type=int, default=0, help="another seed gives other splits")
+    parser.add_argument(
+        "--protocol",
+        choices=("batch", "online"),
+        help="online: predict each row from those before it, and report regret (default: batch)",
+    )
+    parser.add_argument(
+        "--warm-up",
+        type=int,
+        metavar="ROWS",
+        help="online: the first rows, which are not scored (default: 10)",
+    )
     parser.add_argument("--check", action="store_true", help="say how the table is read, and stop")
     add_run_options(parser)
 
@@ -39,6 +50,6 @@ def execute(args: argparse.Namespace) -> int:
     if args.check:
         return 0
     print()
-    names = ("sizes", "replicates", "methods", "queries", "seed")
+    names = ("sizes", "replicates", "methods", "queries", "seed", "protocol", "warm_up")
     settings = {name: value for name in names if (value := getattr(args, name)) is not None}
     return run_and_report(study(table, **settings), args, table.name)

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compare.methods.keywords import taken
+from compare.methods.stream import Stream
 from condmodel.jaxenv import compile_seconds, float64
 
 # Past this, what a first call wastes on filling caches is too small a share to be worth a second call.
 WARM_UP_SECONDS = 2.0
+WARM_UP_ROUNDS = 8
 
 
 class Timed(NamedTuple):
@@ -43,6 +45,17 @@ def fit_and_predict(
         warm = _once(make, sample, queries, fit_params or {})
         return warm._replace(compile_seconds=max(cold.compile_seconds, warm.compile_seconds))
     return cold
+
+
+def play(make: Callable[[], Any], stream: Stream, first: bool) -> tuple[Timed, np.ndarray]:
+    """Take a new estimator through a sequence, on the clock. The `first` time, a few rounds warm it up."""
+    compiled = compile_seconds()
+    if first:
+        stream.losses(make(), WARM_UP_ROUNDS)
+    estimator, before, start = make(), compile_seconds(), perf_counter()
+    losses = stream.losses(estimator)
+    seconds = perf_counter() - start - (compile_seconds() - before)
+    return Timed(estimator, compile_seconds() - compiled, seconds, 0.0), losses
 
 
 def _once(

@@ -12,9 +12,10 @@ from typing import Any
 
 from compare import seeds
 from compare.execution.environment import processor
-from compare.execution.timing import Rows, fit_and_predict
+from compare.execution.timing import Rows, fit_and_predict, play
 from compare.methods.builtin import Method, Prepared
 from compare.methods.keywords import reads_columns
+from compare.methods.stream import Stream
 from compare.protocol import Source
 from compare.results.records import Trial
 from compare.tails.measure import Tail
@@ -71,8 +72,12 @@ class Bench:
                     sample = sample.raw()
                     queries = sample.queries(self.queries, seeds.rng(self.seed, *names, "queries"))
                 first, fit_params = cell not in self.warm, getattr(sample, "fit_params", None)
-                timed = fit_and_predict(make, (sample.X, sample.y), queries, first, fit_params)
-                score = sample.score(timed.estimator)
+                if isinstance(sample, Stream):
+                    timed, losses = play(make, sample, first)
+                    score = sample.score(losses)
+                else:
+                    timed = fit_and_predict(make, (sample.X, sample.y), queries, first, fit_params)
+                    score = sample.score(timed.estimator)
             if math.isnan(score.log_loss):
                 raise FitError("The log loss is NaN.")
         except (FitError, InputError) as error:

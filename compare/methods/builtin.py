@@ -85,6 +85,8 @@ class BuiltIn:
         if family.response != setting.family.response or (path := entry.estimator(family)) is None:
             raise NotDefined(f"it is not defined for the {setting.model} model")
         options = _defaults(entry, setting) | entry.defaults | given
+        if setting.online:
+            options.pop("start", None)  # every mixture then predicts with its latest posterior
         simulated = law is not None and not entry.tuned and "order" not in dict(self.parameters)
         if simulated and "order" in entry.keys and options.get("order") != "average":
             # Simulated rows come in random order already. Keeping it gives every mixture the same prefixes.
@@ -115,6 +117,11 @@ class BuiltIn:
         )
         is_changed = options.get("start") or self.parameters.keys() & {"radius", "x_bound", "smoothing"}
         lacks_prior_term = entry.strength == "prior_scale" and (is_changed or tau is None)
+        if setting.online and lam and isinstance(self.parameters.get("lam", ""), str):
+            # λ falls as 1/(t+1), and reaches its value at the last round.
+            options |= {"lam": "theory", "x_bound": math.sqrt(lam * (setting.n + 1))}
+        elif setting.online and lam:
+            is_plain = False
         taken = {
             key: options[key] for key in options if key in entry.preprocessing or key not in PREPROCESSING
         }
@@ -135,6 +142,10 @@ class BuiltIn:
         rule = experts.rule_of(self.entry, self.parameters)
         if rule is None or self.parameters.get("smoothing", 0) not in (0, "auto"):
             raise NotDefined("it is no rule for weighting a finite set of experts")
+        if setting.online and self.entry.rule == "shifted":
+            raise NotDefined("on a finite set of experts it has no online form")
+        if setting.online and self.entry.rule == "progressive":
+            rule = experts.rule_of(self.entry, {"start": 1}) or rule
         return Prepared(partial(experts.make, setting.experts, rule))
 
 

@@ -65,6 +65,7 @@ class Theory:
     capped: bool = False  # a prior's own term, or a ball, caps its risk whatever the training noise
     basis_free: bool = False  # it is finite under separation, and does not depend on the basis
     tail: str | None = None  # the import path of a quantile's bound(law, n, lam, tau, level)
+    regret: str | None = None  # like `bound`, for the expected regret of n rounds
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ SMP = Record(
     "The sample minmax predictor, at λ = R²/(n+1), or λ = 0 for the Gaussian model",
     _every("improper:SMP"),
     Look("#0072B2", "o"),
-    Theory("compare.bounds:smp_bound", hedges=True),
+    Theory("compare.bounds:smp_bound", hedges=True, regret="compare.bounds:smp_regret"),
     "lam",
     (*_STRENGTH, "x_bound", "tol", "max_count"),
     real_defaults={"lam": 0.0},
@@ -124,7 +125,7 @@ MIXTURE = Record(
     "The progressive mixture by NUTS, at τ = B/√d",
     _every("bayesmix:ProgressiveMixture"),
     Look("#D55E00", "s"),
-    Theory("compare.bounds:mixture_bound", capped=True),
+    Theory("compare.bounds:mixture_bound", capped=True, regret="compare.bounds:mixture_regret"),
     "prior_scale",
     _STRENGTH + _SAMPLING,
     defaults={"sampler": "nuts", "order": "shuffle"},  # the cost that a study measures
@@ -236,7 +237,7 @@ CATALOG = {
         "AIOLI, averaged over its rounds",
         {"logistic": "compare.baselines:AIOLIClassifier"},
         Look("#999933", "H"),
-        Theory("compare.bounds:aioli_bound"),
+        Theory("compare.bounds:aioli_bound", regret="compare.bounds:aioli_regret"),
         keys=("radius", "x_bound"),
     ),
     "nested-cp": Record(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import tomli_w
 
-from compare.report import deviations, page
+from compare.report import deviations, page, regret
 from compare.report.files import Files
 from compare.report.numbers import counted, listed
 from compare.report.page import Block, Bullets, Code, Fold, Section
@@ -29,6 +29,8 @@ def write_document(results: Results, folder: Path) -> Path:
     opening: list[Block] = [progress] if len(trials) < results.planned else []
     if trials.empty:
         sections = [Section("Findings", [*opening, "There is nothing to compare yet."])]
+    elif results.kind == "online":
+        sections = regret.sections(Sections(results, trials, files), opening)
     else:
         parts = Sections(results, trials, files)
         sections = [
@@ -48,9 +50,10 @@ def write_document(results: Results, folder: Path) -> Path:
     subject = listed(scenarios) if len(scenarios) in (1, 2) else counted(len(scenarios), "scenario")
     sizes = listed((f"{n:,}" for n in sorted(summary["n"].unique())), 10)
     facts = [counted(summary["method"].nunique(), "method"), f"n = {sizes}", counted(len(trials), "trial")]
+    title = "Regret and cost" if results.kind == "online" else "Risk and cost"
     return page.write(
         folder / "report.html",
-        f"Risk and cost on {subject}" if len(trials) else "Risk and cost",
+        f"{title} on {subject}" if len(trials) else title,
         [
             *sections,
             Section("Notes", [Bullets(results.notes)] if results.notes else []),

@@ -26,15 +26,22 @@ def measured(results: Results) -> pd.DataFrame:
     """Return the summary with the quantity on which methods are compared, as `risk` and `risk_se`.
 
     That is the excess risk on a simulated law and the held-out log loss on a table; `measure` names it.
+    Under the online protocol it is the regret, and the cost is that of a round.
     `apart` marks the methods that learn σ on a simulated law: they play in a larger model.
     `series` is a method's label, or one name for all the values of a sweep.
     """
     frame = results.summary()
     simulated = results.kind == "simulation"
     column = RISK_COLUMN[results.kind]
+    measure = "excess risk" if simulated else "held-out log loss"
+    if results.kind == "online":
+        column, measure, simulated = "regret", "regret", True
+        frame = frame.assign(
+            median=frame["regret_median"], bound=frame["regret_bound"], cost_seconds=frame["round_seconds"]
+        )
     has_mean = frame["mean_status"].isin(HAS_MEAN)
     return frame.assign(
-        measure="excess risk" if simulated else "held-out log loss",
+        measure=measure,
         series=[
             f"{group} ({', '.join(swept)} swept)" if swept else group
             for group, swept in zip(frame["method_group"], frame["method_sweep"], strict=True)

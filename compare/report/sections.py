@@ -33,7 +33,7 @@ class Sections:
         self.results, self.trials, self.files = results, trials, files
         self.ranked = standings(results)
         self.looks = style.looks(self.ranked)
-        self.crossings = costs.break_even(self.ranked)
+        self.crossings = costs.break_even(self.ranked[self.ranked["queries"] > 0])
         self.measure = self.ranked["measure"].iloc[0]
         self.simulated = results.kind == "simulation"
 
@@ -69,7 +69,7 @@ class Sections:
                     f"Mean risk against n on {label}. {_BARS}",
                 ),
                 self.files.table(f"risk {label}", numbers, caption, grid, leaders),
-                *self._gaps(label, rows),
+                *self.gaps(label, rows),
             ]
 
         if not self.simulated:
@@ -265,7 +265,7 @@ class Sections:
             blocks.append(self.files.table("no mean", table, caption, shown))
         return Section("Failures", blocks)
 
-    def _gaps(self, label: str, rows: pd.DataFrame) -> list[Block]:
+    def gaps(self, label: str, rows: pd.DataFrame) -> list[Block]:
         rows = rows[rows["verdict"] != "unranked"]
         if rows.empty:
             return []

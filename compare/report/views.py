@@ -96,15 +96,21 @@ def quantiles(details: pd.DataFrame) -> pd.DataFrame:
 
 def key(ranked: pd.DataFrame) -> list[str]:
     """Return the lines that explain the columns of `summary`."""
+    online = "regret" in ranked
     lines = [
-        "Risks are in nats, ± one standard error; lower is better.",
+        f"{'Regrets' if online else 'Risks'} are in nats, ± one standard error; lower is better.",
         "The paired gap is to the best method; ties are gaps that could be chance "
         f"({LEVEL:.0%} over all pairs).",
-        f"Cost is one fit and {listed(f'{q:,}' for q in ranked['queries'].unique())} "
+        "Cost is that of a round, without compilation."
+        if online
+        else f"Cost is one fit and {listed(f'{q:,}' for q in ranked['queries'].unique())} "
         "predictions, without compilation.",
     ]
     if ranked["apart"].any():
-        lines.append("Methods that learn σ are ranked apart: compare them with the rest by KL to the truth.")
+        advice = "" if online else ": compare them with the rest by KL to the truth"
+        lines.append(f"Methods that learn σ are ranked apart{advice}.")
+    if online and (ranked["unfitted_rounds"] > 0).any():
+        lines.append("In a round with no fit, a method pays the loss of the model at θ = 0.")
     if ranked["mc_flag"].any():
         lines.append("MC error: Monte Carlo error adds more than one standard error to the risk.")
     if ranked["flagged"].any():
@@ -127,11 +133,13 @@ def standing_text(row: Any) -> str:
 
 
 def _notes(row: Any) -> str:
+    unfitted = getattr(row, "unfitted_rounds", 0)
     notes = {
         "learns σ": row.apart,
         "cross-validated law": row.cv_law,
         f"failed {row.failed:,} of {row.replicates:,}": row.failed,
         f"flagged {row.flagged:,}": row.flagged,
         "MC error": row.mc_flag,
+        f"no fit in {number(unfitted)} of its rounds": unfitted > 0,
     }
     return ", ".join(note for note, applies in notes.items() if applies)

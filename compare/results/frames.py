@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compare.results import deviations, store
+from compare.results import deviations, regret, store
 from compare.results.quantiles import checked_levels
 from compare.results.summary import (
     PAIRED_COLUMNS,
@@ -28,8 +28,8 @@ from condmodel.errors import InputError
 class Results:
     """A snapshot of a run, finished or not.
 
-    `kind` is "simulation" or "table". `study` is the study as a plain dict, `environment` the versions,
-    processors and devices behind it, `notes` what its reader should know, and `planned` its number of trials.
+    `kind` is "simulation", "table" or "online". `study` is the study as a plain dict, `environment` the
+    versions and machines behind it, `notes` what its reader should know, and `planned` its number of trials.
     `run` counts the runs made in its `folder`, from 1. `labels` are a table's classes.
     """
 
@@ -53,6 +53,11 @@ class Results:
                 heldout = saved.heldout(cell, replicates) if self.kind == "table" else None
                 by_id.append((cell, CellTrials(facts, trials, heldout)))
         self._cells = [cell for _, cell in by_id]
+        self._regrets = [
+            regret.Regret(cell, saved.arrays(at, cell.trials["replicate"][-1].item() + 1))
+            for at, cell in by_id
+            if self.kind == "online"
+        ]
         self._levels: list[float] = self.study.get("quantiles") or []
         self._distributions = deviations.distributions(saved, by_id, tails) if self._levels else []
         self.labels: list[str] = _labels(plan[0][2]) if plan else []
@@ -80,8 +85,15 @@ class Results:
         return self._summary.copy()
 
     def paired(self) -> pd.DataFrame:
-        """The log loss of each method less that of each other, on the replicates that both have."""
+        """The log loss, or the regret, of each method less that of each other, on the replicates of both."""
         return self._paired.copy()
+
+    def regret(self) -> pd.DataFrame:
+        """Under the online protocol, the regret along each sequence: a row for each `round` that is kept."""
+        parts = [pd.DataFrame(each.curve) for each in self._regrets]
+        return pd.concat(parts or [_frame([], regret.CURVE_COLUMNS)], ignore_index=True).astype(
+            regret.CURVE_COLUMNS
+        )
 
     def quantiles(self, levels: Sequence[float] | None = None, details: bool = False) -> pd.DataFrame:
         """Quantiles of the excess risk over training samples, with 95% intervals. A failure counts as +∞.
@@ -128,10 +140,17 @@ class Results:
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        return _frame((summarise(cell, self._machines) for cell in self._cells), SUMMARY_COLUMNS)
+        rows = (summarise(cell, self._machines) for cell in self._cells)
+        if self.kind == "online":
+            return _frame(
+                map(regret.Regret.summarised, self._regrets, rows), SUMMARY_COLUMNS | regret.REGRET_COLUMNS
+            )
+        return _frame(rows, SUMMARY_COLUMNS)
 
     @cached_property
     def _paired(self) -> pd.DataFrame:
+        if self.kind == "online":
+            return _frame(regret.paired(self._regrets), PAIRED_COLUMNS)
         settings: dict[tuple[str, int], list[CellTrials]] = {}
         for cell in self._cells:
             settings.setdefault((cell.facts["scenario"], cell.facts["n"]), []).append(cell)

@@ -41,7 +41,7 @@ PAIRED_COLUMNS = {
 _RISKS = ("log_loss", "excess_risk", "kl_to_truth")
 HAS_MEAN = ("finite", "no-variance")
 # The column by which methods are judged, for each kind of source.
-RISK_COLUMN = {"simulation": "excess_risk", "table": "log_loss"}
+RISK_COLUMN = {"simulation": "excess_risk", "table": "log_loss", "online": "excess_risk"}
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,16 @@ CATALOG = {
         "A finite set of experts as the model; the comparator is the best of them",
         {"experts": [0.1, 0.5, 0.9], "truth": 0.6, "weights": None},
     ),
+    "drift": Entry(
+        "drift",
+        "Online only: the logistic model, whose θ rotates by some turns over the n rows",
+        {"d": 5, "norm": 2.0, "turns": 0.25},
+    ),
+    "adversarial": Entry(
+        "adversarial",
+        "Online only: each label goes against the trend of the rows before it",
+        {"d": 5, "ball": 2.0},
+    ),
     "softmax": _SOFTMAX,
     "softmax-noise": _SOFTMAX.variant("Labels changed to another class with probability flip", flip=0.1),
     "poisson": _POISSON,

@@ -27,6 +27,7 @@ _NUMBERS: dict[str, tuple[type, str, Callable[[Any], bool]]] = {
     "flip": (float, "at least 0 and below 0.5", lambda v: 0 <= v < 0.5),
     "hetero": (float, "a number from 0 to 1e6", lambda v: 0 <= v <= 1e6),
     "decay": (float, "a number from 0 to 100", lambda v: 0 <= v <= 100),
+    "turns": (float, "a number from 0 to 1e6", lambda v: 0 <= v <= 1e6),
     "curvature": (float, "a number from -1e6 to 1e6", lambda v: abs(v) <= 1e6),
     "shift": (float, "a number from -1e6 to 1e6", lambda v: abs(v) <= 1e6),
     "design_df": (float, "a number from 3 to 1e6", lambda v: 3 <= v <= 1e6),

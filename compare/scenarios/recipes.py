@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from compare.scenarios import designs, listed
+from compare.scenarios import designs, listed, sequences
 from compare.scenarios.counting import Counting
 from compare.scenarios.finite import Rademacher, Rows
 from compare.scenarios.law import Law
@@ -178,7 +178,20 @@ def _two_point(n: int, p: SimpleNamespace) -> Law:
     return Law(design, Classification(partial(_is_far_point, near=a)), B)
 
 
+def _drift(n: int, p: SimpleNamespace) -> Law:
+    labels = partial(sequences.drifting, norm=p.norm, turns=p.turns)
+    first = Classification(p.norm * np.eye(p.d, 1))
+    return sequences.Sequential(designs.Sphere(p.d), first, p.norm, responses=labels)
+
+
+def _adversarial(n: int, p: SimpleNamespace) -> Law:
+    even = Classification(np.zeros((p.d, 1)))
+    return sequences.Sequential(designs.Sphere(p.d), even, p.ball, responses=sequences.contrary)
+
+
 _RECIPES: dict[str, Any] = {
+    "drift": _drift,
+    "adversarial": _adversarial,
     "linear": _linear,
     "logistic": _logistic,
     "softmax": _softmax,

@@ -20,6 +20,7 @@ from compare.protocol import Source
 from compare.results.quantiles import checked_levels
 from compare.study.deviations import CloselyScored
 from compare.study.objects import with_objects
+from compare.study.online import warm_up_of
 from compare.study.subjects import OWN_KEYS, STUDY_KEYS, TEXT_KEYS, method_of, optional, short_name, source_of
 from compare.study.toml_file import read_toml
 from condmodel import limits
@@ -60,6 +61,7 @@ class Study:
     record: dict[str, Any]
     folder: Path
     quantiles: tuple[float, ...] = ()
+    warm_up: int | None = None  # None unless the protocol is online
 
 
 def read(study: Mapping[str, Any] | str | os.PathLike[str]) -> Study:
@@ -100,6 +102,7 @@ def _parse(given: Mapping[str, Any], folder: Path) -> Study:
     for method in study.methods:
         for label in method.scenarios:
             choice(f"In method {method.group!r}: a label in scenarios", label, labels)
+    study = replace(study, warm_up=warm_up_of(given, study.scenarios[0].subject.kind == "table"))
     return _with_quantiles(study, given["quantiles"]) if "quantiles" in given else study
 
 

@@ -45,7 +45,7 @@ class CloselyScored(Simulation):
         return cls(**{each.name: getattr(source, each.name) for each in fields(source)})
 
     def draw(self, n: int, rng: np.random.Generator) -> Simulated:
-        law = self._law(n)
+        law = self.law(n)
         if self.atoms(n) is not None:
             count = max(self.points or 0, law.default_points)
             return Simulated(law, *law.sample(n, rng), Evaluation.draw(law, rng, count))
@@ -56,7 +56,7 @@ class CloselyScored(Simulation):
     def atoms(self, n: int) -> Atoms | None:
         known = self.__dict__.setdefault("_atoms", {})
         if n not in known:
-            known[n] = Atoms.of(self._law(n))
+            known[n] = Atoms.of(self.law(n))
         return known[n]
 
 

@@ -14,6 +14,7 @@ from compare.provenance.fingerprint import Mentions, Survey, digest
 from compare.provenance.recording import watching
 from compare.study.definition import Study, Variant
 from compare.study.deviations import tail_of
+from compare.study.online import Online
 from condmodel import limits
 from condmodel.errors import InputError
 
@@ -48,6 +49,9 @@ class Cell:
 def plan(study: Study, doing: Callable[[str], object] = str) -> tuple[list[Cell], list[str]]:
     """The cells of a study, and notes on what was left out. `doing` is told each step as it begins."""
     _check_size(study)
+    if study.warm_up is not None:
+        played = [replace(each, subject=Online(each.subject, study.warm_up)) for each in study.scenarios]
+        study = replace(study, scenarios=played)
     sources = [_surveyed(source_settings(scenario.subject)) for scenario in study.scenarios]
     methods = [_surveyed(method_settings(method.subject)) for method in study.methods]
     with watching(shared=True):
@@ -100,6 +104,9 @@ def _cells(
                     notes.append(f"{method.group} is given {_CV_LAWS[setting.family.response]}.")
                 key = digest([source_key, method_key, n, study.seed, study.queries])
                 facts = _labels(scenario, method) | _theory(prepared, setting) | {"queries": study.queries}
+                if isinstance(source, Online):
+                    facts |= source.facts(prepared, setting)
+                    notes += source.remarks(method.group, facts)
                 counts = _counts(study, scenario, method)
                 cell = Cell(key, source_key, source, method.subject, n, *counts, facts, of_source | of_method)
                 cells += _with_tail(cell, prepared, setting, study.quantiles) if study.quantiles else [cell]

@@ -12,7 +12,9 @@ from compare.protocol import Score, Setting
 from compare.risk import Evaluation
 from compare.scenarios import Scenario
 from compare.scenarios.law import Law
+from compare.scenarios.sequences import Sequential
 from condmodel import limits
+from condmodel.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -59,18 +61,24 @@ class Simulation:
         return {"make": self.scenario.make, "parameters": parameters, "points": self.points}
 
     def setting(self, n: int) -> Setting:
+        setting = self.told(n)
+        if isinstance(setting.law, Sequential):
+            raise InputError('Its rows are not independent, so it has no risk. Set protocol = "online".')
+        return setting
+
+    def told(self, n: int) -> Setting:
         limits.check("rows", n, limits.MAX_ROWS)
-        law = self._law(n)
+        law = self.law(n)
         limits.check_shape(max(n, self.points or 0), law.d)
         # The law of a user's model has no linear comparator, of which methods could be told.
         linear = law if isinstance(law, Law) else None
         return Setting(law.family, n, law.d, law.classes, linear, experts=getattr(law, "predictors", ()))
 
     def draw(self, n: int, rng: np.random.Generator) -> Simulated:
-        law = self._law(n)
+        law = self.law(n)
         return Simulated(law, *law.sample(n, rng), Evaluation.draw(law, rng, self.points))
 
-    def _law(self, n: int) -> Law:
+    def law(self, n: int) -> Law:
         if n not in self.laws:
             self.laws[n] = self.scenario.at(n)
         return self.laws[n]

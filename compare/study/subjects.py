@@ -20,7 +20,7 @@ from condmodel.errors import InputError
 
 STUDY_KEYS = (
     *("seed", "sizes", "replicates", "queries", "points", "target_se", "max_replicates", "quantiles"),
-    *("scenario", "method"),
+    *("protocol", "warm_up", "scenario", "method"),
 )
 OWN_KEYS = {
     "scenario": ("name", "label", "sizes", "replicates", "points"),

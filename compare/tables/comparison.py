@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from compare.keys import whole
+from compare.keys import choice, whole
 from compare.tables.table import Table
 from condmodel.errors import InputError
 
@@ -33,10 +33,14 @@ def study(
     methods: Sequence[Any] | None = None,
     seed: int = 0,
     queries: int = 100,
+    protocol: str = "batch",
+    warm_up: int | None = None,
 ) -> dict[str, Any]:
     """The comparison on a table, for `compare.run`. A method is a name, an estimator or a study's entry.
 
     There are 20 splits at each size by default, and 10 with three or more classes, whose fits cost far more.
+    With `protocol="online"` the rows are predicted in turn, after the first `warm_up`, by the usual methods
+    that have `partial_fit`.
     """
     # These load scikit-learn, which reading a table does not need.
     from compare.methods.catalog import for_tables
@@ -46,6 +50,25 @@ def study(
         raise InputError(
             f"A comparison needs at least {_FEWEST_ROWS} rows with a target; there are {len(table.y)}."
         )
+    choice("protocol", protocol, ("batch", "online"))
+    if protocol == "online":
+        from compare.tables import sequence
+
+        whole_table = TableSource.of(table)
+        defaults = sequence.defaults(whole_table, warm_up)
+        given = {
+            "sizes": None if sizes is None else np.ravel(sizes).tolist(),
+            "replicates": replicates,
+            "method": methods,
+        }
+        scenario = {
+            "seed": seed,
+            "protocol": protocol,
+            "scenario": [{"name": whole_table, "label": table.name}],
+        }
+        return defaults | scenario | {key: value for key, value in given.items() if value is not None}
+    if warm_up is not None:
+        raise InputError("A warm-up has no effect unless the protocol is online.")
     if replicates is None:
         replicates = 10 if table.model == "softmax" else 20
     if methods is None:

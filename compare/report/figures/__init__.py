@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from compare.report import style
-from compare.report.figures import boxes, curves, front, reliability, tails
+from compare.report.figures import boxes, curves, front, reliability, rounds, tails
 from compare.report.numbers import listed
 from compare.report.ranking import measured
 from compare.results.quantiles import bound_levels
@@ -28,6 +28,7 @@ __all__ = [
     "cost",
     "method_sweep",
     "quantiles",
+    "regret",
     "risk",
     "scenario_sweep",
     "spread",
@@ -44,6 +45,14 @@ def risk(results: Results, scenario: str | None = None, methods: Labels = None) 
     return curves.against_n(*_select(results, scenario, methods))
 
 
+def regret(results: Results, scenario: str | None = None, methods: Labels = None) -> Figure:
+    """Draw an online study's regret against the round, and again with the theorems' bounds."""
+    if results.kind != "online":
+        raise InputError('Regret is measured by a study with protocol = "online".')
+    rows, looks = _select(results, scenario, methods)
+    return rounds.against_round(rows, results.regret(), looks)
+
+
 def cost(
     results: Results, scenario: str | None = None, methods: Labels = None, sizes: Sizes = None
 ) -> Figure:
@@ -57,6 +66,8 @@ def spread(
 ) -> Figure:
     """Draw the quantiles of the risk over replicates."""
     rows, looks = _select(results, scenario, methods)
+    if results.kind == "online":
+        raise InputError("An online study has no figure of spread. Its summary has regret_median.")
     trials = results.trials()
     return boxes.over_replicates(
         rows, trials[trials["scenario"] == rows["scenario"].iloc[0]], looks, _sizes(rows, sizes)
@@ -99,7 +110,7 @@ def calibration(
 ) -> Figure:
     """Draw what each method stated against what happened on a table's held-out rows."""
     if results.kind != "table":
-        raise InputError("Calibration is measured on a table's held-out rows; this study is simulated.")
+        raise InputError("Calibration is measured on a table's held-out rows, and this study has none.")
     rows, looks = _select(results, scenario, methods)
     points = reliability.points(results.heldout(), rows)
     return reliability.against_stated(rows, points, looks, _sizes(rows, sizes), results.labels)

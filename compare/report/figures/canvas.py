@@ -78,7 +78,12 @@ def _columns(labels: list[str]) -> int:
 
 
 def fit_axis(
-    ax: Axes, direction: Direction, values: ArrayLike, errors: ArrayLike = 0.0, ticks: int = 7
+    ax: Axes,
+    direction: Direction,
+    values: ArrayLike,
+    errors: ArrayLike = 0.0,
+    ticks: int = 7,
+    linear: bool = False,
 ) -> None:
     """Choose the scale, limits and ticks on which all finite `values` show, negative ones included."""
     values, errors = np.broadcast_arrays(np.asarray(values, float), np.nan_to_num(np.asarray(errors, float)))
@@ -90,11 +95,16 @@ def fit_axis(
     low, high = (values - errors).min(), (values + errors).max()
     sizes = np.abs(values[values != 0])
     set_scale = getattr(ax, f"set_{direction}scale")
-    if values.min() > 0 and values.max() > _WIDE_RANGE * values.min():
+    if not linear and values.min() > 0 and values.max() > _WIDE_RANGE * values.min():
         low = max(low, values.min() / 2)
         set_scale("log")
         axis.set_major_locator(_log_ticks(low, high, ticks))
-    elif values.min() <= 0 and sizes.size and sizes.max() > _WIDE_RANGE * np.quantile(sizes, 0.25):
+    elif (
+        not linear
+        and values.min() <= 0
+        and sizes.size
+        and sizes.max() > _WIDE_RANGE * np.quantile(sizes, 0.25)
+    ):
         _symmetric_log(ax, direction, float(np.quantile(sizes, 0.25)), low, high, ticks)
     else:
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))

@@ -20,7 +20,7 @@ from compare.report.style import Look
 _MOST_CURVES = 9
 _STRIP = np.array([1.02, 1.06, 1.1])  # Bottom, middle and top of the band above the data, whose height is 1.
 MEDIAN_KEY = {"median (no mean)": {"color": style.MUTED, "marker": "o", "mfc": "white", "linestyle": "--"}}
-_BOUND_KEY = {"theorem's bound": {"color": style.MUTED, "linestyle": ":"}}
+BOUND_KEY = {"theorem's bound": {"color": style.MUTED, "linestyle": ":"}}
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _draw(title: str, panels: list[list[Panel]], xlabels: list[str]) -> Figure:
         if (rows["risk"].isna() & np.isfinite(rows["median"])).any():
             legend |= MEDIAN_KEY
         if rows["bound"].notna().any():
-            legend |= _BOUND_KEY
+            legend |= BOUND_KEY
         if len(row[0].behind):
             legend["other methods"] = {"color": style.FAINT, "linewidth": 0.9}
         height = 2.7 if len(panels) == len(row) == 1 else 2.1

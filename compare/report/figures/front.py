@@ -30,6 +30,7 @@ def against_cost(rows: pd.DataFrame, looks: dict[str, Look], sizes: list[int]) -
             legend |= {label: key | {"linestyle": ""} for label, key in MEDIAN_KEY.items()}
         titles = [panel_title(n, name) for n in sizes]
         xlabel = f"Time to fit and answer {pool['queries'].max():,} queries"
+        xlabel = "Time of a round" if "regret" in pool else xlabel
         layout.append(Row(titles, xlabel, axis_label(pool), legend | {"Pareto front": FRONT}, 2.3))
         parts.append(pool)
     figure, axes = grid(views.heading(rows), layout)

@@ -18,10 +18,13 @@ from condmodel.errors import InputError
 from tests.compare.scenarios.test_comparator import assert_is_stationary
 
 EXPERTS = {"audibert", "experts"}
+SEQUENCES = {"drift", "adversarial"}
 WELL_SPECIFIED = {"linear", "linear-leverage", "logistic", "softmax", "poisson"}
 
 
-@pytest.mark.parametrize("name", [name for name in CATALOG if "table" not in name and name not in EXPERTS])
+@pytest.mark.parametrize(
+    "name", [name for name in CATALOG if "table" not in name and name not in EXPERTS | SEQUENCES]
+)
 def test_a_scenario_is_well_specified_exactly_when_its_comparator_is_the_truth(name):
     scenario = build(name)
     assert pickle.loads(pickle.dumps(scenario)).at(50) is scenario.at(50)

@@ -16,7 +16,11 @@ from condmodel.errors import FitError, InputError
 
 DESIGNS = ["gaussian", "correlated", "sphere", "rademacher", "leverage", "student"]
 CASES = [
-    *((name, {}) for name in CATALOG if not re.search("table|grunwald|audibert|experts", name)),
+    *(
+        (name, {})
+        for name in CATALOG
+        if not re.search("table|grunwald|audibert|experts|drift|adversarial", name)
+    ),
     ("grunwald", {"d": 6}),
     ("grunwald-control", {"d": 3, "rescale": True}),
     *(
