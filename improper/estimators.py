@@ -19,7 +19,7 @@ from condmodel.validation import Sample
 from condmodel.wald import PenalisedFit
 from improper import rounds, tuning
 from improper.classes.refits import Refitter
-from improper.classes.whitened import Base
+from improper.classes.whitened import Base, base_fit
 from improper.coordinates import in_user_units
 from improper.counts.solution import CountFit, checked_max_count
 from improper.gaussian import GaussianFit
@@ -94,9 +94,9 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator, PlaysRounds):
         if self.calibrate not in (True, False):
             raise InputError(f"calibrate must be True or False, not {self.calibrate!r}.")
         problem = tuning.settle(self._posed(sample, self.lam), self.lam, self.x_bound)
-        self.refitter_ = Refitter(Base.fit(problem))
+        self.refitter_ = Refitter(Base.of(problem, found := base_fit(problem)))
         self.lam_, self._coefficients = problem.lam, PenalisedFit.of(problem)
-        self.calibration_ = tuning.calibration(problem) if self.calibrate else 1.0
+        self.calibration_ = tuning.calibration(problem, found) if self.calibrate else 1.0
 
     def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Categorical:
         """The predicted law of the label, for each row of X."""

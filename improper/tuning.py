@@ -3,10 +3,12 @@
 Leaving a row out and adding it back with its true label gives the base fit, so one fit serves every row.
 """
 
+from typing import cast
+
 import numpy as np
 
 from condmodel.errors import InputError
-from condmodel.families import Family, log_softmax
+from condmodel.families import Family, Softmax, log_softmax
 from condmodel.fitting import newton
 from condmodel.fitting.leaveout import LeftOut, leave_out
 from condmodel.fitting.newton import NewtonFit
@@ -14,8 +16,9 @@ from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_lam
 from condmodel.tuning.groups import effective_rows
 from condmodel.tuning.search import Criterion
-from improper.classes import margins
+from improper.classes import labels, margins
 
+_ACCURACY = 0.01  # of a left-out logit, which is itself an approximation
 _FACTORS = np.geomspace(0.5, 6, 41)
 _USUAL_FACTOR, _FACTOR_SPREAD = 1.3, 0.5  # a log-normal prior on the calibration factor
 
@@ -25,13 +28,16 @@ def _virtual_log_probs(family: Family, part: LeftOut) -> np.ndarray:
 
     That is the first of the frozen steps, taken from the left-out fit.
     """
-    K = family.outputs
-    maps = margins.margin_maps(K + 1)
-    free = np.einsum("ckl,il->kci", maps, part.eta).reshape(K, -1)
-    gram = np.einsum("ckmi,cjm->kjci", np.einsum("ckl,ilm->ckmi", maps, part.spread), maps).reshape(K, K, -1)
-    with np.errstate(over="ignore", divide="ignore"):
-        balanced = margins.balance(free, gram, np.minimum(free, 0))[0]
-    return log_softmax(-margins.loss(balanced).reshape(K + 1, -1).T)
+    with np.errstate(all="ignore"):
+        if family.outputs == 1:
+            free = np.concatenate([part.eta.T, -part.eta.T], axis=1)
+            found = margins.balance(free, np.tile(part.spread.T, 2), np.minimum(free, 0))[0]
+            return log_softmax(-margins.loss(found).reshape(2, -1).T)
+        softmax = cast(Softmax, family)
+        maps = labels.centred_contrasts(softmax.contrasts, log_probs := softmax.log_probs(part.eta))
+        fits = labels.Labels.of(log_probs, maps @ part.spread @ maps.mT)
+        found = fits.balance(fits.offset, 1.0, fits.offset, _ACCURACY)[0]
+        return log_softmax(-labels.loss(found).reshape(log_probs.shape))
 
 
 def _loss(problem: Problem, found: NewtonFit) -> float:
@@ -84,9 +90,9 @@ def settle(
     return settle_lam(problem, lam, x_bound, noise_scale, Criterion(loss, _variance))
 
 
-def calibration(problem: Problem) -> float:
+def calibration(problem: Problem, found: NewtonFit | None = None) -> float:
     """The factor on SMP's log odds that best predicts the left-out rows, shrunk towards a usual one."""
-    found = newton.fit(problem, tol=1e-4)
+    found = found or newton.fit(problem, tol=1e-4)
 
     def losses(part: LeftOut) -> np.ndarray:
         log_probs = _virtual_log_probs(problem.family, part).T

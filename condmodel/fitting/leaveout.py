@@ -13,6 +13,7 @@ import numpy as np
 from condmodel.blocks import row_blocks, sum_blocks
 from condmodel.errors import InputError
 from condmodel.fitting.newton import NewtonFit
+from condmodel.fitting.products import Spreads, whitened
 from condmodel.problem import Problem
 
 _CELLS = 2**19
@@ -32,21 +33,19 @@ class LeftOut:
         return terms.sum(axis=-1) if self.weights is None else terms @ self.weights
 
 
-def _each_row(root: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far each row has pulled its own predictor, and its spread, from whitened rows (rows, K, D)."""
-    if root.shape[1] == 1:
-        spread = np.einsum("ikj,ikj->ik", root, root)[:, None]
+def _each_row(spread: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far each row has pulled its own predictor, and its spread, from that in the whole fit."""
+    if spread.shape[1] == 1:
         spread /= np.maximum(1 - spread * curvature, 1e-15)
         return spread[:, 0] * slope, spread
-    spread = root @ root.swapaxes(1, 2)
-    spread = np.linalg.solve(np.eye(root.shape[1]) - spread @ curvature, spread)
+    spread = np.linalg.solve(np.eye(spread.shape[1]) - spread @ curvature, spread)
     return np.einsum("ikl,il->ik", spread, slope), spread
 
 
 def _each_group(
     root: np.ndarray, slope: np.ndarray, curvature: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same for each run of `size` rows: A(I − A'WA)⁻¹ is (I − AA'W)⁻¹A, and the smaller is solved."""
+    """The same for each `size` whitened rows: A(I − A'WA)⁻¹ is (I − AA'W)⁻¹A. The smaller is solved."""
     _, K, D = root.shape
     A, WA = root.reshape(-1, size * K, D), (curvature @ root).reshape(-1, size * K, D)
     identity = np.eye(min(size * K, D)) * (1 + 1e-14)
@@ -74,21 +73,21 @@ def _runs(groups: np.ndarray, width: int) -> list[tuple[np.ndarray, int]]:
 def leave_out(problem: Problem, found: NewtonFit, score: Callable[[LeftOut], Any]) -> Any:
     """Leave out each row or group in turn, and add up `score` over blocks of rows."""
     family, (d, K) = problem.family, found.theta.shape
-    whitener = found.whitener().reshape(d, -1)
+    spreads = Spreads(whitener := found.whitener())
 
     def on_block(block: tuple[Any, int]) -> Any:
         rows, size = block
         y, eta = problem.y[rows], problem.predictor(found.theta, rows)
-        root = (problem.Z[rows] @ whitener).reshape(len(y), K, -1)
         slope, curvature = family.gradient(eta, y), family.curvature(eta, y)
         if (weights := None if problem.weights is None else problem.weights[rows]) is not None:
             share = (np.minimum(weights, 1) if problem.groups is None else weights)[:, None]
             slope, curvature = slope * share, curvature * share[..., None]
-        pull, spread = (
-            _each_row(root, slope, curvature) if size == 1 else _each_group(root, slope, curvature, size)
-        )
+        if size == 1:
+            pull, spread = _each_row(spreads(problem.Z[rows]), slope, curvature)
+        else:
+            pull, spread = _each_group(whitened(problem.Z[rows], whitener), slope, curvature, size)
         return score(LeftOut(y, eta - pull, spread, weights))
 
     if problem.groups is not None:
         return sum_blocks(on_block, _runs(problem.groups, d * K * K))
-    return sum_blocks(on_block, [(rows, 1) for rows in row_blocks(len(problem.y), d * K * K, _CELLS)])
+    return sum_blocks(on_block, [(rows, 1) for rows in row_blocks(len(problem.y), spreads.width, _CELLS)])

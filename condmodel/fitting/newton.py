@@ -1,6 +1,7 @@
 """Minimise an `Objective`: by least squares if it is quadratic, else by damped Newton steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri, dtrtrs
@@ -10,6 +11,7 @@ from condmodel.errors import FitError
 from condmodel.fitting.descent import descend_one
 from condmodel.fitting.objective import Objective
 
+_DEAR, _STALE_STEPS = 160, 12  # from this many coefficients, a Hessian costs several gradients
 _NO_MINIMISER = {
     "class": "the classes are separated, wholly or in part",
     "count": "the columns single out some rows whose counts are all 0",
@@ -29,6 +31,27 @@ class NewtonFit:
         return dtrtri(self.factor)[0].reshape(*self.theta.shape, -1)
 
 
+@dataclass
+class _Stale:
+    """BFGS from an earlier Hessian's factor. `points` are each θ since, with its downhill gradient."""
+
+    factor: np.ndarray
+    points: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+
+    def step(self, theta: np.ndarray, downhill: np.ndarray) -> np.ndarray:
+        self.points.append((theta.copy(), downhill))
+        changes = ((new[0] - old[0], old[1] - new[1]) for old, new in pairwise(self.points))
+        pairs = [(move, rise, curve) for move, rise in changes if (curve := move @ rise) > 0]
+        shares = []
+        for move, rise, curve in reversed(pairs):
+            shares.append(move @ downhill / curve)
+            downhill = downhill - shares[-1] * rise
+        step = dpotrs(self.factor, downhill)[0]
+        for (move, rise, curve), share in zip(pairs, reversed(shares), strict=True):
+            step += move * (share - rise @ step / curve)
+        return step
+
+
 def _least_squares(objective: Objective) -> NewtonFit:
     scale = objective.family.scale
     upper = objective.triangle(objective.precision * np.ravel(objective.stiffness) * scale**2)
@@ -46,8 +69,12 @@ def reach(Z: np.ndarray, whitener: np.ndarray) -> float:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def fit(objective: Objective, start: np.ndarray | None = None, tol: float = 1e-10) -> NewtonFit:
+def fit(
+    objective: Objective, start: np.ndarray | None = None, tol: float = 1e-10, near: NewtonFit | None = None
+) -> NewtonFit:
     """Damped Newton steps, until the decrement √(g'H⁻¹g) is below `tol` or rounding stops its fall.
+
+    Where a Hessian is dear, quasi-Newton steps come between. The first of them use that of a fit `near` by.
 
     With `precision` 0 the columns must be independent. Since |ℓ'''| ≤ ℓ'', a minimiser then exists exactly
     when decrement × `reach` falls below 1. If it does not, this raises FitError.
@@ -56,7 +83,8 @@ def fit(objective: Objective, start: np.ndarray | None = None, tol: float = 1e-1
         return _least_squares(objective)
     precision, shape = objective.precision, (objective.Z.shape[1], objective.family.outputs)
     eta = factor = np.empty(0)
-    previous = np.inf
+    previous, spares = np.inf, precision and shape[0] * shape[1] >= _DEAR
+    stale = _Stale(near.factor) if spares and near is not None else None
 
     def loss(theta: np.ndarray) -> float:
         nonlocal eta
@@ -64,17 +92,23 @@ def fit(objective: Objective, start: np.ndarray | None = None, tol: float = 1e-1
         return float(objective.value(theta, eta))
 
     def propose(theta: np.ndarray, value: float) -> tuple[np.ndarray, float, bool]:
-        nonlocal factor, previous
+        nonlocal factor, previous, stale
         downhill = -objective.gradient(theta, eta).ravel()
-        factor, singular = dpotrf(objective.hessian(eta))
+        if stale is not None and len(stale.points) < _STALE_STEPS:
+            step = stale.step(theta.ravel(), downhill)
+            if (gain := step @ downhill) > tol**2 / 4 * min(1.0, abs(value)):
+                return step, gain, False
+        factor, singular = dpotrf(objective.hessian(eta).T, overwrite_a=True)
         step = dpotrs(factor, downhill)[0]
         gain = np.nan if singular else abs(step @ downhill)
         # A loss near zero means separated classes, where a small decrement is not yet a small error.
         size = min(1.0, value) if precision and objective.family.response != "real" else 1.0
         last, previous = gain <= tol**2 * size or previous / 2 < gain < 1e-13 * size, gain
+        stale = _Stale(factor, [(theta.ravel().copy(), downhill)]) if spares else None
         return 0 * step if last else step, gain, last
 
-    theta = descend_one(loss, propose, np.zeros(shape) if start is None else start, 500, 1e-15 * objective.n)
+    most = 500 * (_STALE_STEPS if spares else 1)
+    theta = descend_one(loss, propose, np.zeros(shape) if start is None else start, most, 1e-15 * objective.n)
     if theta is not None:
         found = NewtonFit(theta, factor)
         if precision or np.sqrt(previous) * reach(objective.Z, found.whitener()) < 1e-2:

@@ -11,6 +11,7 @@ import numpy as np
 from condmodel.blocks import row_blocks, sum_blocks
 from condmodel.families import Family
 from condmodel.fitting.leastsquares import triangle
+from condmodel.fitting.products import weighted_gram
 
 
 @dataclass(frozen=True)
@@ -73,22 +74,11 @@ class Objective:
         """The (dK, dK) Hessian, at one θ."""
         d, K = self.Z.shape[1], self.family.outputs
 
-        def upper_part(block: slice) -> np.ndarray:
-            rows = self.Z[block]
-            curvature = self.weigh(self.family.curvature(eta[block], self.y[block]), block)
-            if K == 1:
-                weighted = rows * np.sqrt(curvature[:, 0])
-                return (weighted.T @ weighted).reshape(d, 1, d, 1)
-            part = np.zeros((d, K, d, K))
-            for k in range(K):
-                weighted = rows[:, :, None] * curvature[:, None, k, k:]
-                part[:, k, :, k:] = (rows.T @ weighted.reshape(len(rows), d * (K - k))).reshape(d, d, K - k)
-            return part
+        def part(block: slice) -> np.ndarray:
+            curvature = self.family.curvature(eta[block], self.y[block])
+            return weighted_gram(self.Z[block], self.weigh(curvature, block))
 
-        total = sum_blocks(upper_part, row_blocks(len(eta), (d + K) * K, cells=max(2**18, 8 * (d * K) ** 2)))
-        for k in range(1, K):
-            total[:, k, :, :k] = total[:, :k, :, k].transpose(2, 0, 1)
-        matrix = total.reshape(d * K, d * K)
+        matrix = sum_blocks(part, row_blocks(len(eta), (d + K) * K, cells=max(2**18, 8 * (d * K) ** 2)))
         diagonal = matrix.reshape(-1)[:: d * K + 1].reshape(d, K)
         diagonal += self.precision * self.stiffness
         return matrix

@@ -88,6 +88,7 @@ def search(
     losses: dict[int, float] = {}
     known = {} if known is None else known
     thetas = {0: np.zeros((d, problem.family.outputs))}
+    found: NewtonFit | None = None
     for direction in (1, -1):
         for step in range(0 if direction > 0 else -1, direction * _MAX_STEPS, direction):
             log_precision = middle + step * _STEP
@@ -96,7 +97,7 @@ def search(
             start = thetas[step - direction if step else 0]
             if step and step - 2 * direction in thetas:
                 start = 2 * start - thetas[step - 2 * direction]
-            found = newton.fit(posed, known.get(step, start), tol=0.03)
+            found = newton.fit(posed, known.get(step, start), 0.03, found)
             known[step] = found.theta
             thetas[step], losses[step] = found.theta, criterion.loss(posed, found) * (n / problem.n)
             flat = losses[step] > losses.get(step - direction, math.inf) - 0.1

@@ -16,7 +16,7 @@ import numpy as np
 
 from improper.bound import Number
 from improper.classes.gradients import GradientSource
-from improper.classes.margins import balance
+from improper.classes.points import Points
 from improper.classes.whitened import Base
 
 # A step this short, relative to δ, may be lost to rounding, and must not pass for convergence.
@@ -27,24 +27,22 @@ class Iterates(NamedTuple):
     """The fits still going, and where they stand."""
 
     columns: np.ndarray  # their places among the fits that started
-    directions: np.ndarray  # (K, D, fits)
-    gram: np.ndarray  # (K, K, fits): the directions' inner products
-    offset: np.ndarray  # (K, fits): the margins at δ = 0
+    points: Points
     margins: np.ndarray
     force: np.ndarray  # ℓ's gradient in the margins; zero until the first step
     delta: np.ndarray  # (D, fits)
     distance: np.ndarray  # ‖δ‖
 
     @classmethod
-    def start(cls, directions: np.ndarray, offset: np.ndarray) -> "Iterates":
-        _, D, count = directions.shape
-        gram = np.einsum("kjb,ljb->klb", directions, directions)
-        margins = np.minimum(offset, 0) if len(offset) > 1 else offset
-        force, delta = np.zeros_like(offset), np.zeros((D, count))
-        return cls(np.arange(count), directions, gram, offset, margins, force, delta, np.zeros(count))
+    def start(cls, points: Points, D: int) -> "Iterates":
+        offset, count = points.offset, points.offset.shape[1]
+        margins, zero = np.minimum(offset, 0) if len(offset) > 1 else offset, np.zeros((D, count))
+        return cls(np.arange(count), points, margins, np.zeros_like(offset), zero, np.zeros(count))
 
     def take(self, kept: np.ndarray) -> "Iterates":
-        return Iterates(*(field.take(kept, axis=-1) for field in self))
+        return Iterates(
+            self.columns[kept], self.points.take(kept), *(part.take(kept, -1) for part in self[2:])
+        )
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -56,11 +54,8 @@ def advance(
 ) -> tuple[Iterates, np.ndarray, np.ndarray]:
     """One step. Returns the new iterates, the move δ' − δ, and the norm of ∇ℓ at δ'."""
     delta = fits.delta - gradient / stiffness
-    free = fits.offset + np.einsum("kjb,jb->kb", fits.directions, delta)
-    margins, force = balance(free, fits.gram / stiffness, fits.margins)
-    delta -= np.einsum("kjb,kb->jb", fits.directions, force / stiffness)
-    pull = np.sqrt(np.einsum("klb,kb,lb->b", fits.gram, force, force))
-    moved = fits._replace(margins=margins, force=force, delta=delta, distance=np.sqrt(_dot(delta, delta)))
+    margins, force, pull = fits.points.solve(delta, stiffness, fits.margins)
+    moved = Iterates(fits.columns, fits.points, margins, force, delta, np.sqrt(_dot(delta, delta)))
     return moved, delta - fits.delta, pull
 
 
@@ -73,7 +68,7 @@ def _mismatch(base: Base, before: np.ndarray, after: np.ndarray, stiffness: Numb
 
 def _gap_before(base: Base, fits: Iterates, gradient: np.ndarray, error: Number) -> np.ndarray:
     """The distance to the minimiser from the point where the gradient was taken, which needs no ceiling."""
-    residual = gradient + np.einsum("kjb,kb->jb", fits.directions, fits.force)
+    residual = gradient + fits.points.back(fits.force)
     return base.convexity.gap(np.sqrt(_dot(residual, residual)) + error, fits.distance)
 
 
@@ -86,11 +81,11 @@ def _secant(base: Base, move: np.ndarray, change: np.ndarray) -> np.ndarray:
 def solve(
     base: Base, fits: Iterates, sources: Iterable[GradientSource], tol: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """δ, the margins, and the mask of fits whose term of (34) is proved to be within its `tol`.
+    """δ, ℓ there, and the mask of fits whose term of (34) is proved to be within its `tol`.
 
     `sources` go from cheap to exact. None is asked for once every fit has stopped.
     """
-    delta, margins, proved = np.zeros_like(fits.delta), fits.offset.copy(), np.zeros(len(fits.columns), bool)
+    delta, losses, proved = np.zeros_like(fits.delta), np.zeros(len(tol)), np.zeros(len(tol), bool)
     size = math.sqrt(base.problem.lam * (base.theta @ base.theta))
     for source in sources:
         last: list[np.ndarray] = []
@@ -111,11 +106,11 @@ def solve(
             if (len(going) - count) * (base.problem.n + 50) > 10 * count:
                 ended, kept = np.flatnonzero(done), np.flatnonzero(going)
                 index = fits.columns[ended]
-                delta[:, index], margins[:, index] = fits.delta.take(ended, 1), fits.margins.take(ended, 1)
-                proved[index] = True
+                delta[:, index], proved[index] = fits.delta.take(ended, 1), True
+                losses[index] = fits.points.loss(fits.margins.take(ended, 1))
                 if not count:
-                    return delta, margins, proved
+                    return delta, losses, proved
                 fits, last = fits.take(kept), [array.take(kept, 1) for array in last]
             if 2 * np.count_nonzero(going & (length < source.resolution)) > count:
                 break
-    return delta, margins, proved
+    return delta, losses, proved

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from condmodel.blocks import row_blocks
-from condmodel.families import sigmoid
+from condmodel.families import Softmax, sigmoid
 from improper.bound import Number
 from improper.classes.margins import margin_maps
 from improper.classes.whitened import Base, largest_eigenvalue, whitened_rows
 
 ROUNDOFF = 2.0**-24  # float32's unit roundoff
 _LARGEST_EXPONENT = 60  # leaves float32 clear of overflow, and of any underflow that could matter
-_TILE_ROWS = 512
+_FEW_CLASSES = 7
+_TILE_ROWS, _TILE_FITS, _LEAST_TILE = 512, 64, 1024
 _TILE_BYTES = 2**18  # a tile stays in a core's own cache
 
 
@@ -44,14 +46,15 @@ def _pass_limit(base: Base) -> int:
 
 def exact(base: Base) -> GradientSource:
     """A pass in float64."""
-    likelihood = _logistic(base) if base.family.outputs == 1 else _softmax(base, np.float64)
-    return GradientSource(_with_penalty(base, likelihood), lambda distance: 0.0, _pass_limit(base))
+    gradient = (
+        _with_penalty(base, _logistic(base)) if base.family.outputs == 1 else _softmax(base, np.float64)
+    )
+    return GradientSource(gradient, lambda distance: 0.0, _pass_limit(base))
 
 
 def rough_softmax(base: Base) -> GradientSource:
     """A pass in float32 that promises nothing: it only brings a fit near enough for one exact pass."""
-    gradient = _with_penalty(base, _softmax(base, np.float32))
-    return GradientSource(gradient, lambda distance: np.inf, _pass_limit(base), resolution=3e-4)
+    return GradientSource(_softmax(base, np.float32), lambda distance: np.inf, _pass_limit(base), 3e-4)
 
 
 def _with_penalty(base: Base, likelihood: Callable[[np.ndarray], np.ndarray]) -> Callable[..., np.ndarray]:
@@ -83,7 +86,13 @@ def _logistic(base: Base) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
-    """The same for many classes, from each row's margins. Overflow gives NaN, which ends the fit's steps."""
+    """∇F for three or more classes. Overflow gives NaN, which ends the fit's steps."""
+    few = base.family.n_classes <= _FEW_CLASSES
+    return _with_penalty(base, _by_margins(base, dtype)) if few else _by_logits(base, dtype)
+
+
+def _by_margins(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
+    """As `_logistic`, from the margins of each label's rows. That saves an exponential, for C³d more."""
     problem, d, K = base.problem, base.problem.Z.shape[1], base.family.outputs
     members = [problem.y == label for label in range(K + 1)]
     by_label = [problem.Z[member].astype(dtype, copy=False) for member in members]
@@ -111,6 +120,45 @@ def _softmax(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
     return gradient
 
 
+def _by_logits(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
+    """∇F, from each class's own slopes."""
+    problem, contrasts = base.problem, cast(Softmax, base.family).contrasts
+    (n, d), C = problem.Z.shape, contrasts.shape[1]
+    # The last column takes each row's largest logit under the base fit from all of its logits.
+    Z = np.column_stack([problem.Z, -(base.eta @ contrasts).max(axis=1)]).astype(dtype)
+    pulls = problem.weigh(problem.Z).astype(dtype, copy=False)
+    centre = (base.theta.reshape(d, -1) @ contrasts).T[..., None].astype(dtype)
+    maps = (
+        np.tensordot(contrasts, base.whitener.reshape(d, C - 1, -1), (0, 1)).reshape(C * d, -1).astype(dtype)
+    )
+    cells = max(_TILE_BYTES // (C * Z.itemsize), _LEAST_TILE)
+
+    def likelihood(slopes: np.ndarray) -> np.ndarray:
+        total, fits = np.zeros((C, d, slopes.shape[2]), dtype), slopes.shape[2]
+        for rows in row_blocks(n, fits, cells):
+            tile, own = Z[rows] @ slopes, (problem.y[rows], np.arange(rows.stop - rows.start))
+            if dtype is np.float32:
+                np.minimum(tile, _LARGEST_EXPONENT, out=tile)
+            np.exp(tile, out=tile)
+            observed, tile[own] = tile[own], 0
+            others = tile.sum(axis=0)  # which keeps 1 − p accurate
+            tile[own] = -others
+            observed += others
+            tile *= np.reciprocal(observed, out=observed)
+            total += pulls[rows].T @ tile
+        return total
+
+    def gradient(delta: np.ndarray) -> np.ndarray:
+        slopes = np.ones((C, d + 1, delta.shape[1]), dtype)
+        np.add(centre, (maps @ delta.astype(dtype, copy=False)).reshape(C, d, -1), out=slopes[:, :d])
+        total = slopes[:, :d] * (2 * problem.precision)  # ‖θ‖² is twice the slopes' sum of squares
+        for fits in row_blocks(delta.shape[1], 1, cells=_TILE_FITS):
+            total[..., fits] += likelihood(np.ascontiguousarray(slopes[..., fits]))
+        return (maps.T @ total.reshape(C * d, -1)).astype(float, copy=False)
+
+    return gradient
+
+
 def single_precision(base: Base) -> GradientSource:
     """A logistic pass in float32, with a worst-case allowance for its rounding.
 
@@ -124,10 +172,10 @@ def single_precision(base: Base) -> GradientSource:
     whitened, weighted = np.empty((2, n, d), np.float32)
     smaller = sigmoid(-np.abs(base.eta[:, 0]))
     inflated, mass, safe = np.zeros((d, d)), 0.0, np.inf
-    for rows, maps, reach, envelope in whitened_rows(base.problem, base.whitener, base.eta, base.radius):
-        whitened[rows] = signed = maps[:, 0] * np.where(base.eta[rows] > 0, -1, 1)
+    for rows, maps, reach, envelope in whitened_rows(base):
+        whitened[rows] = signed = maps * np.where(base.eta[rows] > 0, -1, 1)
         weighted[rows] = signed * base.problem.weigh(smaller[rows] * (1 - smaller[rows]), rows)[:, None]
-        inflated += signed.T @ (signed * envelope[:, 0])
+        inflated += signed.T @ (signed * envelope[:, None])
         mass, safe = mass + envelope.sum(), min(safe, _LARGEST_EXPONENT / reach.max())
     inflation, p = largest_eigenvalue(inflated), smaller.astype(np.float32)
 

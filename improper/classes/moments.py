@@ -77,11 +77,11 @@ def taylor(base: Base, degree: int) -> GradientSource:
     d = len(base.theta)
     count, quadratic = terms(d, degree), terms(d, 2)
     coefficients, spread = np.zeros((d, count)), np.zeros((d, d))
-    for rows, maps, reach, envelope in whitened_rows(base.problem, base.whitener, base.eta, base.radius):
-        a, second = maps[:, 0].T, base.family.curvature(base.eta[rows])[:, 0, 0]
+    for rows, maps, reach, envelope in whitened_rows(base):
+        a, second = maps.T, base.family.curvature(base.eta[rows])[:, 0, 0]
         weighted = base.problem.weigh(second, rows)
         third, fourth = a * (weighted * np.tanh(-base.eta[rows, 0] / 2)), a * (weighted * (1 - 6 * second))
-        largest = envelope[:, 0, 0] * _relative_size(degree + 2, base.eta[rows, 0], reach * base.radius)
+        largest = envelope * _relative_size(degree + 2, base.eta[rows, 0], reach * base.radius)
         spread += (a * (largest * reach**degree)) @ a.T
         for some in _blocks(len(second), count):
             table = _monomials(a[:, some], degree, np.float64)

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
+from condmodel.families import Softmax
 from improper.bound import Number
 from improper.classes import chord, gradients, moments, safeguard
 from improper.classes.gradients import GradientSource
+from improper.classes.labels import Labels, centred_contrasts
 from improper.classes.margins import loss, margin_maps
+from improper.classes.points import Points, Separate, Shared
 from improper.classes.whitened import Base
 from improper.coordinates import check_range
 
@@ -20,13 +23,8 @@ from improper.coordinates import check_range
 _FEW_ROWS = 64
 _FEW_CELLS = 2**16
 _LEAST_SHARE = 0.1
-
-
-def _shares(offset: np.ndarray) -> np.ndarray:
-    """Each fit's part of `tol`. Any two of one query add up to 1; an unlikely label needs the larger."""
-    if len(offset) > 1:
-        return np.full(offset.shape[1], 0.5)
-    return 0.5 + np.clip(offset[0] / 4, _LEAST_SHARE - 0.5, 0.5 - _LEAST_SHARE)
+_IMBALANCE = 1e-3  # the share of `tol` by which a softmax point's logits may miss their equation
+_SIGNS = np.array([1.0, -1.0])  # of the two labels' margins
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,9 @@ class Refitter:
     @property
     def cells(self) -> int:
         """The workspace of one query, in numbers."""
-        return self.base.family.n_classes * (self.base.family.outputs + 3) * (len(self.base.theta) + 4)
+        return (
+            self.base.family.n_classes * (min(self.base.family.outputs, 3) + 3) * (len(self.base.theta) + 4)
+        )
 
     @np.errstate(all="ignore")
     def refit(
@@ -56,49 +56,63 @@ class Refitter:
         `shift` is added to each query's log odds.
         """
         base, (rows, d), C = self.base, Z.shape, self.base.family.n_classes
-        maps = margin_maps(C)
-        whitened = (base.whitener.reshape(d, -1).T @ Z.T).reshape(C - 1, -1, rows)
-        directions = np.einsum("ckl,ljb->kjcb", maps, whitened, order="C").reshape(C - 1, -1, C * rows)
         eta = Z @ base.theta.reshape(d, -1) + np.reshape(shift + base.problem.centre, (-1, 1))
-        offset = np.einsum("ckl,bl->kcb", maps, eta).reshape(C - 1, -1)
-        fits = chord.Iterates.start(directions, offset)
-        check_range(fits.gram)
-        delta, margins, proved = chord.solve(base, fits, self._sources(workload), tol * _shares(offset))
+        points, shares = self._points(Z, eta, tol)
+        fits = chord.Iterates.start(points, len(base.theta))
+        delta, losses, proved = chord.solve(base, fits, self._sources(workload), tol * shares)
         theta = base.theta[:, None] + base.whitener @ delta
         if not proved.all():
-            self._finish(Z, offset, np.flatnonzero(~proved), theta, margins, tol * _LEAST_SHARE)
-        terms = -loss(margins) - base.problem.lam * np.einsum("jb,jb->b", theta, theta)
-        return terms.reshape(C, rows).T, theta.reshape(d, C - 1, C, rows).transpose(3, 2, 0, 1)
+            self._finish(Z, eta, np.flatnonzero(~proved), theta, losses, tol * _LEAST_SHARE)
+        terms = -losses - base.problem.lam * np.einsum("jb,jb->b", theta, theta)
+        return terms.reshape(rows, C), theta.reshape(d, C - 1, rows, C).transpose(2, 3, 0, 1)
+
+    def _points(self, Z: np.ndarray, eta: np.ndarray, tol: float) -> tuple[Points, np.ndarray]:
+        """Each query's labels in turn, and their parts of `tol`. Any two of one query add up to 1 at most."""
+        family, (rows, d) = self.base.family, Z.shape
+        if family.outputs == 1:
+            directions, offset = np.empty((1, d, 2 * rows)), (eta * _SIGNS).reshape(1, -1)
+            directions[0, :, ::2] = whitened = self.base.whitener.T @ Z.T
+            np.negative(whitened, out=directions[0, :, 1::2])
+            check_range((points := Separate.of(directions, offset)).gram)
+            # An unlikely label needs the larger part.
+            return points, np.minimum(np.maximum(0.5 + offset[0] / 4, _LEAST_SHARE), 1 - _LEAST_SHARE)
+        log_probs = family.log_probs(eta)
+        maps = (Z @ self.base.whitener.reshape(d, -1)).reshape(rows, family.outputs, -1)
+        maps = centred_contrasts(cast(Softmax, family).contrasts, log_probs) @ maps
+        check_range(spread := maps @ maps.mT)
+        shared = Shared(maps, Labels.of(log_probs, spread), max(tol * _IMBALANCE, 2e-14))
+        return shared, np.full(log_probs.size, 0.5 - 10 * _IMBALANCE)
 
     def _finish(
         self,
         Z: np.ndarray,
-        offset: np.ndarray,
+        eta: np.ndarray,
         left: np.ndarray,
         theta: np.ndarray,
-        margins: np.ndarray,
+        losses: np.ndarray,
         tol: float,
     ) -> None:
         """Fill in the columns `left` by the safeguarded method."""
         base, C = self.base, self.base.family.n_classes
         for block in row_blocks(len(left), len(theta) ** 2 + C * len(base.eta)):
             columns = left[block]
-            labels, queries = np.divmod(columns, len(Z))
-            directions = np.einsum("bj,bkl->bjlk", Z[queries], margin_maps(C)[labels]).reshape(
-                -1, len(theta), C - 1
-            )
+            queries, labels = np.divmod(columns, C)
+            maps = margin_maps(C)[labels]
+            directions = np.einsum("bj,bkl->bjlk", Z[queries], maps).reshape(-1, len(theta), C - 1)
+            offset = np.einsum("bkl,bl->kb", maps, eta[queries])
             try:
-                theta[:, columns], margins[:, columns] = safeguard.solve(
-                    base.problem, base.theta, directions, offset[:, columns], tol
+                theta[:, columns], margins = safeguard.solve(
+                    base.problem, base.theta, directions, offset, tol
                 )
             except np.linalg.LinAlgError:
                 raise FitError("A virtual fit is singular in float64. Raise lam, or standardise.") from None
+            losses[columns] = loss(margins)
 
     def _sources(self, workload: int) -> Iterator[GradientSource]:
         """From the cheapest to the exact one. The first serves the step from δ = 0."""
         base, (n, d) = self.base, self.base.problem.Z.shape
         yield GradientSource(lambda delta: base.gradient[:, None], lambda distance: 0.0)
-        if n >= _FEW_ROWS and n * workload >= _FEW_CELLS and base.defect < 1e-8:
+        if n >= _FEW_ROWS and n * workload * base.family.outputs >= _FEW_CELLS and base.defect < 1e-8:
             if base.family.outputs > 1:
                 yield self._source(gradients.rough_softmax)
             else:

@@ -13,6 +13,7 @@ from condmodel.problem import Problem
 from improper.bound import Convexity
 from improper.classes.chord import Iterates, advance
 from improper.classes.margins import loss
+from improper.classes.points import Separate
 
 
 def _step(
@@ -24,7 +25,7 @@ def _step(
     hessians = np.stack([problem.hessian(one) for one in eta])
     inverse = np.linalg.inv(np.linalg.cholesky(hessians))  # the transpose of each whitener
     gradient = problem.gradient(theta, eta).reshape(count, -1, 1)
-    fits = Iterates.start((inverse @ directions).transpose(2, 1, 0), free)
+    fits = Iterates.start(Separate.of((inverse @ directions).transpose(2, 1, 0), free), gradient.shape[1])
     fits, _, pull = advance(fits._replace(margins=margins), (inverse @ gradient)[:, :, 0].T, 1.0)
     whiteners, length = inverse.swapaxes(1, 2), fits.distance
     reach = np.array([newton.reach(Z, whitener.reshape(theta.shape[1], -1)) for whitener in whiteners])

@@ -7,7 +7,7 @@ that. So in the ball ‖δ‖ ≤ radius the curvature has an envelope, which bo
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
@@ -17,10 +17,22 @@ from condmodel.errors import FitError
 from condmodel.families import ClassFamily, Softmax
 from condmodel.fitting import newton
 from condmodel.fitting.leastsquares import RowSpan
+from condmodel.fitting.newton import NewtonFit
+from condmodel.fitting.products import Spreads, weighted_gram, whitened
 from condmodel.problem import Problem
 from improper.bound import Convexity
 
 MAX_CURVATURE = 0.25  # of one row's loss, in its predictor
+
+
+def base_fit(problem: Problem) -> NewtonFit:
+    """The fit to the training rows alone."""
+    if not problem.precision and len(RowSpan.of(problem.triangle()[:-1, :-1], len(problem.y)).dependent):
+        raise FitError(
+            "With lam=0 the fit is not unique: the columns are collinear, or outnumber the rows. "
+            'Use a positive lam, or "auto".'
+        )
+    return newton.fit(problem)
 
 
 @dataclass(frozen=True)
@@ -40,14 +52,8 @@ class Base:
     convexity: Convexity
 
     @classmethod
-    def fit(cls, problem: Problem) -> "Base":
-        family, Z, precision = cast(ClassFamily, problem.family), problem.Z, problem.precision
-        if not precision and len(RowSpan.of(problem.triangle()[:-1, :-1], len(Z)).dependent):
-            raise FitError(
-                "With lam=0 the fit is not unique: the columns are collinear, or outnumber the rows. "
-                'Use a positive lam, or "auto".'
-            )
-        found = newton.fit(problem)
+    def of(cls, problem: Problem, found: NewtonFit) -> "Base":
+        family, precision = cast(ClassFamily, problem.family), problem.precision
         theta, eta = found.theta.ravel(), problem.predictor(found.theta)
         whitener = found.whitener().reshape(len(theta), -1)
         gradient = problem.gradient(found.theta, eta).ravel()
@@ -59,13 +65,15 @@ class Base:
         )
         typical = math.sqrt(len(theta) / max(total, 1e-100))
         radius = max(2.5 * typical, 0.15 / typical)
-        slope, steepness, squares = _row_bounds(problem, whitener, eta, radius)
+        defect = 8 * np.finfo(float).eps * float(variances @ np.diag(hessian))
+        slope, steepness, squares = (
+            bound * (1 + defect) for bound in _row_bounds(problem, whitener, eta, radius)
+        )
         convexity = Convexity(
             slope=slope,
             floor=precision / np.abs(hessian).sum(axis=0).max(),
             penalty_rate=math.sqrt(min(problem.lam * variances.sum(), 0.5 / (problem.n + 1))),
         )
-        defect = 8 * np.finfo(float).eps * float(variances @ np.diag(hessian))
         gradient, ceiling = gradient @ whitener, 1 + MAX_CURVATURE * squares
         return cls(
             problem, family, theta, whitener, eta, gradient, defect, radius, steepness, ceiling, convexity
@@ -74,24 +82,23 @@ class Base:
 
 def _row_bounds(problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius: float) -> list[float]:
     """The largest eigenvalues of Σ a'Ma over whitened rows: M = reach × ℓ'', reach × sup|ℓ'''|, and I."""
+    family, (d, K) = cast(ClassFamily, problem.family), (problem.Z.shape[1], problem.family.outputs)
+    spreads = Spreads(whitener.reshape(d, K, -1))
 
-    def add_up(part: slice) -> np.ndarray:
-        sums, weights = np.zeros((3, *whitener.shape)), problem.weights
-        some = replace(problem, Z=problem.Z[part], weights=None if weights is None else weights[part])
-        for rows, maps, reach, envelope in whitened_rows(some, whitener, eta[part], radius):
-            flat = maps.reshape(-1, len(whitener))
-            here = eta[part][rows]
-            if maps.shape[1] == 1:  # the logistic loss has |ℓ'''| = ℓ''·|tanh(predictor/2)|
-                envelope = envelope * np.tanh((np.abs(here) + radius * reach[:, None]) / 2)[:, None]
-            for k, curvature in enumerate([some.weigh(problem.family.curvature(here), rows), envelope]):
-                weights = curvature * reach[:, None, None]
-                weighted = weights * maps if maps.shape[1] == 1 else weights @ maps
-                sums[k] += flat.T @ weighted.reshape(flat.shape)
-            sums[2] += flat.T @ some.weigh(maps, rows).reshape(flat.shape)
-        return sums
+    def add_up(rows: slice) -> np.ndarray:
+        Z, here = problem.Z[rows], eta[rows]
+        if K == 1:
+            Z = whitened(Z, spreads.whitener)[:, 0]
+        reach = np.sqrt(np.vecdot(Z, Z)) if K == 1 else _reach(spreads(Z))
+        envelope = _envelope(family, here, reach * radius)
+        if K == 1:  # the logistic loss has |ℓ'''| = ℓ''·|tanh(predictor/2)|
+            envelope *= np.tanh((np.abs(here) + radius * reach[:, None]) / 2)[:, None]
+        weights = [each * reach[:, None, None] for each in (family.curvature(here), envelope)]
+        weights.append(np.broadcast_to(np.eye(K), envelope.shape))
+        return np.stack([weighted_gram(Z, problem.weigh(each, rows)) for each in weights])
 
-    parts = row_blocks(len(eta), 1, cells=max(2**13, len(eta) // 8 + 1, 24 * len(whitener)))
-    return [largest_eigenvalue(total) for total in sum_blocks(add_up, parts)]
+    sums = sum_blocks(add_up, row_blocks(len(eta), spreads.width, cells=max(2**16, 2 * len(whitener) ** 2)))
+    return [largest_eigenvalue(total if K == 1 else whitener.T @ total @ whitener) for total in sums]
 
 
 def largest_eigenvalue(matrix: np.ndarray) -> float:
@@ -100,27 +107,22 @@ def largest_eigenvalue(matrix: np.ndarray) -> float:
 
 def _blocks(problem: Problem) -> list[slice]:
     (n, d), K = problem.Z.shape, problem.family.outputs
-    return row_blocks(n, d * K * K, cells=max(2**16, (d * K) ** 2))
+    return row_blocks(n, d + K * K, cells=max(2**16, d * d))
 
 
-def whitened_rows(
-    problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius: float
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
-    """Blocks of rows, their maps from δ to the predictor (rows, K, D), reaches and weighted envelopes."""
-    family = cast(ClassFamily, problem.family)
-    d, K = problem.Z.shape[1], family.outputs
-    for rows in _blocks(problem):
-        whitened = (problem.Z[rows] @ whitener.reshape(d, -1)).reshape(-1, K, d * K)
-        reach = _reach(whitened)
-        yield rows, whitened, reach, problem.weigh(_envelope(family, eta[rows], reach * radius), rows)
+def whitened_rows(base: Base) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
+    """For two classes: blocks of rows, their maps from δ to the log odds, reaches and weighted envelopes."""
+    for rows in _blocks(base.problem):
+        maps = whitened(base.problem.Z[rows], base.whitener[:, None])[:, 0]
+        reach = np.sqrt(np.vecdot(maps, maps))
+        envelope = _envelope(base.family, base.eta[rows], reach * base.radius)[:, 0, 0]
+        yield rows, maps, reach, base.problem.weigh(envelope, rows)
 
 
-def _reach(whitened: np.ndarray) -> np.ndarray:
+def _reach(spread: np.ndarray) -> np.ndarray:
     """The most that a unit δ moves any two of a row's logits apart."""
-    if whitened.shape[1] == 1:
-        return np.sqrt(np.einsum("ikj,ikj->i", whitened, whitened))
-    contrasts = Softmax(whitened.shape[1] + 1).contrasts
-    gram = contrasts.T @ (whitened @ whitened.swapaxes(1, 2)) @ contrasts
+    contrasts = Softmax(spread.shape[1] + 1).contrasts
+    gram = contrasts.T @ spread @ contrasts
     squares = np.einsum("icc->ic", gram)
     return np.sqrt((squares[:, :, None] + squares[:, None, :] - 2 * gram).max(axis=(1, 2)))
 
