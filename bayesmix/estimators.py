@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bayesmix.posteriors.linear import LinearMixture
 from bayesmix.rounds import MixtureRounds
-from bayesmix.sampler.sampling import Mixture, sample_mixture
+from bayesmix.sampler.sampling import WeightedDraws, sample_mixture
 from bayesmix.sampler.settings import MAX_DRAWS, Settings
 from bayesmix.targets.conjugate import ConjugateMixture, Normals, solve_mixture
 from bayesmix.targets.gaussian import GaussianTarget
@@ -143,7 +143,7 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor, MixtureRo
 
     def _integrate(
         self, target: Any, settings: Settings, order: np.ndarray, rng: np.random.Generator
-    ) -> Mixture:
+    ) -> WeightedDraws:
         solved = target.summarised and settings.sampler == "auto"
         mixture = (solve_mixture if solved else sample_mixture)(target, settings, order, rng)
         noise = mixture.z.noise if solved else target.noise(mixture.z)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.posteriors.loo import left_out
 from bayesmix.posteriors.posterior import Posteriors
-from bayesmix.sampler.sampling import Mixture, sample_mixture
+from bayesmix.sampler.sampling import WeightedDraws, sample_mixture
 from bayesmix.sampler.settings import Settings
 from bayesmix.sampler.target import Target
 from condmodel import limits
@@ -61,7 +61,7 @@ class MixtureEstimator(Posteriors, Incremental):
 
     def _integrate(
         self, target: Any, settings: Settings, order: np.ndarray, rng: np.random.Generator
-    ) -> Mixture:
+    ) -> WeightedDraws:
         return sample_mixture(target, settings, order, rng)
 
     def _predict(self, X: np.ndarray, *offset: np.ndarray) -> Any:

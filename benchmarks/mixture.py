@@ -1,4 +1,4 @@
-"""The progressive mixture beside NumPyro, `particles` and BlackJAX.
+"""The progressive mixture beside NumPyro, `particles`, BlackJAX and a Gibbs chain.
 
 Errors are measured at training rows. A Gaussian mixture is compared with its closed form, and a class model's
 with a run at a tenth of the tolerance and six times the warm-up.
@@ -6,7 +6,7 @@ with a run at a tenth of the tolerance and six times the warm-up.
 
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -22,6 +22,7 @@ from compare.baselines import ExactMixtureRegressor
 from condmodel.jaxenv import CACHE_VARIABLE, float64
 
 PLAIN: dict[str, Any] = {"order": "given", "fit_intercept": False, "standardize": False}
+_SEEDS = 8
 _POSTERIOR = "one compiled NumPyro posterior"
 _DATA = """
 import time, numpy as np
@@ -87,19 +88,44 @@ def _fit(n: int, d: int, target: float | None = None, gaussian: bool = False) ->
     return Row(work, ours, _POSTERIOR, theirs, target, **_accuracy(mixture, X, y))
 
 
+def _seeded(mixture: Any, X: np.ndarray, y: np.ndarray) -> Callable[[], object]:
+    """Fits from several seeds, since some need a second round."""
+    return lambda: [clone(mixture).set_params(random_state=seed).fit(X, y) for seed in range(_SEEDS)]
+
+
 def _averaged(n: int, d: int, gaussian: bool = False) -> Row:
-    """The default fit beside a study's: one order, by NUTS. Its error is measured from a second seed."""
+    """The default fit beside that of one order. Its error is measured from a second seed."""
     X, y, _ = _sample(n, d, gaussian)
     kind = ProgressiveMixtureRegressor if gaussian else ProgressiveMixtureClassifier
-    default, single = kind(random_state=0), kind(order="shuffle", sampler="nuts", random_state=0)
-    ours, theirs = best_times(partial(default.fit, X, y), partial(single.fit, X, y), repeats=3)
-    law, other = default.predict_dist(X[:200]), kind(random_state=1).fit(X, y).predict_dist(X[:200])
+    default, single = kind(random_state=0), kind(order="shuffle", random_state=0)
+    ours, theirs = best_times(_seeded(default, X, y), _seeded(single, X, y), repeats=2)
+    law, other = (each.fit(X, y).predict_dist(X[:200]) for each in (default, kind(random_state=1)))
     values = law.sample(0, (10,))
     error = float(np.mean((law.log_prob(values) - other.log_prob(values)) ** 2)) / 4
     tolerance = default.diagnostics_.tolerance
     work = f"Default {'Gaussian' if gaussian else 'logistic'} mixture fit, all orders, {n:,} × {d}"
     note = f"error {error:.1e}, tolerance {tolerance:.1e}"
-    return Row(work, ours, "one order, by NUTS", theirs, 1 / 3, accurate=error < tolerance, note=note)
+    return Row(
+        work, ours / _SEEDS, "one order", theirs / _SEEDS, 1 / 3, accurate=error < tolerance, note=note
+    )
+
+
+def _default_regressor() -> Iterator[Row]:
+    X, y, _ = _sample(300, 8, gaussian=True)
+    mixture = ProgressiveMixtureRegressor(random_state=0).fit(X, y)
+    problem, noise = mixture.target_.problem, mixture.target_.constants[1:]
+
+    def peer() -> None:
+        with float64():
+            peers.compiled_regression(problem.Z, problem.y, problem.prior_scale, *noise).block_until_ready()
+
+    ours, theirs = best_times(_seeded(mixture, X, y), peer, repeats=2)
+    yield Row("Default Gaussian mixture fit, 300 × 8", ours / _SEEDS, _POSTERIOR, theirs, 4)
+    law, levels = mixture.predict_dist(X), np.array([[0.025], [0.5], [0.975]])
+    ends = law.icdf(levels)
+    ours, theirs = best_times(partial(law.icdf, levels), partial(law.cdf, ends), repeats=2)
+    accurate = np.abs(law.cdf(ends) - levels).max() < 1e-11
+    yield Row("Its quantiles, 3 for each of 300 rows", ours, "its `cdf`", theirs, 1 / 4, accurate=accurate)
 
 
 def _count_fits() -> Iterator[Row]:
@@ -142,9 +168,10 @@ def _sequential_samplers() -> Iterator[Row]:
     exact = _reference(mixture, X, y)
     error, tau = _class_kl(exact, mixture.predict_proba(X[:500])), mixture.prior_scale
     work = "Logistic mixture fit at equal error, 1,000 × 20"
-    for name, package, sampler, count in (
-        ("`particles` IBIS", "particles", peers.ibis, 2000),
-        ("BlackJAX SMC, float32", "blackjax", peers.blackjax_smc, 150),
+    for name, package, sampler, count, target in (
+        ("`particles` IBIS", "particles", peers.ibis, 2000, 5),
+        ("BlackJAX SMC, float32", "blackjax", peers.blackjax_smc, 150, 5),
+        ("a Pólya-Gamma Gibbs chain", "polyagamma", peers.gibbs, 500, 10),
     ):
         if not find_spec(package):
             yield Row(work, ours, name, note=f"{package} is not installed")
@@ -159,8 +186,10 @@ def _sequential_samplers() -> Iterator[Row]:
             if errors[-1] < error:
                 break
         seconds = float(np.exp(np.interp(-np.log(error), -np.log(errors[-2:]), np.log(times[-2:]))))
-        note = f"our error {error:.1e}; its error {errors[-1]:.1e} with {particles:,} particles"
-        yield Row(work, ours, name, seconds, 5, accurate=error < mixture.diagnostics_.tolerance, note=note)
+        note = f"our error {error:.1e}; its error {errors[-1]:.1e} with {particles:,} particles or sweeps"
+        yield Row(
+            work, ours, name, seconds, target, accurate=error < mixture.diagnostics_.tolerance, note=note
+        )
 
 
 def _prediction(gaussian: bool) -> Iterator[Row]:
@@ -229,6 +258,7 @@ def cases() -> Iterator[Row]:
     yield _averaged(200, 5)
     yield _averaged(1000, 20)
     yield _averaged(300, 8, gaussian=True)
+    yield from _default_regressor()
     yield from _sequential_samplers()
     yield from _prediction(gaussian=False)
     yield from _cold_starts()

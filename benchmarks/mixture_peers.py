@@ -1,4 +1,4 @@
-"""What a careful user of NumPyro, `particles` or BlackJAX would write for the logistic model."""
+"""What a careful user of NumPyro, `particles`, BlackJAX or `polyagamma` would write for the same models."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +13,7 @@ import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS, log_likelihood
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import potential_energy
+from scipy.linalg.lapack import dpotrf, dtrtrs
 
 Draws = tuple[np.ndarray, np.ndarray]  # θ of shape (draws, d), and weights
 
@@ -29,13 +30,28 @@ def first_run(X: np.ndarray, y: np.ndarray, tau: float) -> np.ndarray:
     return np.asarray(mcmc.get_samples()["theta"])
 
 
+def _nuts(model: Any, arguments: tuple[Any, ...], start: dict[str, Any]) -> jax.Array:
+    init, step = hmc(partial(potential_energy, model, arguments, {}), algo="NUTS")
+    state = init(start, 1000, rng_key=jax.random.key(0))
+    return jax.lax.scan(lambda s, _: (new := step(s), new.z["theta"]), state, length=2000)[1][1000:]
+
+
 @partial(jax.jit, static_argnums=3)
 def compiled_posterior(X: Any, y: Any, tau: float, gaussian: bool) -> jax.Array:
     """One posterior of 1,000 + 1,000 draws, compiled once."""
-    potential = partial(potential_energy, model, (X, y, tau, gaussian), {})
-    init, step = hmc(potential, algo="NUTS")
-    state = init({"theta": jnp.zeros(X.shape[1])}, 1000, rng_key=jax.random.key(0))
-    return jax.lax.scan(lambda s, _: (new := step(s), new.z["theta"]), state, length=2000)[1][1000:]
+    return _nuts(model, (X, y, tau, gaussian), {"theta": jnp.zeros(X.shape[1])})
+
+
+@jax.jit
+def compiled_regression(Z: Any, y: Any, tau: float, median: float, deviation: float) -> jax.Array:
+    """The same for the default regressor's model, in which σ is log-normal."""
+
+    def regression() -> None:
+        eta = Z @ numpyro.sample("theta", dist.Normal(0, tau).expand([Z.shape[1]]).to_event(1))
+        sigma = numpyro.sample("sigma", dist.LogNormal(jnp.log(median), deviation))
+        numpyro.sample("y", dist.Normal(eta, sigma), obs=y)
+
+    return _nuts(regression, (), {"theta": jnp.zeros(Z.shape[1]), "sigma": jnp.log(median)})
 
 
 @partial(jax.jit, static_argnums=3)
@@ -81,6 +97,25 @@ def ibis(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callable[[], D
                 weights.append(np.full(len(smc.W), (t == 0) / len(smc.W)))
             weights[-1] += smc.W
         return np.concatenate(thetas), np.concatenate(weights) / (len(y) + 1)
+
+    return run
+
+
+def gibbs(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callable[[], Draws]:
+    """A function that runs one Pólya-Gamma chain of `count` sweeps, spread evenly over the prefixes."""
+    from polyagamma import random_polyagamma
+
+    d, prefixes = X.shape[1], ((np.arange(count) + 0.5) * (len(y) + 1) / count).astype(int)
+
+    def run() -> Draws:
+        rng, thetas = np.random.default_rng(0), np.zeros((count, d))
+        pulls = np.vstack([np.zeros(d), np.cumsum(X * (y - 0.5)[:, None], axis=0)])
+        prior, noise = np.eye(d) / tau**2, rng.standard_normal((count, d))
+        for t, i in enumerate(prefixes.tolist()):
+            omega = random_polyagamma(1, X[:i] @ thetas[t - 1], random_state=rng) if i else np.zeros(0)
+            upper = dpotrf(prior + (X[:i].T * omega) @ X[:i])[0]
+            thetas[t] = dtrtrs(upper, dtrtrs(upper, pulls[i], trans=1)[0] + noise[t])[0]
+        return thetas, np.full(count, 1 / count)
 
     return run
 

@@ -100,7 +100,8 @@ def prediction(mixture: Any, x: ArrayLike, smp: Any = None) -> Figure:
 def regret(mixture: Any) -> Figure:
     """The cumulative regret of the posteriors' predictions against one fixed parameter, and its bound.
 
-    The bound holds for every sequence of rows. It is known for the built-in models, with σ given.
+    The bound holds for every sequence of rows. It is known for classes, and for the Gaussian model with σ
+    given. A count's curvature has no bound.
     """
     table = mixture.regret()
     prefixes, value, error = (table[name].values for name in ("prefix", "regret", "log_loss_se"))
@@ -108,9 +109,9 @@ def regret(mixture: Any) -> Figure:
     axes.fill_between(prefixes, value - 2 * error, value + 2 * error, color=_MIXTURE, alpha=0.25, linewidth=0)
     axes.plot(prefixes, value, color=_MIXTURE, label="regret, ± 2 Monte Carlo standard errors")
     problem = getattr(mixture.target_, "problem", None)
-    if problem is not None and not mixture.target_.samples_noise:
+    if problem is not None and problem.family.response != "count" and not mixture.target_.samples_noise:
         B, tau = table.attrs["comparator_norm"], problem.prior_scale
-        squares = np.append(0, np.einsum("ij,ij->i", problem.Z, problem.Z)[mixture.order_].cumsum())
+        squares = np.append(0, problem.weigh(np.vecdot(problem.Z, problem.Z))[mixture.order_].cumsum())
         bound = mixture_regret_bound(problem.family, problem.Z.shape[1], B, tau, squares[prefixes])
         axes.plot(prefixes, bound, "--", color=style.INK, label=f"bound, for B = {B:.3g} and τ = {tau:.3g}")
     if low := first_prefix(mixture.start, prefixes[-1]):

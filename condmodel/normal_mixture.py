@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,9 @@ BlockFunction = Callable[[np.ndarray, Scale, np.ndarray], np.ndarray]
 
 # Terms are kept above e^−500, clear of subnormal numbers, which changes no sum above the second bound.
 _UNDERFLOW, _EXACT_ABOVE = 500, 1e-190
+_LEAST_PROBIT = -28  # below it, that floor would show in a density
+_HALLEY_STEPS = 8
+_LAST_STEP = 2e-4  # in deviations of the narrowest component; it leaves an error of about its cube
 
 
 @dataclass(frozen=True)
@@ -69,16 +73,12 @@ class NormalMixture:
 
     def icdf(self, q: ArrayLike) -> np.ndarray:
         def quantile(loc: np.ndarray, scale: Scale, level: np.ndarray) -> np.ndarray:
-            scales = np.broadcast_to(scale, loc.shape)
-            inner = np.where((level > 0) & (level < 1), level, 0.5)
-            each = loc + scales * ndtri(inner)
-
-            def gap(at: np.ndarray, row: np.ndarray) -> np.ndarray:
-                return ndtr((at[:, None] - loc[row]) / scales[row]) @ self.weights - inner[row, 0]
-
-            bracket = (each - scales).min(axis=1), (each + scales).max(axis=1)
-            root = find_root(gap, bracket, args=(np.arange(len(loc)),), tolerances={"fatol": 1e-13}).x
-            return np.where(inner == level, root[:, None], ndtri(level))[:, 0]
+            # Lower tails keep their digits, so an upper quantile is a lower one of the mirrored law.
+            sign, probit = np.where(level > 0.5, -1.0, 1.0), -np.abs(ndtri(level[:, 0]))
+            inner = np.isfinite(probit)
+            scale = np.broadcast_to(scale, loc.shape)
+            root = _lower_quantiles(sign * loc, scale, self.weights, np.where(inner, probit, 0))
+            return sign[:, 0] * np.where(inner, root, probit)
 
         return self._map(quantile, levels(q, len(self.Z)))
 
@@ -108,3 +108,37 @@ class NormalMixture:
         blocks = row_blocks(len(self.Z), len(self.weights), cells=2**15)
         results = map_blocks(lambda block: function(*self.components(self.Z[block]), flat[:, block]), blocks)
         return np.concatenate(results, axis=1).reshape(values.shape)
+
+
+@np.errstate(all="ignore")
+def _lower_quantiles(
+    loc: np.ndarray, scale: np.ndarray, weights: np.ndarray, probit: np.ndarray
+) -> np.ndarray:
+    """Where Φ⁻¹ of each row's cdf is `probit`. That is nearly a line, which Halley's steps solve in two.
+
+    Rows with gaps between their components may not settle, and are then bracketed.
+    """
+    rate = 1 / scale
+    heights = weights * rate
+    root = (np.vecdot(heights, loc) + probit) / heights.sum(axis=1)
+    close, todo = _LAST_STEP / rate.max(axis=1), np.arange(len(loc))
+    for _ in range(_HALLEY_STEPS):
+        rows: Any = todo if len(todo) < len(loc) else slice(None)
+        gap = (root[rows, None] - loc[rows]) * rate[rows]
+        found = ndtri(ndtr(gap) @ weights)
+        terms = np.exp(-0.5 * np.minimum(gap * gap, 2 * _UNDERFLOW)) * heights[rows]
+        density = terms.sum(axis=1)
+        slope = density * np.exp(found**2 / 2)
+        bend = found * slope - np.vecdot(terms * gap, rate[rows]) / density
+        step = (probit[rows] - found) / slope
+        root[rows] += step / np.clip(1 + step * bend / 2, 0.5, 2)
+        if not len(todo := todo[~((np.abs(step) < close[rows]) & (found > _LEAST_PROBIT))]):
+            return root
+
+    def excess(at: np.ndarray, row: np.ndarray) -> np.ndarray:
+        return ndtr((at[:, None] - loc[row]) * rate[row]) @ weights / ndtr(probit[row]) - 1
+
+    each = loc[todo] + scale[todo] * probit[todo, None]
+    bracket = (each - scale[todo]).min(axis=1), (each + scale[todo]).max(axis=1)
+    root[todo] = find_root(excess, bracket, args=(todo,), tolerances={"fatol": 1e-13}).x
+    return root

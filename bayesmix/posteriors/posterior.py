@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from bayesmix.posteriors.path import bridge_prefixes, cumulative_loss, spaced_prefixes, summarise_predictives
 from bayesmix.sampler.chains import MAX_RHAT, MIN_ESS, sample_path, sample_posterior
 from bayesmix.sampler.checks import rhat_and_ess
-from bayesmix.sampler.sampling import Mixture
+from bayesmix.sampler.sampling import WeightedDraws
 from bayesmix.sampler.target import Target
 from condmodel.errors import FitError, InputError
 from condmodel.prefixes import generator
@@ -31,7 +31,7 @@ class Posteriors:
 
     target_: Target
     order_: np.ndarray
-    mixture_: Mixture
+    mixture_: WeightedDraws
     sampler: str
 
     def predictive(self, X: ArrayLike, z: np.ndarray, weights: np.ndarray) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmix.sampler.kernel import MAX_STEP, SEGMENT, STATS, Lanes, Schedule, advance
+from bayesmix.sampler.kernel import MAX_STEP, SEGMENT, STATS, Lanes, Transitions, advance
 from bayesmix.sampler.potential import Data
 from bayesmix.sampler.target import Frames, Target
 from condmodel.errors import FitError
@@ -93,7 +93,7 @@ class Batch:
         """
         for attempt in range(6):
             count = effort.warmup if attempt == 0 else max(10, effort.warmup // 4)
-            self._advance(Schedule(count, 0, max(accept, effort.accept), effort.reach * self.spread))
+            self._advance(Transitions(count, 0, max(accept, effort.accept), effort.reach * self.spread))
             lost = ~self.gradient.any(axis=1)  # the density is not finite where these chains started
             if lost.any():
                 self.lanes = self.lanes._replace(u=self.lanes.u * np.where(lost, 0.1, 1)[:, None])
@@ -109,7 +109,7 @@ class Batch:
         """Record `count` transitions at fixed step sizes."""
         reach *= self.spread
         sizes = [min(SEGMENT, count - done) for done in range(0, count, SEGMENT)]
-        record = np.concatenate([self._advance(Schedule(0, size, 0.0, reach))[:size] for size in sizes])
+        record = np.concatenate([self._advance(Transitions(0, size, 0.0, reach))[:size] for size in sizes])
         record = record.swapaxes(0, 1)
         dim, width = self.target.dim, self.target.width
         self.u = record[..., :dim]
@@ -140,7 +140,7 @@ class Batch:
         u[:, :dim] = np.linalg.solve(root, (u[:, :dim] - mean)[..., None])[..., 0]
         self.lanes = self.lanes._replace(frames=self.lanes.frames._replace(centre=centre, factor=factor), u=u)
 
-    def _advance(self, schedule: Schedule) -> np.ndarray:
+    def _advance(self, schedule: Transitions) -> np.ndarray:
         target = self.target
         seed = self.rng.integers(2**63, size=len(self.modes) // self.copies).repeat(self.copies)
         live = (np.arange(target.width) < target.dim).astype(float)

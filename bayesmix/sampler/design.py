@@ -56,7 +56,7 @@ class Engine(Protocol):
         """Whether the results have settled."""
 
 
-class Outcome(NamedTuple):
+class Converged(NamedTuple):
     """The engine's results, and their estimated mean KL from the exact mixture."""
 
     kept: list[Any]
@@ -65,7 +65,7 @@ class Outcome(NamedTuple):
     rounds: int
 
 
-def converge(engine: Engine, settings: Settings, rng: np.random.Generator) -> Outcome:
+def converge(engine: Engine, settings: Settings, rng: np.random.Generator) -> Converged:
     """Run rounds until the error is within the goal, or `max_draws` is reached."""
     n, d = engine.target.n, engine.target.d
     averaged = settings.order == "average" and first_prefix(settings.start, n) < n
@@ -92,7 +92,7 @@ def converge(engine: Engine, settings: Settings, rng: np.random.Generator) -> Ou
         raise FitError(
             f"The chains had not settled (R-hat {rhat:.3g}). Raise num_warmup, or narrow the prior."
         )
-    return Outcome(kept, error, tolerance, rounds)
+    return Converged(kept, error, tolerance, rounds)
 
 
 def _first_design(engine: Engine, settings: Settings, goal: float, averaged: bool) -> list[Stratum]:
@@ -110,11 +110,17 @@ def _first_design(engine: Engine, settings: Settings, goal: float, averaged: boo
     if averaged:
         # Dealing leaves more, and a second-order error that falls only as 1/S. The factors are empirical.
         count = max(2 * count, 0.005 * min(d, 16) * (span * excess) ** 2 / goal)
+        count *= 1 + 3.5 / max(d, 7) * engine.target.swayed
     draws = engine.draws if settings.max_draws >= LANES * engine.draws else MIN_DRAWS
     count = min(count, _MAX_FIRST_STRATA, settings.max_draws // (LANES * draws) * (LANES // GROUP))
     strata = first_strata(low, n, d, max(1, math.ceil(count)), draws, averaged)
+    if settings.sampler != "auto":
+        return strata
     # Far from the rows, the prior can be all that gives a class or a value any probability.
-    return strata[0].behead() + strata[1:] if settings.sampler == "auto" else strata
+    strata = strata[0].behead() + strata[1:]
+    splits = 3 if averaged and engine.target.swayed else 1
+    finer = [piece for each in strata for piece in each.split(splits if 0 < each.low < 2 * d else 1)]
+    return finer if GROUP * draws * (len(finer) + 1) <= settings.max_draws else strata
 
 
 def _lots(strata: list[Stratum], n: int, averaged: bool, rng: np.random.Generator) -> list[Lot]:
@@ -159,7 +165,7 @@ def _next_design(
     if not averaged:  # narrower strata also hold more similar posteriors
         return refine(strata, within, between, 2, 0.7 * goal, max_draws, reads_rows)
     # A large error rests on a few gaps in the tails, and falls far faster than the design grows.
-    aim = max(0.7 * goal, np.sum(within + between) / 8)
+    aim = max(0.6 * goal, np.sum(within + between) / 8)
     plan = refine(strata, within, between, 1, aim, max_draws, reads_rows)
     # A stratum's rows balance those of its neighbours, so the strata that are kept must be neighbours.
     end = max((stratum.high for stratum, new in zip(strata, plan, strict=True) if new), default=0)

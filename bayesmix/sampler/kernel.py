@@ -25,7 +25,7 @@ MAX_STEP = 0.85  # three such steps carry a standard normal to a nearly independ
 STATS = ("lp", "energy", "diverging", "acceptance_rate", "n_steps", "tree_depth")
 
 
-class Schedule(NamedTuple):
+class Transitions(NamedTuple):
     """`warmup` transitions that adapt the step size towards `accept`, then `draws` recorded ones.
 
     A tree stops at a U-turn, or once its last doubling is as long as `reach`.
@@ -56,7 +56,7 @@ def advance(
     used: Array,
     live: Array,
     lanes: Lanes,
-    schedule: Schedule,
+    schedule: Transitions,
 ) -> tuple[Array, Array, Array, Array]:
     """Return the last u and ∇U, the step sizes, and a record (SEGMENT, chains, ·) of u, z and `STATS`.
 

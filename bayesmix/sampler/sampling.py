@@ -60,7 +60,7 @@ class Diagnostics:
 
 
 @dataclass(frozen=True)
-class Mixture:
+class WeightedDraws:
     """Draws `z`, (draws, dim), with the weight, repeat and prefix of each. Each repeat weighs the same.
 
     Where θ is integrated out, `z` is a record of the target's. One without error is in `EVERY_PART`.
@@ -163,7 +163,7 @@ class _Nuts:
 
 def sample_mixture(
     target: Target, settings: Settings, order: np.ndarray, rng: np.random.Generator
-) -> Mixture:
+) -> WeightedDraws:
     """Sample (25) on the rows in this order. Raise FitError if the chains are not sound."""
     with float64():
         data = load(target.rows, target.row_formats(), order)
@@ -186,7 +186,7 @@ def sample_mixture(
         rounds=rounds,
         device=next(iter(data.blocks[0].devices())).device_kind,
     )
-    return Mixture(
+    return WeightedDraws(
         z=engine.pooled(kept),
         weights=weights.repeat(lengths),
         part=np.tile(np.arange(GROUP) // 2, len(kept)).repeat(lengths),

@@ -64,6 +64,8 @@ class Target:
     # gives the chain's whole log likelihood.
     summarised = False
     first_draws = 8  # the length of the chains before any error is measured
+    # Whether one set of rows, of under 2d above all, moves the density far more than it could a class's.
+    swayed = False
     outputs = 1  # the number of directions of z that one row informs
 
     def __init__(self, density: Density, rows: tuple[np.ndarray, ...], dim: int, constants: Any = ()) -> None:

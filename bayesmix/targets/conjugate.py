@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from bayesmix.sampler.design import Lot, converge
 from bayesmix.sampler.error import Densities
 from bayesmix.sampler.kernel import GROUP
-from bayesmix.sampler.sampling import EVERY_PART, Diagnostics, Mixture
+from bayesmix.sampler.sampling import EVERY_PART, Diagnostics, WeightedDraws
 from bayesmix.sampler.settings import Settings
 from bayesmix.sampler.strata import MIN_DRAWS, REPEATS, Stratum
 from bayesmix.targets.gaussian import GaussianTarget, Rotated
@@ -92,11 +92,14 @@ class _Conjugate:
         n, solved = self.target.n, []
         for lot in lots:
             sizes, seen = lot.rows(n, rng)
-            for k, stratum in enumerate(lot.strata):
-                fixed = stratum.high - stratum.low == 1 and (not self.averaged or stratum.low in (0, n))
-                lanes = slice(k * GROUP, k * GROUP + (1 if fixed else GROUP))
-                summary = self.target.summary(self.target.rows, seen[lanes], self.order)
-                solved.append(_Solved(stratum, sizes[lanes], self.target.rotate(summary)))
+            fixed = [s.high - s.low == 1 and (not self.averaged or s.low in (0, n)) for s in lot.strata]
+            counts = np.where(fixed, 1, GROUP)
+            used = (np.arange(GROUP) < counts[:, None]).ravel()
+            rotated = self.target.rotate(self.target.summary(self.target.rows, seen[used], self.order))
+            for stratum, own in zip(
+                lot.strata, map(slice, counts.cumsum() - counts, counts.cumsum()), strict=True
+            ):
+                solved.append(_Solved(stratum, sizes[used][own], Rotated(*(each[own] for each in rotated))))
         return solved
 
     def densities(self, kept: list[_Solved], rng: np.random.Generator) -> Densities:
@@ -146,7 +149,7 @@ def _thin(
 
 def solve_mixture(
     target: GaussianTarget, settings: Settings, order: np.ndarray, rng: np.random.Generator
-) -> Mixture:
+) -> WeightedDraws:
     """(25), with `Normals` in place of draws. A set of rows counts as the d draws that it costs."""
     first = first_prefix(settings.start, target.n)
     engine = _Conjugate(target, order, first, settings.order == "average", max(MIN_DRAWS, target.d))
@@ -156,4 +159,4 @@ def solve_mixture(
     weights = np.repeat([each.stratum.weight for each in kept], list(map(len, sizes)))[sets] * shares
     parts = np.concatenate([np.arange(GROUP) // 2 if len(each) > 1 else [EVERY_PART] for each in sizes])
     diagnostics = Diagnostics(error, tolerance, error <= tolerance, draws=len(sets), rounds=rounds)
-    return Mixture(normals, weights, parts[sets], np.concatenate(sizes)[sets], diagnostics)
+    return WeightedDraws(normals, weights, parts[sets], np.concatenate(sizes)[sets], diagnostics)

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesmix.targets import blurred
+from bayesmix.targets.powers import log_table
 from condmodel.blocks import map_blocks, row_blocks
 from condmodel.pooling import real_quantiles, whole_quantiles
 from condmodel.predictive import Seed, levels, per_row
 
 _LARGEST_ETA = 30  # of a simulated count, beyond which rounding swamps a log probability
 _NO_SPREAD = 1e-6
+_MANY, _LONGEST_TABLE = 8, 4096  # this many counts a row are read from a table of all counts up to them
 _SCANNED = 24  # quantiles up to this count are found by adding up probabilities
 
 Terms = tuple[np.ndarray, np.ndarray]  # the mean and the deviation of the predictor, (rows, draws)
@@ -67,7 +69,14 @@ class DrawnMixture:
         return middle.mean, np.sqrt(middle.variance + (high.mean - low.mean) ** 2 / 4)
 
     def log_prob(self, y: ArrayLike) -> np.ndarray:
-        return self._map(self._log_prob, per_row("y", y, len(self.Z)))
+        values = per_row("y", y, len(self.Z))
+        flat = values.reshape(-1, len(self.Z))
+        whole = self.discrete and len(flat) >= _MANY and (flat == np.abs(np.floor(flat))).all()
+        if whole and flat.max() < min(4 * len(flat), _LONGEST_TABLE) and not np.ndim(self.family.scale):
+            return np.take_along_axis(self._table(int(flat.max()) + 1), flat.astype(int), 0).reshape(
+                values.shape
+            )
+        return self._map(self._log_prob, values)
 
     def cdf(self, y: ArrayLike) -> np.ndarray:
         return self._map(self._cdf, per_row("y", y, len(self.Z)))
@@ -102,6 +111,22 @@ class DrawnMixture:
         table = self.log_terms(terms, np.where(possible, y, 0))
         top = np.maximum(table.max(axis=1), -1e300)
         return top + np.log(possible * (np.exp(table - top[:, None]) @ self.weights))
+
+    def _table(self, size: int) -> np.ndarray:
+        """The log probabilities of 0, …, size − 1: (size, rows)."""
+
+        def on_block(block: slice) -> np.ndarray:
+            loc, spread = self._terms(block)
+            wide = spread.max(axis=0) > _NO_SPREAD
+            table = None if wide.all() else log_table(self.family, loc[:, ~wide], self.weights[~wide], size)
+            if table is not None and not wide.any():
+                return table
+            kept = wide | (table is None)
+            rest, terms = replace(self, weights=self.weights[kept]), (loc[:, kept], spread[:, kept])
+            others = np.array([rest._log_prob(terms, np.full(len(loc), y)) for y in np.arange(size * 1.0)])
+            return others if table is None else np.logaddexp(table, others)
+
+        return np.concatenate(map_blocks(on_block, self._blocks()), axis=1)
 
     def _cdf(self, terms: Terms, y: np.ndarray) -> np.ndarray:
         loc, spread = terms

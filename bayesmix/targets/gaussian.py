@@ -24,6 +24,7 @@ from condmodel.problem import Problem
 from condmodel.tuning.evidence import Spectrum
 
 _RESPONSE_PAIRS = 512  # the size of a probe
+_FEW_CELLS = 4096  # sets of rows this small are factorised in one call, which costs less than one call each
 
 
 class Summary(NamedTuple):
@@ -67,6 +68,7 @@ class GaussianTarget(LinearTarget):
     """The Gaussian model with a known noise scale."""
 
     summarised = True
+    swayed = True
     first_draws = 24  # a density needs about three times the draws of a class probability
 
     def __init__(self, problem: Problem) -> None:
@@ -83,12 +85,19 @@ class GaussianTarget(LinearTarget):
         (Z, y, *weights), d, sizes = rows, self.columns, seen.sum(axis=1)
         places = np.arange(seen.shape[1]) if order is None else order[: seen.shape[1]]
         uppers = np.zeros((len(seen), d + 1, d + 1))
-        last = None
-        for chain in np.argsort(sizes):
-            new = seen[chain]
-            if last is not None and (new >= seen[last]).all():
-                uppers[chain], new = uppers[last], new > seen[last]
-            uppers[chain], last = extend_triangle(uppers[chain], Z, y, places[new], *weights), chain
+        if sizes.max() * (d + 1) <= _FEW_CELLS:
+            mask = np.arange(max(sizes.max(), 1)) < sizes[:, None]
+            own, stack = places[seen.nonzero()[1]], np.zeros((*mask.shape, d + 1))
+            roots = np.sqrt(weights[0][own, None]) if weights else 1
+            stack[mask] = np.column_stack([Z[own, :d], y[own]]) * roots
+            uppers[:, : mask.shape[1]] = np.linalg.qr(stack, mode="r")
+        else:
+            last = None
+            for chain in np.argsort(sizes):
+                new = seen[chain]
+                if last is not None and (new >= seen[last]).all():
+                    uppers[chain], new = uppers[last], new > seen[last]
+                uppers[chain], last = extend_triangle(uppers[chain], Z, y, places[new], *weights), chain
         R, b = np.zeros((len(seen), Z.shape[1], Z.shape[1])), np.zeros((len(seen), Z.shape[1]))
         R[:, :d, :d], b[:, :d] = uppers[:, :d, :d], uppers[:, :d, d]
         return Summary(R, b, uppers[:, d, d] ** 2, seen @ weights[0][places] if weights else sizes * 1.0)

@@ -7,10 +7,11 @@ of θ is integrated out.
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bayesmix.sampler.laplace import laplace
 from bayesmix.sampler.potential import Data, autodiff
@@ -21,6 +22,7 @@ from bayesmix.targets.linear import NoiseDensity, noise_prior
 from condmodel.problem import Problem
 
 _PROBE_ROWS, _PROBE_VALUES, _PROBE_NODES = 128, 2, 11
+_PROBE_DRAWS = 1024  # from which a probe's values are simulated
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,25 @@ class Collapsed:
     def __len__(self) -> int:
         return len(self.z)
 
+    def lengths(self, Z: np.ndarray) -> np.ndarray:
+        """Of each row's part in each draw's open directions, (rows, draws)."""
+        directions, summing, own = self._stacked
+        return np.sqrt(summing @ (directions @ Z.T) ** 2).T[:, own]
+
+    @cached_property
+    def _stacked(self) -> tuple[np.ndarray, csr_array, np.ndarray]:
+        chains, own = np.unique(self.chain, return_inverse=True)
+        each = [self.unseen[chain] for chain in chains.tolist()]
+        ends = np.cumsum([0, *map(len, each)])
+        summing = csr_array((np.ones(ends[-1]), np.arange(ends[-1]), ends), (len(each), ends[-1]))
+        return np.concatenate(each), summing, own
+
 
 class ResponseTarget(GlmTarget):
     """With `samples_noise`, the family's scale has the prior of the Gaussian model's σ."""
 
     can_overflow = True
+    swayed = True
     first_draws = 4  # the sets of rows hold more of the error than the draws
 
     def __init__(self, problem: Problem, samples_noise: bool) -> None:
@@ -72,15 +88,14 @@ class ResponseTarget(GlmTarget):
         """For each chain, orthonormal rows that span what its own rows do not."""
         if self.problem.family.response != "count":
             return super().unseen(data, seen)
-        directions = []
-        for mask in seen:
-            rows = data.host[0][np.flatnonzero(mask), : self.columns]
-            gram = rows.T @ rows
-            unit = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-            values, vectors = np.linalg.eigh(gram / np.outer(unit, unit))
-            open_ = vectors[:, values < 1e-13 * len(unit)] / unit[:, None]
-            directions.append((np.linalg.qr(open_)[0] if open_.size else open_).T)
-        return directions
+        Z = data.host[0][: seen.shape[1], : self.columns]
+        grams = np.array([(rows := Z[mask]).T @ rows for mask in seen])
+        squares = np.einsum("cii->ci", grams)
+        units = np.sqrt(np.where(squares > 0, squares, 1))[..., None]
+        values, vectors = np.linalg.eigh(grams / units / units.mT)
+        counts = np.sum(values < 1e-13 * self.columns, axis=1)  # the least values come first
+        bases = np.linalg.qr((vectors / units)[..., : counts.max()])[0].mT
+        return [basis[:count] for basis, count in zip(bases, counts.tolist(), strict=True)]
 
     def collapse(self, z: np.ndarray, chain: np.ndarray, unseen: list[Any]) -> Any:
         if unseen[0] is None:
@@ -100,7 +115,8 @@ class ResponseTarget(GlmTarget):
     def probe(self, z: Any, rng: np.random.Generator) -> Probe:
         problem, rows = self.problem, rng.choice(self.n, _PROBE_ROWS, replace=self.n < _PROBE_ROWS)
         offset = (0 if problem.offset is None else problem.offset[rows]) - problem.centre
-        law = self.predictive(problem.Z[rows], z, np.full(len(z), 1 / len(z)), offset)
+        some = z[rng.integers(len(z), size=_PROBE_DRAWS)]
+        law = self.predictive(problem.Z[rows], some, np.full(_PROBE_DRAWS, 1 / _PROBE_DRAWS), offset)
         values = law.sample(rng, (_PROBE_VALUES,))
 
         def density(z: Any) -> np.ndarray:
@@ -114,9 +130,4 @@ class ResponseTarget(GlmTarget):
         """The mean and the deviation of Zθ under each draw."""
         if not isinstance(z, Collapsed):
             return (loc := Z @ self.theta(z)[..., 0].T), np.zeros_like(loc)
-        chains, own = np.unique(z.chain, return_inverse=True)
-        lengths = np.zeros((len(Z), len(chains)))
-        for k, chain in enumerate(chains.tolist()):
-            if len(z.unseen[chain]):
-                lengths[:, k] = np.linalg.norm(Z @ z.unseen[chain].T, axis=1)
-        return Z @ self.theta(z.z)[..., 0].T, (self.problem.prior_scale * lengths)[:, own]
+        return Z @ self.theta(z.z)[..., 0].T, z.lengths(self.problem.prior_scale * Z)

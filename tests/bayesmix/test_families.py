@@ -1,6 +1,6 @@
 """Counts, a family that bayesmix has never heard of, weights, offsets and groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 
 from bayesmix import ProgressiveMixtureClassifier, ProgressiveMixtureRegressor
 from bayesmix.targets.drawn import DrawnMixture
+from compare import plots
 from compare.baselines import ExactMixtureRegressor
 from condmodel.families import FAMILIES, Family, NegativeBinomial, Poisson, softplus
 from condmodel.families.standard import ScipyLaw
@@ -101,6 +102,26 @@ def test_a_count_law_with_normal_predictors_is_consistent(family):
     assert law.mean == pytest.approx(mass @ mean @ weights)
     assert law.variance == pytest.approx(mass @ (mean + (1 + extra) * mean**2) @ weights - law.mean**2)
     assert abs(np.mean(law.sample(0, (4000,)) <= 5) - below[5]) < 4 * 0.5 / np.sqrt(4000)
+
+
+@pytest.mark.parametrize("family", [Poisson(), NegativeBinomial(0.4)])
+@pytest.mark.parametrize("width", [0.3, 3, 60, 1000])
+def test_a_table_of_counts_is_the_sum_over_the_draws(family, width):
+    rng = np.random.default_rng(0)
+    loc, weights, y = width * rng.standard_normal((2, 50)), rng.dirichlet(np.ones(50)), np.arange(300)
+    law = DrawnMixture(family, np.zeros((2, 1)), np.zeros(2), lambda Z: (loc, 0 * loc), weights)
+    with np.errstate(all="ignore"):
+        terms = np.nan_to_num(family.log_prob(loc[..., None], y[:, None, None]), nan=-np.inf)
+    np.testing.assert_allclose(law.log_prob(y[:, None]), logsumexp(terms, axis=2, b=weights), rtol=1e-9)
+    blurred = replace(law, terms=lambda Z: (loc / width, np.resize([0, 0, 0.7], 50) * np.ones((2, 1))))
+    np.testing.assert_allclose(blurred.log_prob(y[:20, None]), [blurred.log_prob(each) for each in y[:20]])
+
+
+def test_no_regret_bound_is_drawn_for_counts():
+    X, y, _ = counts(12, 1)
+    model = ProgressiveMixtureRegressor(0.7, family="poisson", mc_tol=0.1, random_state=0, **PLAIN)
+    (line,) = plots.regret(model.fit(X, y)).axes[0].lines
+    assert line.get_label().startswith("regret")
 
 
 def test_a_wide_prior_leaves_count_predictions_sensible():

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.special import logsumexp
 from scipy.stats import kstest, norm
 
@@ -41,3 +42,18 @@ def test_icdf_inverts_cdf(q, kind):
 def test_samples_follow_the_cdf():
     law = mixture("by component", Z[:2])
     assert kstest(law.cdf(law.sample(0, (1000,))).ravel(), "uniform").pvalue > 1e-3
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(0, 999), st.integers(1, 40), st.sampled_from([0.1, 1, 100]), st.sampled_from([0, 0.3, 3]))
+def test_quantiles_invert_both_tails(seed, count, apart, uneven):
+    rng = np.random.default_rng(seed)
+    loc, scale = apart * rng.standard_normal((3, count)), rng.lognormal(0, uneven, (3, count))
+    weights = rng.dirichlet(np.ones(count))
+    law = NormalMixture(np.zeros((3, 1)), lambda Z: (loc, scale), weights)
+    for tail in 1e-250, 2.0**-40, 2.0**-10, 0.25, 0.5:
+        np.testing.assert_allclose(stats.norm.cdf(law.icdf(tail)[:, None], loc, scale) @ weights, tail, 1e-8)
+        if 1 - tail < 1:
+            above = stats.norm.sf(law.icdf(1 - tail)[:, None], loc, scale) @ weights
+            np.testing.assert_allclose(above, tail, 1e-8)
+    assert law.icdf([[0], [1]]).tolist() == [[-np.inf] * 3, [np.inf] * 3]
