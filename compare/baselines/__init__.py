@@ -7,13 +7,16 @@ from compare.baselines.firth import FirthClassifier
 from compare.baselines.laplace import LaplaceClassifier, LaplaceRegressor
 from compare.baselines.plugin import MLEClassifier, MLERegressor, RidgeClassifier, RidgeRegressor
 from compare.baselines.star import StarClassifier
+from compare.baselines.surrogates import FOLKLOREClassifier, GAFClassifier
 
 __all__ = [
     "AIOLIClassifier",
     "BallClassifier",
     "BallRegressor",
     "ExactMixtureRegressor",
+    "FOLKLOREClassifier",
     "FirthClassifier",
+    "GAFClassifier",
     "LaplaceClassifier",
     "LaplaceRegressor",
     "MLEClassifier",

@@ -1,8 +1,7 @@
-"""AIOLI, the improper online logistic regression of Jézéquel, Gaillard and Rudi (2020), in batch form.
+"""AIOLI, the improper online logistic regression of Jézéquel, Gaillard and Rudi (2020).
 
 θₜ minimises Σ_{s<t} ℓ̂ₛ(θ) + ℓ(θ'xₜ, +1) + ℓ(θ'xₜ, −1) + ‖θ‖²/B²,
 where ℓ̂ₛ(θ) = gₛ'(θ−θₛ) + (ηₛ/2)(gₛ'(θ−θₛ))², gₛ is the loss gradient at θₛ and ηₛ = exp(yₛθₛ'xₛ)/(1+BR).
-The prediction is the mean of the n+1 probabilities.
 
 The sum and the penalty are a quadratic with some centre m and inverse Hessian S, so the log odds u at x
 solve the scalar equation u + (x'Sx) tanh(u/2) = m'x.
@@ -13,15 +12,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from compare.baselines import rank_one
 from compare.baselines.binary import BinaryOnly
+from compare.baselines.sequential import OnlineClassifier
 from condmodel.blocks import map_blocks, row_blocks
-from condmodel.errors import positive
-from condmodel.families import Array, softplus
+from condmodel.families import Array, Logistic, softplus
 from condmodel.predictive import Categorical
-from condmodel.validation import Sample
+from condmodel.problem import Problem
 
 
 def _log_odds(centre: Array, variance: Array, xp: Any) -> Array:
@@ -40,42 +38,40 @@ def _log_odds(centre: Array, variance: Array, xp: Any) -> Array:
 
 
 @dataclass(eq=False, repr=False)
-class AIOLIClassifier(BinaryOnly):
-    """AIOLI for two classes, on the rows in their given order. `radius` is B, and `x_bound` is R."""
+class AIOLIClassifier(BinaryOnly, OnlineClassifier):
+    """AIOLI for two classes, on the rows in their given order.
 
-    radius: float = 1.0
-    x_bound: float | None = None
-    classes: ArrayLike | None = None
-    fit_intercept: bool = True
-    standardize: bool = True
+    `radius` is B, and `x_bound` is R, or None for the largest norm of a training row. It predicts with the
+    mean of the n+1 rounds, or with the current round alone if `average` is false.
+    """
 
-    def _fit(self, sample: Sample) -> None:
-        problem, radius = self._pose(sample), positive("radius", self.radius)
-        (n, d), flatten = problem.Z.shape, 1 + radius * problem.radius(self.x_bound)
-        self.design_, self.root_ = problem.design, np.eye(d) * (radius / math.sqrt(2))
-        self.centres_, self.falls_ = np.zeros((n + 1, d)), np.empty((n, d))
+    def _play(self, problem: Problem, B: float, R: float) -> tuple[Any, np.ndarray]:
+        (n, d), flatten = problem.Z.shape, 1 + B * R
+        root, centres = np.eye(d) * (B / math.sqrt(2)), np.zeros((n + 1, d))
+        falls, played = np.empty((n, d)), np.empty((n, 1))
         for t, (z, label) in enumerate(zip(problem.Z, problem.y.tolist(), strict=True)):
-            inner = z @ self.root_
-            centre, variance, direction = (
-                float(z @ self.centres_[t]),
-                float(inner @ inner),
-                self.root_ @ inner,
-            )
-            u = _log_odds(centre, variance, math)
+            inner = z @ root
+            centre, variance = float(z @ centres[t]), float(inner @ inner)
+            played[t] = u = _log_odds(centre, variance, math)
             probability = (1 + math.tanh(u / 2)) / 2
             weight = probability * (1 - probability) / flatten
             pull = (label - probability + weight * (u - centre)) / (1 + weight * variance)
-            self.centres_[t + 1] = self.centres_[t] + pull * direction
-            self.falls_[t] = rank_one.absorb(self.root_, inner, weight)
+            centres[t + 1] = centres[t] + pull * (root @ inner)
+            falls[t] = rank_one.absorb(root, inner, weight)
+        return (centres, falls, root), problem.family.log_prob(played, problem.y)
 
     def _predict(self, X: np.ndarray) -> Categorical:
+        centres, falls, root = self.rounds_
+        first = 0 if self.average else len(falls)
 
         def on_block(block: slice) -> np.ndarray:
             Z = self.design_.matrix(X[block])
-            u = _log_odds(Z @ self.centres_.T, rank_one.variances(Z, self.falls_, self.root_), np)
+            u = _log_odds(Z @ centres[first:].T, rank_one.variances(Z, falls[first:], root), np)
+            if first:
+                return Logistic().log_probs(u)
             log_zero = -softplus(u)
             # The round with no data predicts ½, so neither mean underflows.
             return np.log(np.column_stack([np.exp(log_zero).mean(axis=1), np.exp(log_zero + u).mean(axis=1)]))
 
-        blocks = row_blocks(len(X), len(self.centres_), cells=2**13)
+        blocks = row_blocks(len(X), len(centres) - first, cells=2**13)
         return Categorical(np.concatenate(map_blocks(on_block, blocks)), self.classes_)

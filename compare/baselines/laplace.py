@@ -58,7 +58,7 @@ def softmax_normal(family: Softmax, mean: np.ndarray, root: np.ndarray, nodes: n
     """The log probabilities, (rows, classes), when the predictor is N(mean, root·root')."""
     values, vectors = np.linalg.eigh(root @ root.swapaxes(1, 2))
     half = (vectors * np.sqrt(np.maximum(values, 0))[:, None, :]) @ vectors.swapaxes(1, 2)
-    logits = (mean @ family.contrasts)[:, :, None] + (family.contrasts.T @ half) @ nodes.T
+    logits = (mean @ family.contrasts)[:, :, None] + (family.contrasts.T @ half) @ nodes.mT
     logits -= logits.max(axis=1, keepdims=True)
     top = logits.max(axis=2, keepdims=True)
     terms = np.exp(logits - top)
@@ -106,7 +106,8 @@ class _Laplace(PlaysRounds):
 
 
 @cache
-def _nodes(outputs: int) -> np.ndarray:
+def normal_nodes(outputs: int) -> np.ndarray:
+    """Quasi-random normal points, and then their opposites."""
     half = ndtri(qmc.Sobol(outputs, rng=0).random(_SOFTMAX_NODES // 2))
     return np.vstack([half, -half])
 
@@ -128,7 +129,9 @@ class LaplaceClassifier(_Laplace, ConditionalClassifier):
 
     def _law(self, family: Family, mean: np.ndarray, root: np.ndarray) -> Categorical:
         if isinstance(family, Softmax):
-            return Categorical(softmax_normal(family, mean, root, _nodes(family.outputs)), self.classes_)
+            return Categorical(
+                softmax_normal(family, mean, root, normal_nodes(family.outputs)), self.classes_
+            )
         return Categorical(logistic_normal(mean[:, 0], np.linalg.norm(root[:, 0], axis=1)), self.classes_)
 
     def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Categorical:

@@ -240,6 +240,18 @@ CATALOG = {
         Theory("compare.bounds:aioli_bound", regret="compare.bounds:aioli_regret"),
         keys=("radius", "x_bound"),
     ),
+    "folklore": Record(
+        "FOLKLORE, averaged over its rounds",
+        {"class": "compare.baselines:FOLKLOREClassifier"},
+        Look("#557722", "d"),
+        keys=("radius", "x_bound"),
+    ),
+    "gaf": Record(
+        "The Gaussian aggregating forecaster, averaged over its rounds",
+        {"class": "compare.baselines:GAFClassifier"},
+        Look("#227788", "p"),
+        keys=("radius", "x_bound"),
+    ),
     "nested-cp": Record(
         "Least squares on the first k columns, with k chosen by Mallows' Cp",
         {"gaussian": "compare.selection:NestedCpRegressor"},

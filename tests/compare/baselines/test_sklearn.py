@@ -4,6 +4,7 @@ from compare import baselines
 
 # Their fits do not exist on the separated or square samples that the checks use.
 UNPENALISED = {"MLEClassifier", "MLERegressor"}
+CHEAPER = dict.fromkeys(["FOLKLOREClassifier", "GAFClassifier"], {"average": False})  # noqa: RUF024
 EQUIVALENCE = "check_sample_weight_equivalence_on_dense_data"
 NO_EQUIVALENCE = {
     "FirthClassifier": {EQUIVALENCE: "Its sample has more columns than rows."},
@@ -12,7 +13,11 @@ NO_EQUIVALENCE = {
 
 
 @parametrize_with_checks(
-    [getattr(baselines, name)() for name in baselines.__all__ if name not in UNPENALISED],
+    [
+        getattr(baselines, name)(**CHEAPER.get(name, {}))
+        for name in baselines.__all__
+        if name not in UNPENALISED
+    ],
     expected_failed_checks=lambda model: NO_EQUIVALENCE.get(type(model).__name__, {}),
 )
 def test_scikit_learn_accepts(estimator, check):
