@@ -21,6 +21,7 @@ from condmodel.predictive import Mixture, Predictive
 
 _LEAST_DEVIATION = 0.5  # in widths: the densities on a grid then sum to within 1.5% of 1/step
 _NOISE_LAW_TOLL = 1.0  # nats in all: about what fitting a warp and a noise law gains by chance
+_SAFETY = 0.3  # rows' worth of weight that the textbook law keeps, for a row unlike any that was left out
 _ACROSS_CELL = np.array([-1, 0, 1])[:, None] / np.sqrt(8)  # points with a uniform law's variance, in widths
 
 
@@ -176,7 +177,7 @@ def fit(training: Training, X: np.ndarray, y: np.ndarray, own: dict[str, Any]) -
         {name: model for name, (model, _) in lawful.items()},
         tuple(forms),
         tuple(law.widened(worth * len(y)) for law in laws),
-        towards_first(np.append(0, shares), gain - _NOISE_LAW_TOLL),
+        towards_first(np.append(0, shares), gain - _NOISE_LAW_TOLL, least=_SAFETY / len(y)),
     )
 
 

@@ -47,10 +47,11 @@ def stack(log_probs: np.ndarray, prior: ArrayLike = 0.0, counts: np.ndarray | No
     raise FitError("The search for the stacking weights did not converge.")
 
 
-def towards_first(weights: np.ndarray, gain: float) -> np.ndarray:
+def towards_first(weights: np.ndarray, gain: float, least: float = 0) -> np.ndarray:
     """Bayes' rule between these weights and the first expert alone, which they beat by `gain` nats.
 
     Experts that contain the first predict nearly as it does when it is right, and would share its weight.
+    It keeps the weight `least` whatever the gain.
     """
-    share = expit(gain - _HANDICAP)
+    share = min(expit(gain - _HANDICAP), 1 - least)
     return share * weights + (1 - share) * np.eye(len(weights))[0]

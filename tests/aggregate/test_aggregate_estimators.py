@@ -215,6 +215,16 @@ def test_rows_that_break_a_correlation_are_covered():
     assert np.mean(np.abs(law.cdf(y[100:]) - 0.5) < 0.475) > 0.85  # the noise law alone covers 60%
 
 
+def test_a_surprise_costs_little_more_than_under_the_linear_model():
+    rng, X = rows(200)
+    y = np.sign(X[:, 0]) + 0.01 * rng.normal(size=200)
+    query = np.array([[1.0, 0, 0]])
+    ours, linear = (
+        -model.fit(X, y).predict_dist(query).log_prob(-1) for model in (AggregateRegressor(0), SMPRegressor())
+    )
+    assert ours < linear + np.log(200 / 0.3) + 1
+
+
 def test_an_exact_line_stays_sharp_a_little_past_the_training_rows():
     rng, X = rows(1040)
     y = X[:, 0] + 1e-3 * rng.normal(size=1040)
