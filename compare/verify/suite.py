@@ -14,7 +14,7 @@ from tqdm import tqdm
 from compare import seeds
 from compare.execution import workers
 from compare.report import numbers, page, style, tables
-from compare.verify import arlot, density, figure, regression, tails
+from compare.verify import arlot, density, deviations, figure, regression, tails
 from compare.verify.check import PRECEDENCE, Check, Z
 
 Experiment = Callable[[np.random.Generator], Check | list[Check]]
@@ -38,10 +38,13 @@ EXPERIMENTS: tuple[Experiment, ...] = (
     density.gaussian_form,
     density.gaussian_bound,
     density.logistic_bound,
+    deviations.finite_set,
+    deviations.logistic,
     *arlot.CHECKS,
 )
 TITLES = {
     "Mourtada": "Mourtada, “Apprentissage statistique, estimation de densité et prédiction linéaire”",
+    deviations.SOURCE: "After van der Hoeven, Zhivotovskiy and Cesa-Bianchi, “High-probability risk bounds”",
     "Arlot": "Arlot, “Pénalisation ℓ0”",
 }
 MEANINGS = (
@@ -130,7 +133,7 @@ def _write(folder: Path, outcomes: Sequence[Outcome], seed: int) -> None:
     tables.save(frame, folder / "tables" / "verify", shown)
     findings = [f"{numbers.counted(len(checks), 'statement')} checked; {tally(list(frame['verdict']))}."]
     for verdict in ("violated", "undecided", "vacuous"):
-        if names := [f"{check.source}'s {check.label}" for check in checks if check.verdict == verdict]:
+        if names := [f"{check.source}, {check.label}" for check in checks if check.verdict == verdict]:
             findings.append(f"{verdict.capitalize()}: {'; '.join(names)}.")
     sections = [page.Section("Verdicts", [*findings, page.Bullets(MEANINGS)])]
     for source in frame["source"].unique():
