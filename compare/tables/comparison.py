@@ -11,6 +11,7 @@ from condmodel.errors import InputError
 
 _FEWEST_ROWS = _FEWEST_GROUPS = 5
 _SMALLEST, _LARGEST = 20, 5_000
+_CALENDAR = ("date", "year", "quarter", "month", "week", "period")
 _POOL = 50_000  # rows enough that splits hardly overlap
 
 
@@ -69,6 +70,8 @@ def study(
         return defaults | scenario | {key: value for key, value in given.items() if value is not None}
     if warm_up is not None:
         raise InputError("A warm-up has no effect unless the protocol is online.")
+    if table.times is None and table.groups is None and not table.origin["independent"]:
+        _check_series(table)
     if replicates is None:
         replicates = 10 if table.model == "softmax" else 20
     if methods is None:
@@ -93,3 +96,24 @@ def study(
         "scenario": [{"name": source, "label": table.name}],
         "method": entries,
     }
+
+
+def _check_series(table: Table) -> None:
+    """Ask for --time where rows that are neighbours by a date share what a linear fit leaves unexplained."""
+    numbers = table.features.select_dtypes("number")
+    dated = [name for name in numbers if table.styles[name].kind == "date" or name.lower() in _CALENDAR]
+    numbers = numbers.iloc[:, : min(len(table.y) // 10, 50)]
+    for name in dated[:3] if table.model != "softmax" else []:
+        when = table.features[name].dropna()
+        rows = when.sort_values().index[:_POOL]
+        if len(rows) < 30 or when.nunique() < 0.9 * len(when):
+            continue
+        X = numbers.assign(**{name: when}).loc[rows]
+        X = ((X - X.mean()) / X.std()).fillna(0).to_numpy()
+        y = table.y[rows] - table.y[rows].mean()
+        errors = y - X @ np.linalg.lstsq(X, y)[0]
+        if errors[1:] @ errors[:-1] > max(0.5, 4 / np.sqrt(len(rows))) * (errors @ errors + 1e-9 * (y @ y)):
+            raise InputError(
+                f"Rows that are neighbours by {name!r} are alike, as in a time series, so random splits "
+                f"would flatter every method. Give --time {name!r} to score forecasts, or --independent."
+            )

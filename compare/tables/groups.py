@@ -16,7 +16,7 @@ _WHOLE_ROWS, _PREDICTORS_ALONE = 1e-2, 1e-8
 _FEWEST_SETS = 12
 _PROBES, _NEIGHBOURS = 40, 30  # how many rows are searched for near copies, and how many each may have
 _GAP = 4  # how much further the next row lies than a near copy
-_MOST_CELLS = 2_000_000  # that are searched; fewer columns of a long table show near copies as well
+_MOST_CELLS, _MOST_COLUMNS = 1_000_000, 500  # that are searched; so many show near copies as well as all
 
 
 def find(
@@ -34,13 +34,11 @@ def find(
             "Most rows have near copies, as repeated measurements do, and no column says whose they are. "
             "Give --group COLUMN to name the subjects, or --independent if every row is a case of its own."
         )
-    copies = [
-        codes
-        for codes in (_copies([y, *predictors], _WHOLE_ROWS), _copies(predictors, _PREDICTORS_ALONE))
-        if _repeats(codes)
-    ]
+    cells = _identical(predictors)
+    searches = [([y, *predictors], _WHOLE_ROWS), (predictors, _PREDICTORS_ALONE)] if _repeats(cells) else []
+    copies = [codes for search in searches if _repeats(codes := _copies(*search))]
     causes = {f"rows that share {quoted(links)}": list(links.values()), "copies of one row": copies}
-    if may_tally and not _repeats(_identical([y, *predictors])) and _repeats(cells := _identical(predictors)):
+    if may_tally and _repeats(cells) and not _repeats(_identical([y, *predictors])):
         # Holding out one class's tally would teach the fit that this class never occurs there.
         causes["the tallies of one set of predictors"] = [cells]
     causes = {cause: codes for cause, codes in causes.items() if codes}
@@ -61,7 +59,7 @@ def find(
 
 def _numbers_rows(values: Values) -> bool:
     """Copies are often numbered or dated apart."""
-    if isinstance(values, pd.Categorical) or (values != np.round(values)).any():
+    if isinstance(values, pd.Categorical) or values[0] % 1 or (values != np.round(values)).any():
         return False
     return len(pd.unique(values)) == len(values)
 
@@ -71,17 +69,22 @@ def _has_near_copies(predictors: Sequence[Values]) -> bool:
     rows = len(predictors[0])
     numbers = (values for values in predictors if not isinstance(values, pd.Categorical))
     fine = (values for values in numbers if len(pd.unique(values[:200])) > 0.4 * min(rows, 200))
-    columns = list(islice(fine, max(_MOST_CELLS // rows, 3)))
+    columns = list(islice(fine, max(min(_MOST_CELLS // rows, _MOST_COLUMNS), 3)))
     if len(columns) < 3 or rows < 2 * _FEWEST_SETS:
         return False
     cells = np.array(columns)
-    cells = np.nan_to_num((cells - np.nanmean(cells, axis=1)[:, None]) / np.nanstd(cells, axis=1)[:, None])
-    most, squares, clustered = min(_NEIGHBOURS, rows // 6), np.sum(cells**2, axis=0), 0
+    for column in cells:
+        missing = np.isnan(column)
+        known = column[~missing] if missing.any() else column
+        column[:] = np.where(missing, 0, (column - known.mean()) / known.std())
+    most, squares, lone = min(_NEIGHBOURS, rows // 6), np.einsum("ij,ij->j", cells, cells), 0
     for probe in np.random.default_rng(0).integers(rows, size=_PROBES):
         distances = squares + squares[probe] - 2 * cells[:, probe] @ cells
         nearest = np.sort(np.partition(distances, most + 1)[: most + 2])[1:]
-        clustered += bool(np.any((nearest[:-1] > 1e-10) & (nearest[1:] > _GAP**2 * nearest[:-1])))
-    return clustered > 0.6 * _PROBES
+        lone += not np.any((nearest[:-1] > 1e-10) & (nearest[1:] > _GAP**2 * nearest[:-1]))
+        if lone >= 0.4 * _PROBES:
+            return False
+    return True
 
 
 def _repeats(codes: np.ndarray) -> bool:

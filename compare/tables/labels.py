@@ -18,13 +18,19 @@ _SCALES = [
     "negative, neutral, positive",
 ]
 _NUMBER = re.compile(r"((?<!\w)-)?\d+(\.\d+)?")
+_BELOW = re.compile(r"[<≤]=?|under |below |less than ")
+_BAND = re.compile(
+    rf"({_BELOW.pattern}|[>≥]=?|over |above )? ?[\d.]+( ?(-|to) ?[\d.]+| ?\+| or more)?( [a-z]+)?"
+)
+_ROMAN = ["0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x"]
 
 
 def in_order(labels: Sequence[str], asked: Sequence[str], declared: bool) -> tuple[list[int], bool]:
     """The positions of the labels from first to last, and whether that order is more than alphabetical.
 
     The user's order comes first, then a `declared` one, in which the labels already stand. Labels that differ
-    only in their numbers, as "stage 2" and "stage 10" do, and the words of a familiar scale have their own.
+    only in their numbers, as "stage 2" and "stage 10" do, bands, Roman numerals and the words of a familiar
+    scale have their own.
     """
     positions, folded = list(range(len(labels))), [fold(label) for label in labels]
     if asked:
@@ -34,6 +40,15 @@ def in_order(labels: Sequence[str], asked: Sequence[str], declared: bool) -> tup
     numbers = [[float(match[0]) for match in _NUMBER.finditer(label)] for label in folded]
     if all(numbers) and len({_NUMBER.sub("0", label) for label in folded}) == 1:
         return sorted(positions, key=numbers.__getitem__), True
+    if all(numbers) and all(_BAND.fullmatch(label) for label in folded):
+        places = [
+            (each[0], not _BELOW.match(label), label[0] == ">", each[-1])
+            for each, label in zip(numbers, folded, strict=True)
+        ]
+        return sorted(positions, key=places.__getitem__), True
+    stems = {label.rpartition(" ")[0] for label in folded}
+    if len(stems) == 1 and {label.rpartition(" ")[2] for label in folded} <= set(_ROMAN):
+        return sorted(positions, key=lambda i: _ROMAN.index(folded[i].rpartition(" ")[2])), True
     for scale in (text.split(", ") for text in _SCALES):
         if len(labels) > 2 and set(folded) <= set(scale):
             ranks = [scale.index(label) for label in folded]

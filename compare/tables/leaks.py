@@ -53,12 +53,19 @@ def _copies(values: Values, y: np.ndarray, response: Response) -> bool:
         return not isinstance(values, pd.Categorical) and np.abs(values - y).max() < 1e-6 * (
             y.max() - y.min()
         )
+    if not isinstance(values, pd.Categorical) and _exceeds(values, len(response.classes)):
+        return False
     codes, levels = pd.factorize(values)
     return (
         len(levels) <= len(response.classes)
         and _rare_rows(y) >= 5
         and np.array_equal(codes, pd.factorize(y)[0])
     )
+
+
+def _exceeds(values: np.ndarray, count: int) -> bool:
+    """A quick look at whether there are more than `count` different numbers."""
+    return len(set(values[: 4 * count].tolist())) > count
 
 
 def _rare_rows(codes: np.ndarray) -> int:
@@ -101,7 +108,9 @@ def near_copy(values: Values, response: Response) -> str | None:
     if len(y) < _FEWEST_ROWS or y.min() == y.max():
         return None
     if response.classes is not None:
-        return "alone gives the class of all or nearly all rows" if _names_classes(values, y) else None
+        if _names_classes(values, y):
+            return "alone gives the class of all or nearly all rows"
+        return "marks exactly the rows of one class" if _marks_one_class(values, y) else None
     if not isinstance(values, pd.Categorical) and _moves_with(values, y) and not _is_factor(values, y):
         telling = y != np.median(y)  # zeros that both columns share show little
         if telling.sum() >= _FEWEST_ROWS and np.mean(values[telling] == y[telling]) >= 0.8:
@@ -115,24 +124,39 @@ def near_copy(values: Values, response: Response) -> str | None:
     return "divides the target's range into bands, or fixes its value" if _makes_bands(values, y) else None
 
 
-def summands(columns: Mapping[str, Values], response: Response) -> list[str]:
-    """The columns whose plain sum or difference is the target, up to rounding. Empty if there are none."""
+def formula(columns: Mapping[str, Values], response: Response) -> tuple[list[str], str]:
+    """The columns that give the target up to rounding, and whether they "add" or "multiply" up to it."""
     rows = _sample(len(response.y))
+    if response.classes is not None:
+        return [], ""
     numbers = {
         name: values[rows] for name, values in columns.items() if not isinstance(values, pd.Categorical)
     }
     numbers = {name: values for name, values in numbers.items() if np.isnan(values).mean() < 0.1}
-    if response.classes is not None or not 2 <= len(numbers) <= _MOST_SUMMANDS:
-        return []
+    if not 2 <= len(numbers) <= _MOST_SUMMANDS:
+        return [], ""
     cells = np.column_stack([*numbers.values(), response.y[rows]])
-    cells = cells[~np.isnan(cells).any(axis=1)]
+    cells, names = cells[~np.isnan(cells).any(axis=1)], np.array(list(numbers))
     if len(cells) < len(numbers) + _FEWEST_ROWS:
-        return []
-    cells -= cells.mean(axis=0)
+        return [], ""
+    if (terms := _terms(cells, 0.005)).any():
+        return names[terms].tolist(), "adds"
+    cells = cells[cells[:, -1] > 0]
+    positive = (cells > 0).all(axis=0)
+    if positive.sum() < 3 or len(cells) < positive.sum() + _FEWEST_ROWS:
+        return [], ""
+    return names[positive[:-1]][_terms(np.log(cells[:, positive]), 0.02)].tolist(), "multiplies"
+
+
+def _terms(cells: np.ndarray, slack: float) -> np.ndarray:
+    """Which columns make up the last: in whole multiples, within `slack` of its range, or else exactly."""
+    cells = cells - cells.mean(axis=0)
     X, y, scale = cells[:, :-1], cells[:, -1], np.maximum(np.ptp(cells[:, :-1], axis=0), 1e-300)
-    signs = np.clip(np.round(np.linalg.lstsq(X / scale, y)[0] / scale), -1, 1)
-    is_sum = np.ptp(y - X @ signs) < 0.005 * np.ptp(y)
-    return [name for name, sign in zip(numbers, signs, strict=True) if sign] if is_sum else []
+    weights = np.linalg.lstsq(X / scale, y)[0] / scale
+    for tried, bar in (np.clip(np.round(weights), -2, 2), slack), (weights, 1e-4):
+        if np.ptp(y - X @ tried) < bar * np.ptp(y):
+            return np.abs(tried) * scale > bar * np.ptp(y)
+    return np.zeros(len(weights), bool)
 
 
 def _moves_with(values: np.ndarray, y: np.ndarray) -> bool:
@@ -179,6 +203,9 @@ def _names_classes(values: Values, y: np.ndarray) -> bool:
     if baseline < 8:
         return False
     is_text = isinstance(values, pd.Categorical)
+    # In the order of the values, each error changes the class twice at most. That rules out most columns.
+    if not is_text and np.count_nonzero(np.diff(y[values.argsort()])) > baseline / 4 + 2 * classes:
+        return False
     codes = np.unique(pd.factorize(values)[0] if is_text else values, return_inverse=True)[1]
     counts = np.zeros((codes.max() + 1, y.max() + 1), int)
     np.add.at(counts, (codes, y), 1)
@@ -189,3 +216,13 @@ def _names_classes(values: Values, y: np.ndarray) -> bool:
         return errors + np.sum(counts.sum(axis=1) == 1) / 2 <= _ERRORS_OF_MEASUREMENTS * baseline
     thresholds = np.count_nonzero(np.diff(counts.argmax(axis=1)))
     return errors + max(int(thresholds - classes) + 1, 0) / 2 <= _ERRORS_OF_MEASUREMENTS * baseline
+
+
+def _marks_one_class(values: Values, y: np.ndarray) -> bool:
+    """Whether the column is a dummy of the target."""
+    if not isinstance(values, pd.Categorical) and _exceeds(values, 2):
+        return False
+    codes, levels = pd.factorize(values)
+    if len(levels) != 2 or _rare_rows(codes) < _FEWEST_ROWS:
+        return False
+    return any(np.array_equal(codes == code, y == y[np.argmax(codes == code)]) for code in (0, 1))

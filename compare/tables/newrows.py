@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compare.tables.reading.cells import Style, as_text, parse_columns
+from compare.tables.reading.cells import Parsed, Style, as_text, parse_columns
 from compare.tables.reading.files import Source, open_grid
 from compare.tables.reading.layout import Grid
 from compare.tables.reading.names import Names, quoted
+from compare.tables.reading.options import Options
 from compare.tables.roles import IDENTIFIER
 from compare.tables.table import Table
 from condmodel.errors import InputError
 
 _CHANCE = 1e-4  # a column is refused if values like the training rows' would all miss their range less often
+_LARGEST_EXPOSURE = 1_000  # times the largest in training
 _FACTOR = 10  # by which a positive value may fall short of the least, however narrow the range
 
 
@@ -63,6 +65,10 @@ def read_new(
         [extrapolate] if isinstance(extrapolate, str) else extrapolate, "--extrapolate"
     )
     outside = _outside(table, frame, {*allowed, table.time_column})
+    for name in (name for name in table.constants if name in found):
+        _mark(outside, _departs(grid, found[name], options, table.constants[name]), name)
+    if offsets is not None:
+        _mark(outside, _large_offsets(table, offsets, allowed), str(offset))
     notes = [*grid.notes, *_unknown(table, frame, allowed)]
     if marked := np.count_nonzero(outside != ""):
         notes.append(f"{marked:,} far outside the training range; see the column 'outside'.")
@@ -82,13 +88,14 @@ def _match(grid: Grid, table: Table) -> dict[str, str]:
 
 
 def _unknown(table: Table, frame: pd.DataFrame, allowed: set[str]) -> list[str]:
-    """Notes on unseen levels and gaps. Several levels, all unseen, may be a recoding: that is refused."""
+    """Notes on unseen levels and gaps. A few levels, all unseen, may be a recoding: that is refused."""
     notes = []
     for name, known in table.features.select_dtypes("category").items():
         if unseen := list(frame[name].cat.categories.difference(known.cat.categories, sort=False)):
             # The share of rows whose level is seen once estimates the chance of a new one (Good-Turing).
             chance = (((known.value_counts() == 1).sum() + 1) / (known.count() + 1)) ** frame[name].count()
-            if 1 < len(unseen) == frame[name].nunique() and chance < _CHANCE and name not in allowed:
+            recoded = 1 < len(unseen) == frame[name].nunique() <= known.nunique()
+            if recoded and chance < _CHANCE and name not in allowed:
                 raise InputError(
                     f"No level of {name!r} ({quoted(unseen)}) is among its training levels "
                     f"({quoted(known.cat.categories)}). If they are new ones, give --extrapolate {name!r}."
@@ -117,8 +124,51 @@ def _outside(table: Table, frame: pd.DataFrame, allowed: set[str | None]) -> np.
                     f"training range ({shown(low)} to {shown(high)}). Check its unit. To predict there "
                     f"all the same, give --extrapolate {name!r}."
                 )
-        marks[far] += np.where(marks[far] == "", name, f"; {name}")
+        if name not in allowed and _is_shifted(column, known):
+            raise InputError(
+                f"{name!r} has the codes {known.min():g} to {known.max():g}, but had {low:g} to {high:g} in "
+                f"training. Code both files in one way, or give --extrapolate {name!r}."
+            )
+        _mark(marks, far, name)
     return marks
+
+
+def _mark(marks: np.ndarray, far: np.ndarray, name: str) -> None:
+    marks[far] += np.where(marks[far] == "", name, f"; {name}")
+
+
+def _departs(grid: Grid, name: str, options: Options, constant: Parsed) -> np.ndarray:
+    """Where a column that was constant in training, so that its effect is unknown, has another value."""
+    try:
+        values = pd.Series(parse_columns(grid, [name], options, {name: constant.style})[name].values)
+    except InputError:  # the fit does not need the column
+        return np.ones(len(grid.lines), bool)
+    return (values.notna() & ~values.isin([constant.values[0]])).to_numpy()
+
+
+def _is_shifted(column: pd.Series, known: np.ndarray) -> bool:
+    """Whether a few common codes are counted from 0 in one file, and from 1 in the other."""
+    if (
+        len(known) < 2
+        or {column.min(), known.min()} != {0, 1}
+        or np.ptp(known) != column.max() - column.min()
+    ):
+        return False
+    counts = column.value_counts()
+    return len(counts) == np.ptp(known) + 1 <= 10 and counts.min() >= 5
+
+
+def _large_offsets(table: Table, offsets: np.ndarray, allowed: set[str]) -> np.ndarray:
+    """Only these are suspect, as an exposure that was not logged is large and a rate's offset is 0."""
+    assert table.offset is not None
+    low, high, name = table.offset.min(), table.offset.max(), table.offset_column
+    far = offsets > high + max(high - low, np.log(_FACTOR))
+    if table.response == "count" and name not in allowed and offsets.max() > high + np.log(_LARGEST_EXPOSURE):
+        raise InputError(
+            f"--offset {name!r} reaches {offsets.max():.6g}, but ran from {low:.6g} to {high:.6g} in "
+            f"training. Give the log of the exposure, or --extrapolate {name!r}."
+        )
+    return far
 
 
 def _is_far(values: np.ndarray, low: float, high: float) -> np.ndarray:

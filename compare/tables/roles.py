@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,10 @@ _SUBJECT = (
     "patient|subject|subj|participant|respondent|person|individual|customer|donor|animal|mouse|rat|chick"
 )
 _UNIT = f"{_SUBJECT}|pat|user|client|student|child|household|hh|family|sample|record|case"
+# These may as well be a size, a kind or years of schooling, so they need the layout of a panel too.
+_PANEL = re.compile(
+    rf"{_UNIT}|eid|nr|name|worker|employee|firm|company|school|cluster|litter|cow|pig|dog|plant|tree|seed"
+)
 _OF_SUBJECTS = re.compile(rf"id|pid|mrn|usubjid|({_UNIT}) ?(id|identifier|no|nr|num|number)")
 _OF_ANYTHING = re.compile(r"\b(id|uuid|guid|identifier)\b")
 _ROW_NAMES = re.compile(r"row ?(names?|no|num(ber)?)|index level \d|(s|sl|sr|serial) (no|number)")
@@ -30,6 +35,7 @@ _SPLIT_NAME = re.compile(r"(is ?)?train|is ?test|(k|cv ?)?fold")
 _SPLIT_LEVELS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
 
 
+@lru_cache(maxsize=16)
 def _words(name: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
@@ -48,6 +54,8 @@ def identifies(name: str, column: Parsed) -> bool:
         return False
     if _ROW_NAMES.fullmatch(words):
         return _all_differ(column)
+    if _PANEL.fullmatch(words) and _is_panel(column, words == "name"):
+        return True
     if not (may_identify(name) or _UNNAMED.fullmatch(words) or _NUMBERING.fullmatch(words)):
         return False
     values = _present(column)
@@ -61,6 +69,20 @@ def identifies(name: str, column: Parsed) -> bool:
     if re.fullmatch(_SUBJECT, words):  # a subject may also be algebra, and an animal a dog
         return len(levels) > 2 and all(re.search(r"\d", str(level)) for level in levels[:100])
     return may_identify(name) and len(levels) > (2 if _OF_SUBJECTS.fullmatch(words) else 10)
+
+
+def _is_panel(column: Parsed, are_names: bool) -> bool:
+    """Whether five or more numbered units each have a run of rows, or come round in turn."""
+    codes, levels = pd.factorize(column.values)
+    if codes.min() < 0 or not 5 <= len(levels) <= len(codes) / 2:
+        return False
+    if column.style.kind == "number" and (levels != np.round(levels)).any():
+        return False
+    sizes = np.bincount(codes)
+    in_runs = (np.diff(codes) >= 0).all() and (len(levels) > 30 or sizes.max() <= 2 * np.median(sizes))
+    in_turn = np.array_equal(codes, np.arange(len(codes)) % len(levels))
+    numbered = are_names or all(re.search(r"\d", str(level)) for level in levels[:100])
+    return bool(in_runs or in_turn) and numbered
 
 
 def left_out(
@@ -80,9 +102,9 @@ def left_out(
     used = {name: column for name, column in columns.items() if name not in reasons}
     if response is not None and len(used) > 1:  # a lone column is the predictor that the user means
         doubts = {name: _doubt(name, column, response) for name, column in used.items() if name not in kept}
-        parts = leaks.summands({name: column.values for name, column in used.items()}, response)
+        parts, verb = leaks.formula({name: column.values for name, column in used.items()}, response)
         if len(parts) > 1 and doubts.keys() >= set(parts):
-            doubts[parts[0]] = f"adds up to the target with {quoted(parts[1:])}"
+            doubts[parts[0]] = f"{verb} up to the target with {quoted(parts[1:])}"
         _ask(doubts)
     return reasons
 
@@ -169,6 +191,8 @@ def _marks_split(name: str, column: Parsed) -> bool:
 def _counts_rows(column: Parsed, named_so: bool) -> bool:
     """Distinct whole numbers that nearly fill a range, mostly rise by one, or are named as a numbering."""
     if column.style.kind != "number":
+        return False
+    if column.style.span and column.style.span[0] % 1:
         return False
     values = np.asarray(_present(column))
     if len(values) < _FEWEST_ROWS or (values != np.round(values)).any():

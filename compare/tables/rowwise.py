@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from compare.tables.leaks import Values
 from compare.tables.reading.cells import Parsed, Style
 from compare.tables.reading.names import Names
-from compare.tables.roles import IDENTIFIER
+from compare.tables.roles import IDENTIFIER, identifies, may_identify
 from compare.tables.target import Response, response_of
 from condmodel.errors import InputError
 
@@ -57,6 +58,27 @@ class Named:
             )
         return values.codes.astype(float)
 
+    def subjects(self, parsed: Mapping[str, Parsed], left_out: Mapping[str, str]) -> dict[str, Values]:
+        """The columns that say who was measured: the user's choice, or else the identifiers that repeat."""
+        if "group" in self.columns:
+            return {self.columns["group"]: parsed[self.columns["group"]].values}
+        found = {
+            name: _filled_down(column.values) if may_identify(name) else column.values
+            for name, column in parsed.items()
+            if name not in self.columns.values()
+            and (left_out.get(name, "").startswith(IDENTIFIER) or identifies(name, column))
+        }
+        found = {
+            name: values for name, values in found.items() if pd.Series(values).dropna().duplicated().any()
+        }
+        # In an index of subjects and visits, the visits are no subjects.
+        named = {name for name in found if identifies(name, parsed[name])}
+        return {
+            name: values
+            for name, values in found.items()
+            if not named or name in named or "index" not in left_out.get(name, "")
+        }
+
     def check(self, parsed: Mapping[str, Parsed], response: Response, place: str, lines: np.ndarray) -> None:
         """Refuse an empty cell, a negative weight, and an offset that the family cannot use."""
         for role, name in self.columns.items():
@@ -71,6 +93,11 @@ class Named:
                         f"--{role} {name!r} has {fault} in {place} {lines[bad.argmax()]}{more}. "
                         "Correct the cell, or remove the row."
                     )
+        if (weights := self.values("weight", parsed)) is not None and weights.sum() < min(2, len(weights)):
+            raise InputError(
+                f"--weight {self.columns['weight']!r} adds up to {weights.sum():.3g}, but a row of weight k "
+                "counts as k copies. Scale the weights so that they add up to the number of cases."
+            )
         if (offset := self.values("offset", parsed)) is None:
             return
         if response.model == "softmax":
@@ -82,3 +109,10 @@ class Named:
                 f"--offset {self.columns['offset']!r} runs from {offset.min():.6g} to {offset.max():.6g}, "
                 "and is added to the log of the mean. Give a column with the log of the exposure."
             )
+
+
+def _filled_down(values: Values) -> Values:
+    """A subject that is written once, on the first of its rows, is that of the empty cells below."""
+    cells = pd.Series(values)
+    once = cells.notna().iloc[0] and cells.isna().mean() >= 0.4 and cells.dropna().is_unique
+    return cells.ffill().to_numpy() if once and cells.count() > 2 else values

@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 
 from compare.tables import groups, roles
 from compare.tables.account import describe_columns, describe_named, describe_rows, describe_target
-from compare.tables.leaks import Values
 from compare.tables.reading import limits
 from compare.tables.reading.cells import Parsed, Style, parse_columns
 from compare.tables.reading.files import Source, open_grid
 from compare.tables.reading.layout import Grid
-from compare.tables.reading.names import Names, distinct, quoted
+from compare.tables.reading.names import Names, distinct, fold, quoted
 from compare.tables.reading.options import Options
 from compare.tables.rowwise import Named
 from compare.tables.target import Response, read_target, response_of
@@ -38,6 +37,7 @@ class Table:
         lines: The line of the file that each row came from.
         styles: How each column of `features` was written.
         left_out: The reason for each column that is not used.
+        constants: Those of them that have one value.
         notes: The account of columns and rows, in sentences.
         options: What the user said about the file.
         model: The family's name, such as "gaussian", "softmax" or "poisson".
@@ -56,6 +56,7 @@ class Table:
     lines: np.ndarray
     styles: dict[str, Style]
     left_out: dict[str, str]
+    constants: dict[str, Parsed]
     notes: tuple[str, ...]
     options: Options
     model: str
@@ -211,7 +212,7 @@ def load(
     used = {name: column for name, column in columns.items() if name not in left_out}
     _check_used(target, used, left_out)
 
-    subjects = _subjects(columns, left_out, named)
+    subjects = named.subjects(columns, left_out)
     codes, grouping = None, list[str]()
     if not independent:
         predictors = [column.values for column in used.values()]
@@ -228,6 +229,7 @@ def load(
         lines=lines,
         styles={name: column.style for name, column in used.items()},
         left_out=left_out,
+        constants={name: columns[name] for name, reason in left_out.items() if reason == "constant"},
         notes=(
             describe_target(target, response, remark),
             *grid.notes,
@@ -281,19 +283,6 @@ def _read_response(
     return response, weightless
 
 
-def _subjects(columns: dict[str, Parsed], left_out: dict[str, str], named: Named) -> dict[str, Values]:
-    """The columns that say who was measured: the user's choice, or else the identifiers."""
-    if "group" in named.columns:
-        return {named.columns["group"]: columns[named.columns["group"]].values}
-    return {
-        name: column.values
-        for name, column in columns.items()
-        if name not in named.columns.values()
-        and (left_out.get(name, "").startswith(roles.IDENTIFIER) or roles.identifies(name, column))
-        and pd.Series(column.values).dropna().duplicated().any()
-    }
-
-
 def _check_used(target: str, used: dict[str, Parsed], left_out: dict[str, str]) -> None:
     if not used:
         why = "; ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
@@ -304,7 +293,7 @@ def _check_used(target: str, used: dict[str, Parsed], left_out: dict[str, str]) 
 
 
 def _marks_missing_as_na(grid: Grid, parsed: dict[str, Parsed], target: str) -> bool:
-    if parsed[target].style.kind != "text":
+    if "na" not in map(fold, parsed[target].style.levels or ()):
         return False
     numeric = (grid.columns[name] for name, column in parsed.items() if column.style.kind != "text")
     return any(

@@ -194,11 +194,8 @@ def _each(values: pd.Index) -> Any:
 
 
 def _key(level: Any) -> str:
-    """One spelling for True, "TRUE", 1 and 1.0."""
+    """One spelling for True, "TRUE", 1 and 1.0, and for text however it is padded."""
     if isinstance(level, Integral | np.bool_) or (isinstance(level, Real) and float(level).is_integer()):
         return str(int(level))  # type: ignore[arg-type]
-    return (
-        level
-        if type(level) is str and level.lower() not in _TRUTH
-        else _TRUTH.get(str(level).lower(), str(level))
-    )
+    text = str(level).strip()
+    return _TRUTH.get(text.lower(), text)

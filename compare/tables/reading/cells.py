@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from datetime import date
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from compare.tables.reading import dates, levels, numbers
-from compare.tables.reading.column import CLOCK_UNIT, MULTIPLES, Column, Parsed, Style, checked, intruded
+from compare.tables.reading import dates, levels, numbers, times
+from compare.tables.reading.column import MULTIPLES, Column, Parsed, Style, checked, intruded
 from compare.tables.reading.layout import UNCALCULATED, Grid
+from compare.tables.reading.names import quoted
 from compare.tables.reading.numbers import characters, mask, matches
 from compare.tables.reading.options import Options
 from condmodel.errors import InputError
@@ -30,10 +30,11 @@ def parse_columns(
     undecided: dict[str, _UndecidedMark] = {}
     for name in names:
         try:
-            parsed[name] = _parse(Column(name, grid, options, styles.get(name)), options.decimal)
+            column = Column(name, grid, options, styles.get(name))
+            parsed[name] = times.from_compact(column, _parse(column, options.decimal))
         except _UndecidedMark as doubt:
             undecided[name] = doubt
-    marks = _decimal_marks(column.style for column in parsed.values()) or _decimal_marks(styles.values())
+    marks = _decimal_marks(each.style for each in parsed.values()) or _decimal_marks(styles.values())
     for name, error in undecided.items():
         # With no other evidence a point is a decimal point, except among semicolons, which come from places
         # where 1.234 is a whole number.
@@ -46,7 +47,7 @@ def parse_columns(
 
 
 def _decimal_marks(styles: Iterable[Style]) -> set[str]:
-    return {style.convention for style in styles if style.kind == "number" and style.convention}
+    return {str(style.convention) for style in styles} & {".", ","}
 
 
 def as_text(cells: pa.Array) -> pa.Array:
@@ -83,15 +84,22 @@ def _parse(column: Column, decimal: str | None) -> Parsed:
     if numeric and (found := _plain(column, values, decimal)):
         return found
     values = as_text(values)
-    found = (_clock(column, values) or _number(column, values, decimal)) if numeric else None
+    found = times.as_serial(column, values) if kind == "number" else None
+    if found is None and numeric:
+        found = times.as_clock(column, values) or _number(column, values, decimal)
     if found is None and kind != "number":
-        found = _date(column, values)
+        found = times.as_dates(column, values)
     return found or _text(column, cells)
 
 
 def _is_code(column: Column, cells: pa.Array, text: bytes) -> bool:
-    """Whole numbers such as 01234 are codes."""
-    return column.style is None and text.isdigit() and bool(matches(cells, r"^0\d\d").any())
+    """Whole numbers such as 01234 are codes, and so are long ones that floats cannot tell apart."""
+    if column.style is not None or not text.isdigit():
+        return False
+    if not (odd := matches(cells, r"^(0\d\d|\d{16})")).any():
+        return False
+    spelt = pc.unique(cells.filter(odd))
+    return bool(matches(spelt, "^0").any()) or len(np.unique(numbers.floats(spelt))) < len(spelt)
 
 
 def _plain(column: Column, cells: pa.Array, decimal: str | None) -> Parsed | None:
@@ -137,6 +145,9 @@ def _number(column: Column, cells: pa.Array, decimal: str | None) -> Parsed | No
     if bad.any():
         if style or intruded(cells, readable[mark], bad):
             raise column.refuse(f"numbers in {unit}" if unit else "numbers", bad)
+        if len(units := numbers.mixed_units(written)) > 1:
+            problem = f", among numbers in {quoted(units)}. Write all in one unit, or give --text COLUMN."
+            raise column.doubt(bad, problem)
         return None
     marked = matches(cells, "[.,]")
     if censored.any() and column.options.censored is None:
@@ -158,63 +169,6 @@ def _number(column: Column, cells: pa.Array, decimal: str | None) -> Parsed | No
     parsed = checked(column, values, Style("number", mark if marked.any() else None, unit))
     remark = f"{censored.sum():,} beyond a limit, by --censored {column.options.censored}"
     return replace(parsed, remark=remark) if censored.any() else parsed
-
-
-def _clock(column: Column, cells: pa.Array) -> Parsed | None:
-    """Times of day and durations. A few cells such as 1:10 and 1:20 are ratios."""
-    if b":" not in characters(cells):
-        return None
-    values, present = dates.clock(cells), mask(cells.is_valid())
-    good = ~np.isnan(values)
-    if (present & ~good).any():
-        if good.any() and (column.style or intruded(cells, good, present & ~good)):
-            raise column.refuse("times", present & ~good)
-        return None
-    if not column.style and matches(cells, r"^\d:\d\d$")[present].all() and len(pc.unique(cells)) <= 10:
-        return None
-    two_fields = matches(cells, r"^\d+:\d\d$")
-    if (values[two_fields] > 1).any() and (present & ~two_fields).any():
-        raise column.doubt(two_fields, ", which could be hours or minutes. Write all as h:mm:ss.")
-    return checked(column, values, Style("number", unit=CLOCK_UNIT))
-
-
-def _date(column: Column, cells: pa.Array) -> Parsed | None:
-    present, shaped, style = mask(cells.is_valid()), dates.readable(cells), column.style
-    if (present & ~shaped).any():
-        if style or intruded(cells, shaped, present & ~shaped):
-            raise column.refuse("dates", present & ~shaped)
-        return None
-    given, century = column.options.dates, column.options.century
-    # Two digits settle a year that is near the training file's, or else from 1969 to this year.
-    first, last = 1969.0, date.today().year + 1.0
-    if column.span:
-        low, high = dates.year(np.array(column.span))
-        margin = min(10, (99 - (high - low)) / 2)
-        first, last = (low - margin, high + margin) if margin > 0 else (first, first)
-    start = century or int(first)
-    readings = {
-        order: dates.convert(cells, order, start) for order in ([given] if given else dates.orders(cells))
-    }
-    bad = {order: present & np.isnan(values) for order, (values, _) in readings.items()}
-    possible = [order for order in readings if not bad[order].any()]
-    if not possible:
-        closest = min(bad.values(), key=np.sum)
-        if style or given or 2 * closest.sum() < present.sum():
-            raise column.refuse("dates", closest)
-        return None
-    order = style.convention if style and style.convention in possible else possible[0]
-    values, short = readings[str(order)]
-    differ = present & np.any([readings[other][0] != values for other in possible], axis=0)
-    if differ.any() and not (style and style.convention == order):
-        choices = " or ".join(f"--dates {order}" for order in possible)
-        raise column.doubt(
-            differ, f", which could be in more than one order. Give {choices}.", "dates such as "
-        )
-    if century is None and (late := short & (dates.year(values) > last)).any():
-        problem = ", whose century is in doubt. Give --century YEAR, the first year that two digits can mean."
-        raise column.doubt(late, problem)
-    shown = order if matches(cells, r"^\d\d?[-/]\d").any() else None
-    return checked(column, values, Style("date", shown, zone=dates.zone(cells)))
 
 
 def _uncoded(column: Column, cells: pa.DictionaryArray) -> pa.DictionaryArray:

@@ -26,7 +26,7 @@ CLOCK_UNIT = "days"
 class Style:
     """How a column is written, so that new rows can be read in the same way.
 
-    `convention` is a number's decimal mark, a date's order, or "exact" for text whose case matters.
+    `convention` is a number's decimal mark, the form of a date or time, or "exact" if letter case matters.
     """
 
     kind: Kind
@@ -81,7 +81,11 @@ def checked(column: Column, values: np.ndarray, style: Style) -> Parsed:
     is_date, options = style.kind == "date", column.options
     if options.missing:
         marks = pd.Series(options.missing).str.replace(",", ".")
-        named = dates.days(marks[marks.str.len() > 7]) if is_date else pd.to_numeric(marks, errors="coerce")
+        named = (
+            dates.days(marks[marks.str.len() > 7])
+            if is_date
+            else marks[pd.to_numeric(marks, errors="coerce").notna()].map(float)
+        )
         values = np.where(np.isin(values, named), np.nan, values)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     if np.isinf([low, high]).any():
@@ -89,7 +93,7 @@ def checked(column: Column, values: np.ndarray, style: Style) -> Parsed:
     code = numbers.sentinel(values, dates.SENTINELS if is_date else numbers.SENTINELS, column.span)
     option = "keep" if is_date else "number"
     if code is not None and column.name not in _named(column.grid, getattr(options, option)):
-        mark = np.datetime64(int(code), "D") if is_date else f"{code:.10g}"
+        mark = np.datetime64(int(code), "D") if is_date else repr(code).removesuffix(".0")
         raise column.doubt(
             values == code,
             f", which lies far from its other values and often marks a missing one. Give --missing={mark} "
@@ -120,8 +124,10 @@ def _check_unit(column: Column, style: Style, present: np.ndarray) -> None:
         same = new <= max(min(1, 10 * old), 1.5 * old)
     elif style.unit in _SHARES and not before:
         same = old <= max(min(1, 30 * new), 3 * new) or (old <= 1 and not new)
+    elif before == CLOCK_UNIT and not style.unit:  # a spreadsheet stores 6:00 as 0.25
+        same = old <= 1 and 0 < new < 1
     else:
-        same = not style.unit and before not in (CLOCK_UNIT, *MULTIPLES)
+        same = not style.unit and before not in MULTIPLES
     if not same:
         had = f"was in {before}" if before else "had no unit"
         raise column.doubt(present, f", but {had} in training. Write both files in one way.")

@@ -25,6 +25,8 @@ _CLOCK = (
     r"(?P<h>\d+):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?$"
 )
 _DAYS_A_YEAR = 365.2425
+EXCEL_1970 = 25_569  # the number of 1 January 1970 in a spreadsheet
+_OTHER_1970S = (3_653, 0)  # in Stata and SAS, and in R
 SENTINELS = frozenset(
     np.array(["0001-01-01", "1899-12-30", "1900-01-01", "2999-12-31", "9999-12-31"], "M8[D]").astype(float)
 )
@@ -59,6 +61,20 @@ def year(day: np.ndarray) -> np.ndarray:
     return 1970 + day / _DAYS_A_YEAR
 
 
+def compact(values: np.ndarray) -> np.ndarray:
+    """Numbers such as 20240131 as days since 1970; NaN for all others."""
+    fits = (values > 1900_00_00) & (values < 2100_00_00) & (values % 1 == 0)
+    whole = np.where(fits, values, 0).astype(int)
+    return _calendar(whole // 10_000, whole // 100 % 100, whole % 100)
+
+
+def are_serial(values: np.ndarray, span: tuple[float, float], slack: float = 0) -> bool:
+    """Whether the numbers are days near `span` as a spreadsheet counts them, and as no other program does."""
+    margin = max(span[1] - span[0], 2 * _DAYS_A_YEAR) + slack
+    low, high = np.nanmin(values) - span[0] + margin, np.nanmax(values) - span[1] - margin
+    return bool(high <= EXCEL_1970 <= low) and not any(high <= other <= low for other in _OTHER_1970S)
+
+
 def orders(cells: pa.Array) -> list[str]:
     """The orders that the dates' form allows. 01.02.2024 always puts the day first."""
     present = len(cells) - cells.null_count
@@ -83,12 +99,16 @@ def convert(cells: pa.Array, order: str, century: int) -> tuple[np.ndarray, np.n
     day = np.where(no_day, 1, np.select([as_told == "ymd", as_told == "mdy"], [c, b], a))
     short = np.where(as_told == "ymd", digits[0], digits[2]) == 2
     years = np.where(short, century + (years - century) % 100, years)
+    times = pc.dictionary_encode(parts[3].fill_null(""))
+    within = days("1970-01-01 " + times.dictionary.to_pandas())[times.indices.to_numpy()]
+    return _calendar(years, month, day) + within, short
+
+
+def _calendar(years: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
     months = np.nan_to_num((years - 1970) * 12 + month - 1).astype("M8[M]")
     first, following = (start.astype("M8[D]").astype(float) for start in (months, months + 1))
     exists = (month >= 1) & (month <= 12) & (day >= 1) & (first + day <= following)
-    times = pc.dictionary_encode(parts[3].fill_null(""))
-    within = days("1970-01-01 " + times.dictionary.to_pandas())[times.indices.to_numpy()]
-    return np.where(exists, first + day - 1 + within, np.nan), short
+    return np.where(exists, first + day - 1, np.nan)
 
 
 def _field(part: pa.Array) -> np.ndarray:

@@ -16,6 +16,7 @@ import pyarrow.csv
 from compare.tables.reading import limits
 from compare.tables.reading.layout import Grid, Request, Rows, arrange
 from compare.tables.reading.names import Names
+from compare.tables.reading.numbers import matches
 from condmodel.errors import InputError
 
 # Unicode, and the code pages in which Windows saves text.
@@ -106,9 +107,9 @@ def _separator(head: list[str], request: Request) -> str:
         for line in head
     ]
     spaced = 2 * sum(bool(re.search("[,;\t|]", line)) for line in lines) < len(lines)
-    dialect = clevercsv.Detector().detect(
-        "\n".join(lines).replace("\0", ""), delimiters=list(",;\t|" + " " * spaced)
-    )
+    sample = "\n".join(lines).replace("\0", "")
+    candidates = [mark for mark in ",;\t|" + " " * spaced if mark in sample]
+    dialect = clevercsv.Detector().detect(sample, delimiters=candidates or [","])
     return (dialect and dialect.delimiter) or _NO_SEPARATOR
 
 
@@ -154,7 +155,20 @@ def _rows(data: bytes, separator: str, usual: int, lines: int) -> Rows:
     spans = np.ones(len(fields), int)
     if len(fields) < lines:
         spans += sum(pc.count_substring(cells, "\n").to_numpy() for cells in columns)
+        _check_swallowed(columns, spans, separator, usual)
     return Rows(columns, np.cumsum(spans) - spans + 1, fields)
+
+
+def _check_swallowed(columns: list[pa.Array], spans: np.ndarray, separator: str, width: int) -> None:
+    """Two stray quotation marks in a column, such as ditto marks, make one cell of all that lies between."""
+    rows = np.flatnonzero(spans > 1)
+    for cells in (cells.take(rows) for cells in columns if width > 2 and separator != " "):
+        marks, prose = (pc.count_substring(cells, mark).to_numpy() for mark in (separator, separator + " "))
+        for row in rows[(marks - prose == (spans[rows] - 1) * (width - 1)) & matches(cells, "\n")][:1]:
+            raise InputError(
+                f"A quotation that opens in line {spans[:row].sum() + 1} holds what look like whole rows. "
+                "Remove the stray quotation marks."
+            )
 
 
 def _check_quotes(data: bytes, separator: str) -> None:

@@ -93,7 +93,7 @@ def cell_text(value: Any) -> str:
     """A stored value as text that means the same: 1.234 becomes 1.2340, which no mark can turn into 1234."""
     if isinstance(value, timedelta):
         return str(pd.Timedelta(value))
-    text = str(value)
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     if not isinstance(value, float | np.floating):
         return text
     return text + "0" if text[-4:-3] == "." and text[-3:].isdigit() else text.removesuffix(".0")

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,15 @@ _ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "
 MISSING_IN_TEXT = ["", "?", "n/a", "nan", "<na>", "null", "\\n", *_ERRORS]
 # These could be categories, so they mean "missing" only among numbers, dates, and true and false.
 _ALSO = ["na", "n.a.", "nat", "none", "nil", "missing", "unknown", ".", "..", "-", "--", "–", "—"]
-MISSING = [*MISSING_IN_TEXT, *_ALSO]
+MISSING = [*MISSING_IN_TEXT, *_ALSO, *(f".{letter}" for letter in ascii_lowercase)]  # Stata has .a to .z
 TRUTH = {"true": "1", "false": "0"}
 ANSWERS = TRUTH | {"yes": "1", "no": "0", "y": "1", "n": "0", "t": "1", "f": "0"}
+# The spellings of two opposites. They are synonyms only in a column that holds nothing else.
+_OPPOSITES = [
+    ({"1", "yes", "y"}, {"0", "no", "n"}),
+    ({"1", "t"}, {"0", "f"}),
+    ({"male", "m"}, {"female", "f"}),
+]
 _GENOTYPE = re.compile(r"(?:([a-z])[/ ]?\1)+")
 
 
@@ -27,11 +34,23 @@ def code(text: str) -> str:
     return TRUTH.get(text.lower()) or re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
+def _spelling(text: str) -> str:
+    """What 25 - 34 and 25–34 share, beside what `fold` and `code` ignore."""
+    return code(re.sub(r" ?([-/,<>=+]) ?", r"\1", fold(text)))
+
+
+def _synonyms(keys: Iterable[str]) -> dict[str, str]:
+    """One word for Y and yes, or for M and male, if the column holds no third thing."""
+    words = set(keys) - {*MISSING}
+    pair = next((pair for pair in _OPPOSITES if words <= pair[0] | pair[1]), ())
+    return {word: min(side) for side in pair for word in side}
+
+
 def _loose(text: str) -> str:
-    """What 01, 1 and yes share, and 2.50 and 2,5."""
+    """What 01, 1 and TRUE share, and 2.50 and 2,5."""
     if re.fullmatch(r"[-+]?\d{1,15}([.,]\d+)?", text):
         return repr(float(text.replace(",", "."))).removesuffix(".0")
-    return ANSWERS.get(text.lower(), text)
+    return TRUTH.get(text.lower(), text)
 
 
 def _case_matters(counts: Counter[str]) -> bool:
@@ -58,7 +77,15 @@ def _saved(text: str) -> set[bytes]:
 def _as_known(spellings: Collection[str], known: Sequence[str], exact: bool) -> dict[str, str | None]:
     """Each spelling as the one known level that it can mean; None if it marks a missing value."""
     found: dict[str, str | None] = {text: text for text in known}
-    keys: list[Callable[[str], str]] = [_loose] if exact else [fold, lambda text: _loose(fold(text))]
+    old = {_spelling(level) for level in known}
+    # F is 0 only beside T, and 1 is not yes beside 2.
+    same = ANSWERS if {ANSWERS.get(word, word) for word in old} >= {"0", "1"} else _synonyms(old)
+    if same is ANSWERS and "2" not in old and {"0", "1", "2"} & set(map(code, spellings)) == {"1", "2"}:
+        return {text: text for text in spellings}
+    keys: list[Callable[[str], str]] = (
+        [_loose] if exact else [fold, _spelling, lambda text: _loose(fold(text))]
+    )
+    keys.append(lambda text: same.get(word := _spelling(text), word) if same else text)
     for key in keys:
         groups = defaultdict(list)
         for level in known:
@@ -91,7 +118,9 @@ def categories(
         label = _as_known(counts, known, exact)
     else:
         exact = exact or _case_matters(counts)
-        keys = {text: text if exact else code(fold(text)) for text in counts}
+        keys = {text: text if exact else _spelling(text) for text in counts}
+        same = {} if exact else _synonyms(keys.values())
+        keys = {text: same.get(key, key) for text, key in keys.items()}
         commonest = {keys[text]: text for text, _ in reversed(counts.most_common())}
         label = {text: commonest[key] for text, key in keys.items()}
     level_of, levels = pd.factorize(np.array([label.get(text) for text in spellings], dtype=object))

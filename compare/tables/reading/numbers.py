@@ -24,7 +24,10 @@ _CODES = [
     9999.9,
     9999.99,
 ]
-SENTINELS = frozenset([*_CODES, *(-code for code in _CODES), -9, -8, -7, -1, -32768, -9.99])
+SENTINELS = frozenset(
+    [*_CODES, *(-code for code in _CODES), -9, -8, -7, -1, -32768, -9.99, -(2**31), 2**31 - 1]
+)
+_FILL = 1e20  # netCDF, GIS programs and instruments mark gaps with numbers from here up
 
 
 def _pattern(decimal: str) -> str:
@@ -110,6 +113,15 @@ def without_unit(cells: pa.Array) -> tuple[pa.Array, str]:
     return pc.replace_substring_regex(cells, pattern, r"\1\2"), (before + after).strip()
 
 
+def mixed_units(cells: pa.Array) -> list[str]:
+    """The two or three units of what must be measurements, as 5 kg and 300 g are and seat 12A is not."""
+    spelt = pc.unique(cells.drop_null())[: 4 * _SAMPLE].to_pylist()
+    found = [match for cell in spelt if (match := _WITH_UNIT.fullmatch(cell))]
+    measured = any(re.search(r"\d[ .,]|[$€£¥₹%]", cell) for cell in spelt)
+    units = sorted({"".join(match.groups("")).strip().removesuffix("s") for match in found})
+    return units if measured and len(found) == len(spelt) > 10 and len(units) <= 3 else []
+
+
 def readable(cells: pa.Array, decimal: str) -> np.ndarray:
     """Which cells are numbers under this decimal mark."""
     return matches(cells, _pattern(decimal))
@@ -146,10 +158,12 @@ def like_groups(cells: pa.Array) -> bool:
 
 def sentinel(values: np.ndarray, codes: frozenset[float], span: tuple[float, float] | None) -> float | None:
     """One of the usual `codes` for a missing value that lies far from the other values, or from `span`."""
-    ends = [end for end in (np.fmin.reduce(values), np.fmax.reduce(values)) if end in codes]
+    ends = [
+        end for end in (np.fmin.reduce(values), np.fmax.reduce(values)) if end in codes or abs(end) >= _FILL
+    ]
     if not ends:
         return None
-    others = np.unique(values[~np.isin(values, list(codes)) & ~np.isnan(values)])
+    others = np.unique(values[~np.isin(values, [*codes, *ends]) & ~np.isnan(values)])
     if span is None and len(others) < 2:
         return None
     low, high = span or (others[0], others[-1])
@@ -158,6 +172,8 @@ def sentinel(values: np.ndarray, codes: frozenset[float], span: tuple[float, flo
         far = max(low - end, end - high) > (1 if repeated else 3) * (high - low)
         if -10 < end < 0:  # small enough to be a value, unless it keeps recurring below positive ones
             far = repeated and len(others) > 10 and (low > 0 or (low == 0 and end < -1))
+        if abs(end) >= _FILL:
+            far = abs(end) > 1e10 * max(abs(low), abs(high))
         if far or (end <= -99 and low >= 0):
             return float(end)
     return None

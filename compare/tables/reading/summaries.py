@@ -32,8 +32,9 @@ _OTHERS: dict[str, list[Statistic]] = {
     r"n|count": [len],
 }
 _STATISTICS: dict[str, list[Statistic]] = {_SUM: [np.sum, np.mean], _MEAN: [np.mean], **_OTHERS}
-_LABEL = rf"(?i)^\s*(?:(?:.*\s)?(?:{_SUM}|{_MEAN})(?:[\s:].*)?|(?:{'|'.join(_OTHERS)}):?\s*)$"
+_LABEL = rf"(?i)^\s*(?:(?:.*\s)?(?:{_SUM}|{_MEAN})(?:\.?[\s:].*|\.)?|(?:{'|'.join(_OTHERS)}):?\s*)$"
 _FEWEST_ROWS = 12  # below this, a row may well be the sum or mean of the others by chance
+_LONGEST_BLOCK = 4_096  # of rows under one subtotal that has no label
 _TRIED = 50  # rows with one word that are checked before it is taken for a level
 
 
@@ -68,7 +69,10 @@ def without_summaries(grid: Grid, request: Request) -> Grid:
                 f"that summary of the other rows. Give --skip {line} to leave it out, or --include {line} "
                 "if it is data."
             )
-        found += [row for row in _unlabelled_totals(values, found) if row not in included]
+        for find in _subtotals, _totals, _means:
+            rows = np.delete(np.arange(len(values)), found)
+            if len(rows) >= _FEWEST_ROWS:
+                found += [row for row in rows[find(values[rows] if found else values)] if row not in included]
     return grid.without(sorted(found), "totals or other summaries of the rows. Overrule with --include")
 
 
@@ -128,7 +132,7 @@ def _labels(grid: Grid) -> dict[int, _Label]:
 
 def _meaning(text: str) -> _Label:
     for word in _STATISTICS:
-        rest, count = re.subn(rf"(?:^|\s)(?:(?:grand|overall) )?(?:{word})(?:[\s:]|$)", "", text.lower())
+        rest, count = re.subn(rf"(?:^|\s)(?:(?:grand|overall) )?(?:{word})\.?(?:[\s:]|$)", "", text.lower())
         if count:
             break
     return _Label(text, word, rest.strip(" :"))
@@ -163,6 +167,10 @@ def _chance(value: float, column: np.ndarray) -> float:
     return (np.count_nonzero(np.abs(column - value) <= spread / 100) + 1) / (len(column) + 1)
 
 
+def _rounding(value: float) -> float:
+    return 0.51 * 10.0 ** -next((d for d in range(9) if round(value, d) == value), 9)
+
+
 def _agrees(value: float, column: np.ndarray, label: _Label) -> bool:
     """Whether the value is the statistic, up to a rounding that is fine enough to rule out chance."""
     column = column[np.isfinite(column)]
@@ -170,7 +178,7 @@ def _agrees(value: float, column: np.ndarray, label: _Label) -> bool:
         return bool(
             label.word == _SUM and value and (label.rest or len(column) > 1) and value == column.sum()
         )
-    rounding = 0.51 * 10.0 ** -next((d for d in range(9) if round(value, d) == value), 9)
+    rounding = _rounding(value)
     for statistic in _STATISTICS[label.word]:
         slack = min(rounding, 0.1 * column.std()) * (np.sqrt(len(column)) if statistic is np.sum else 1)
         if abs(statistic(column) - value) <= slack + 0.01 * column.std():
@@ -186,16 +194,56 @@ def _stands_out(grid: Grid, row: int, label: _Label, data: np.ndarray, uses: int
     return row > 0 and label.word == _SUM and label.rest in above
 
 
-def _unlabelled_totals(values: np.ndarray, found: list[int]) -> list[int]:
-    """A row that is the sum of all others in two columns or more, and larger than each of them."""
-    rows = np.delete(np.arange(len(values)), found)
-    if len(rows) < _FEWEST_ROWS:
-        return []
+def _totals(values: np.ndarray) -> list[int]:
+    """A row that is the sum of all others, and larger than each: in two columns, or in one at either end."""
     votes = []
     for column in values.T:
-        column = np.nan_to_num(column[rows], posinf=0, neginf=0) / len(rows)
+        column = np.where(np.isfinite(column), column, 0) / len(column)
         top = np.abs(column).argmax()
         if np.count_nonzero(column) > 5 and np.isclose(2 * column[top], column.sum(), rtol=5e-4, atol=0):
-            votes.append(rows[top])
+            # Where each value is twice the one before, as in a dilution series, the last is such a sum too.
+            alone = top in (0, len(column) - 1) and np.sum(np.abs(column) > abs(column[top]) / 3) == 1
+            votes += [top] * (1 + alone)
     counts = pd.Series(votes, dtype=int).value_counts()
     return list(counts.index[counts > 1])
+
+
+def _means(values: np.ndarray) -> list[int]:
+    """A first or last row whose numbers are all the means of the others, as hardly any row of data's are."""
+    label, found = _Label("", _MEAN, ""), []
+    for row, others in (0, values[1:]), (len(values) - 1, values[:-1]):
+        stated = np.flatnonzero(np.isfinite(values[row]))
+        if len(stated) > 1 and all(_agrees(values[row, j], others[:, j], label) for j in stated):
+            fine = [j for j in stated if len(np.unique(others[:, j])) > 10]  # a design has a centre point
+            chances = [min(_rounding(values[row, j]) / np.nanstd(others[:, j]), 0.1) + 0.01 for j in fine]
+            found += [row] * int(np.prod(chances) <= 5e-4)
+    return found
+
+
+def _subtotals(values: np.ndarray) -> list[int]:
+    """Rows that cut the whole table into blocks, each the sum of the block above it, or each below."""
+    cells = np.where(np.isfinite(values), values, 0)
+    for step in (1, -1):
+        for start in (0, 1):  # a grand total may stand at either end
+            ends = _block_ends(cells[::step][start:])
+            if len(ends) > 1 and start + ends[-1] >= len(cells) - 2:
+                return np.arange(len(cells))[::step][start:][ends].tolist()
+    return []
+
+
+def _block_ends(cells: np.ndarray) -> list[int]:
+    """Each next row that is the sum of those since the last: in two columns, and half of those it fills."""
+    ends, start, reach = [], 0, 64
+    while True:
+        block = cells[start : start + reach]
+        with np.errstate(over="ignore", invalid="ignore"):
+            agree = np.count_nonzero(np.abs(2 * block - block.cumsum(axis=0)) < 1e-4 * np.abs(block), axis=1)
+        is_sum = (agree > 1) & (2 * agree >= np.count_nonzero(block, axis=1))
+        is_sum[: 1 if ends else 2] = False
+        if is_sum.any():
+            ends.append(start + int(is_sum.argmax()))
+            start, reach = ends[-1] + 1, 64
+        elif reach < min(len(cells) - start, _LONGEST_BLOCK):
+            reach *= 4
+        else:
+            return ends if len(cells) >= 3 * len(ends) else []  # a table of twins is not one of subtotals

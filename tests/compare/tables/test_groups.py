@@ -27,6 +27,8 @@ def measured(rows=120, columns=4, seed=1):
         ("Subject", [f"S{i}" for i in WHO], {}),
         ("id", WHO % 6, {}),
         ("cage", WHO, {"group": "cage"}),
+        ("firm", np.sort(WHO), {}),
+        ("Cow", [f"B{i % 30}" for i in range(120)], {}),
     ],
 )
 def test_a_repeated_identifier_is_the_group_and_no_predictor(name, values, options):
@@ -130,3 +132,26 @@ def test_default_sizes_hold_several_groups_and_leave_one_out():
     assert study(table)["sizes"] == [80, 240]
     with pytest.raises(InputError, match="whole groups to hold out, --sizes must lie between 2 and 240"):
         TableSource.of(table).setting(241)
+
+
+def test_a_households_size_is_no_identifier():
+    assert "household" in load(measured().assign(household=WHO % 7), "y").features
+
+
+def test_a_subject_written_once_holds_for_the_rows_below():
+    table = load(measured().assign(subject=[None if i % 4 else f"s{i}" for i in range(120)]), "y")
+    assert list(table.groups) == list(np.sort(WHO))
+
+
+def test_the_visits_of_an_index_are_no_subjects():
+    index = pd.MultiIndex.from_product([range(30), range(4)], names=["subject", "visit"])
+    assert list(load(measured().set_axis(index), "y").groups) == list(np.sort(WHO))
+
+
+def test_a_series_is_not_split_at_random_unasked():
+    data = measured().assign(day=pd.date_range("2020", periods=120))
+    assert study(load(data.assign(y=data["y"] + np.arange(120) / 10), "y"))["sizes"]
+    walk = data.assign(y=data["y"].cumsum()).sample(frac=1, random_state=0)
+    with pytest.raises(InputError, match="--time 'day'"):
+        study(load(walk, "y"))
+    assert study(load(walk, "y", time="day"))["sizes"] and study(load(walk, "y", independent=True))["sizes"]

@@ -207,8 +207,37 @@ def test_coefficients_are_written_in_the_files_units(tmp_path, capsys):
 
 
 def test_a_recoded_column_is_refused_but_one_new_level_is_not():
-    table, new = load(line(k=["male", "female"] * 100), "y"), line(4)
+    table, new = load(line(k=["man", "woman"] * 100), "y"), line(4)
     assert len(predict(table, new.assign(k="other")).frame) == 4
     assert len(predict(table, new.assign(k=list("MFFM")), extrapolate="k").frame) == 4
     with pytest.raises(InputError, match="No level of 'k'"):
         predict(table, new.assign(k=list("MFFM")))
+
+
+def test_more_new_levels_than_old_ones_are_no_recoding():
+    draws = np.random.default_rng(1)
+    effects, sites = draws.normal(0, 10, 210), np.arange(200) % 10
+    train = line(site=[f"s{k}" for k in sites]).assign(y=lambda data: data["y"] + effects[sites])
+    new = line(site=[f"n{k}" for k in range(200)]).assign(y=lambda data: data["y"] + effects[10:])
+    frame = predict(load(train, "y"), new).frame
+    assert new["y"].between(frame["lower"], frame["upper"]).mean() > 0.85
+
+
+def test_codes_counted_from_another_number_are_refused():
+    table, new = load(line(sex=[1, 2] * 100), "y"), line(4)
+    with pytest.raises(InputError, match="codes 0 to 1, but had 1 to 2"):
+        predict(table, new.assign(sex=[0, 1, 1, 0]))
+    assert len(predict(table, new.assign(sex=1)).frame) == 4
+
+
+def test_a_departure_from_a_constant_column_is_marked():
+    new = line(3).assign(dose=[5, 50, None], site=["A", "a", "b"])
+    assert list(predict(load(line(dose=5, site="a"), "y"), new).frame["outside"]) == ["", "dose", "site"]
+
+
+def test_a_new_exposure_that_was_not_logged_is_refused():
+    train = line(t=np.log(np.arange(200) + 200)).assign(y=lambda data: data["y"].abs().round())
+    table = load(train, "y", family="poisson", offset="t")
+    assert list(predict(table, line(3, t=[0, 5.5, 9]), "mle").frame["outside"]) == ["", "", "t"]
+    with pytest.raises(InputError, match="log of the exposure"):
+        predict(table, line(2, t=[250, 365]), "mle")

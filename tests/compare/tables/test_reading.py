@@ -219,7 +219,7 @@ def test_limits(tmp_path, monkeypatch, what, name):
 def test_numbers_are_read_to_the_last_digit(tmp_path_factory, values, marks):
     cells = [[repr(value).replace(".", marks[1]), f"0{marks[1]}5"] for value in values]
     path = save(tmp_path_factory.mktemp("numbers"), text([["x", "half"], *cells], delimiter=marks[0]))
-    assert list(read_table(path)["x"]) == values
+    assert list(read_table(path, number="x")["x"]) == values
 
 
 @given(st.lists(st.sampled_from(["", "a", "a (2)", "a (3)", "column 1", "b"]), max_size=8))

@@ -25,6 +25,8 @@ def frame(y, **columns):
         ("retyped", np.where(np.arange(200) % 20, REAL, 500), REAL, "equals the target in most rows"),
         ("band", np.array(list("dacb"))[np.digitize(REAL, [0.5, 1, 3])], REAL, "bands"),
         ("rest", REAL - X, REAL, "adds up to the target"),
+        ("weighted", (REAL - 0.3 * X) / 0.7, REAL, "adds up to the target"),
+        ("dummy", SICK, np.where(SICK, "a", np.where(NOISE > 0, "b", "c")), "rows of one class"),
         ("diagnosis", np.where(FLIPPED, "p", "q"), SICK, "gives the class"),
         ("score", REAL, SICK, "gives the class"),
         ("claim", np.where(SICK, REAL, 0), SICK, "gives the class"),
@@ -109,6 +111,8 @@ def test_a_doubtful_kind_of_target_is_a_question(name, y):
         (["Low", "Medium", "High"], "str", {}, True),
         (["stage 2", "stage 9", "stage 10"], "str", {}, True),
         (["-5", "-1", "2", "10"], "category", {}, True),
+        (["<5", "5-10", "10-20", ">20"], "str", {}, True),
+        (["Stage II", "Stage V", "Stage IX"], "str", {}, True),
         (["bud", "flower", "sprout"], "str", {}, False),
     ],
 )
@@ -130,6 +134,7 @@ COUNTS = RNG.poisson(2, 200)
         (COUNTS / 2, REAL, {"family": "negative-binomial"}, "fractional value 0.5"),
         (COUNTS, -REAL, {"weight": "w"}, "negative weight in row 1 and 199 more"),
         (COUNTS, np.where(SICK, 1, np.nan), {"weight": "w"}, "--weight 'w' has no value"),
+        (COUNTS, REAL / REAL.sum(), {"weight": "w"}, "adds up to 1,"),
         (COUNTS, NOISE, {"offset": "w"}, "--family poisson"),
         (COUNTS, 100 * REAL, {"offset": "w", "family": "poisson"}, "log of the exposure"),
         (COUNTS, NOISE, {"offset": "w", "family": "softmax"}, "three or more classes"),
@@ -149,3 +154,11 @@ def test_rows_of_weight_zero_are_absent_with_their_classes():
     table = load(frame(labels, w=(labels != "c") * 2.0), "y", weight="w")
     assert (table.classes, list(table.features), len(table.y)) == (("a", "b"), ["x"], 134)
     assert "a weight of 0: 66" in table.account()
+
+
+def test_a_target_that_is_a_ratio_of_columns_is_a_question():
+    height, mass = 1.7 + X / 10, 70 + 10 * NOISE
+    data = pd.DataFrame({"height": height, "mass": mass, "y": (mass / height**2).round(1)})
+    with pytest.raises(InputError, match="'height' multiplies up to the target with 'mass'"):
+        load(data, "y")
+    assert list(load(data, "y", keep="height").features) == ["height", "mass"]

@@ -44,6 +44,11 @@ WITH_SUMMARIES = {
         *(summary(how, how) for how in ("min", "median", "max")),
     ],
     "mean in the margin": [*ROWS, summary("Mean (all sites)", "mean")],
+    "mean with no label": [*ROWS, summary("Whole country", "mean")],
+    "abbreviated mean": by_site("{} Avg.", "mean"),
+    "total of one column": [*ROWS, ["", None, FRAME["y"].sum()]],
+    "subtotals with no label": [*by_site("{}", "sum"), summary("")],
+    "subtotals above with no label": [summary("World"), *by_site("{}", "sum", above=True)],
     "deviation alone": [*ROWS, summary("SD", "std")],
 }
 
@@ -140,3 +145,16 @@ def test_a_very_long_field(tmp_path):
     frame = read_table(save(tmp_path, text([["x", "note"], [1, "a, " * 100_000 + "z"], [2, "b"]])))
     assert list(frame["x"]) == [1, 2]
     assert len(frame["note"][0]) == 300_001
+
+
+def test_no_row_of_ordinary_tables_is_taken_for_a_summary():
+    draws = np.random.default_rng(1)
+    tables = [draws.poisson(mean, (14, 2)) for mean in (0.5, 2, 100) for _ in range(20)]
+    tables += [np.c_[2 ** np.arange(14), np.arange(14)], np.arange(1, 15).reshape(7, 2).repeat(2, axis=0)]
+    assert [len(read_table(pd.DataFrame(cells))) for cells in tables] == [14] * len(tables)
+
+
+def test_ditto_marks_swallow_no_rows(tmp_path):
+    with pytest.raises(InputError, match=r"line 3 .*stray quotation"):
+        read_table(save(tmp_path, 'x,note,z\n1,dry,5\n2,",6\n3,",7\n'))
+    assert len(read_table(save(tmp_path, 'x,note,z\n1,"dry, warm\nlate, dark",5\n2,wet,6\n'))) == 2

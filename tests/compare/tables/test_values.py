@@ -144,6 +144,20 @@ def test_levels(cells, levels):
         (["1940-01-01", "1999-01-01"], ["15/6/45"], [day("1945-06-15")]),
         (["13/01/2020", "01/01/2020"], ["02/03/2020"], [day("2020-03-02")]),
         (["01:00:00", "12:00:00"], pd.to_timedelta([6], "h"), [0.25]),
+        (["01:00:00", "12:00:00"], [0.25], [0.25]),
+        (["2023-01-01", "2023-12-01"], [44960, 44960.5], [day("2023-02-03"), day("2023-02-03") + 0.5]),
+        (["2023-01-01", "2023-12-01"], ["44960", "2023-02-04"], [day("2023-02-03"), day("2023-02-04")]),
+        (["2023-01-01", "2023-12-01"], [20230203], [day("2023-02-03")]),
+        ([44927, 45200], ["3 Feb 2023"], [44960]),
+        ([44927, 45200], pd.to_datetime(["2023-02-03"]), [44960]),
+        ([20221230, 20221231, 20230101, 20230102], ["2023-01-03"], [day("2023-01-03")]),
+        (["Male", "Female"], ["F", "m"], ["Female", "Male"]),
+        (["M", "F"], [0, 1], ["0", "1"]),
+        (["N", "S"], ["no"], ["no"]),
+        ([True, False], ["yes", "N", "T"], ["true", "false", "true"]),
+        (["yes", "no"], [1, 2], ["1", "2"]),
+        (["18-24", "25-34"], ["25 – 34"], ["25-34"]),
+        ([b"a", b"b"], ["b"], ["b"]),
     ],
 )
 def test_new_rows_are_read_as_the_training_rows(training, new, expected):
@@ -164,6 +178,11 @@ def test_new_rows_are_read_as_the_training_rows(training, new, expected):
             "time zones",
         ),
         ([1.5, 2.5], [-999], "--missing"),
+        ([1.5, 2.5], [9.96921e36], "--missing=9.96921e"),
+        (["2023-01-01", "2023-12-01"], [23044], "holds dates"),  # Stata's number for 3 February 2023
+        (["1930-01-01", "2000-01-01"], [14000], "holds dates"),  # 1938 in a spreadsheet, 1998 in Stata
+        ([23011, 23300], ["2023-02-03"], "holds numbers"),
+        (["10:30", "50:30"], ["00:10:30"], "hours or minutes"),
         ([1.5, 2.5], ["<1"], "--censored"),
         (["2020-01-13", "2021-01-01"], ["15/6/45"], "--century"),
         (["2020-01-13", "2021-01-01"], ["02/03/2020"], "--dates"),
@@ -177,3 +196,37 @@ def test_new_rows_that_may_mean_something_else_are_refused(training, new, messag
 def test_sparse_dummies():
     dummies = pd.get_dummies(pd.Series(["a", "b", "a"]), sparse=True)
     assert list(read_table(dummies)["a"]) == ["true", "false", "true"]
+
+
+def test_dates_written_as_numbers():
+    days = [day("2022-12-30") + k for k in range(4)]
+    assert list(parsed([20221230, 20221231, 20230101, 20230102]).values) == days
+    assert list(parsed(["2022-12-30", "44926", "2023-01-01", "2023-01-02"]).values) == days
+    assert parsed([20221230, 20221231, 20221232, 20221233]).style.kind == "number"
+
+
+def test_a_fill_value_is_missing_when_named():
+    cells = [1.5, -3.4028234663852886e38, 2.5]
+    with pytest.raises(InputError, match=r"--missing=-3.4028234663852886e\+38"):
+        parsed(cells)
+    np.testing.assert_equal(parsed(cells, missing="-3.4028234663852886e+38").values, [1.5, NAN, 2.5])
+    np.testing.assert_equal(parsed(["1.5", ".a", "2.5"]).values, [1.5, NAN, 2.5])
+
+
+def test_mixed_units_are_asked_about_but_seats_are_levels():
+    with pytest.raises(InputError, match="'g', 'kg'"):
+        parsed([f"{k} {'kg' if k % 2 else 'g'}" for k in range(1, 20)])
+    assert parsed([f"{k}{'AB'[k % 2]}" for k in range(1, 20)]).style.kind == "text"
+
+
+@pytest.mark.parametrize(
+    ("cells", "codes"),
+    [
+        (["yes", "Y", "no", "N"], [0, 0, 1, 1]),
+        (["Male", "F", "M", "female"], [0, 1, 0, 1]),
+        (["N", "no", "S"], [0, 1, 2]),
+        (["9007199254740993", "9007199254740992"], [0, 1]),
+    ],
+)
+def test_which_spellings_are_one_level(cells, codes):
+    assert list(parsed(cells).values.codes) == codes
