@@ -270,7 +270,12 @@ CATALOG = {
         untuned=True,
     ),
     "ridge-auto": Record(
-        "The penalised fit, tuned on the sample", _RIDGE, Look("#117733", ">"), tuned=True, on_tables=4
+        "The penalised fit, tuned on the sample",
+        _RIDGE,
+        Look("#117733", ">"),
+        tuned=True,
+        ignores_order=True,
+        on_tables=4,
     ),
     "smp-auto": Record(
         "SMP, tuned on the sample",
@@ -279,6 +284,7 @@ CATALOG = {
         keys=("tol", "max_count"),
         role="improper",
         tuned=True,
+        ignores_order=True,
         on_tables=1,
         predicts=("real", "count"),
     ),
@@ -291,6 +297,7 @@ CATALOG = {
         role="improper",
         variant=True,
         tuned=True,
+        ignores_order=True,
         on_tables=2,
         predicts=("class",),
     ),

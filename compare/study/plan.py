@@ -13,7 +13,7 @@ from compare.protocol import Setting, Source
 from compare.provenance.fingerprint import Mentions, Survey, digest
 from compare.provenance.recording import watching
 from compare.study.definition import Study, Variant
-from compare.study.deviations import tail_of
+from compare.study.deviations import tail_bounds, tail_of
 from compare.study.online import Online
 from condmodel import limits
 from condmodel.errors import InputError
@@ -124,6 +124,7 @@ def _cells(
 
 def _with_tail(cell: Cell, prepared: Prepared, setting: Setting, levels: tuple[float, ...]) -> list[Cell]:
     """The cell, and one of a single trial that finds its whole distribution, if there can be one."""
+    cell.facts["tail_bounds"] = tail_bounds(cell.source, cell.method, prepared, setting, levels)
     if (tail := tail_of(cell.source, cell.method, cell.n, levels, cell.replicates)) is None:
         return [cell]
     key, facts = digest([cell.key, tail.delta, tail.replicates]), cell.facts | {"is_tail": True}

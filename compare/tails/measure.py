@@ -12,6 +12,7 @@ from compare.protocol import Setting
 from compare.tails import importance
 from compare.tails.atoms import Atoms, lattice
 from condmodel.errors import FitError, InputError
+from condmodel.prefixes import usual_smoothing
 
 Tick = Callable[[bool], None]  # told when a step begins: is it one fit, to which a time limit applies?
 
@@ -120,7 +121,6 @@ class Tail:
 
     def _grid(self, setting: Setting, rule: Any, start: importance.Proposal, rng: np.random.Generator) -> Any:
         from compare.tails import grid
-        from condmodel import prefixes
 
         prepared, size = self.prepare(setting), setting.d * setting.family.outputs
         if prepared.tau is None or size > grid.MAX_COORDINATES or rule.name in ("select", "star"):
@@ -129,7 +129,7 @@ class Tail:
         if estimator.fit_intercept or estimator.standardize:
             return None
         smoothing = getattr(estimator, "smoothing", 0.0)
-        smoothing = prefixes.usual_smoothing(setting.n, size) if smoothing == "auto" else smoothing
+        smoothing = usual_smoothing(setting.n, size) if smoothing == "auto" else smoothing
         return grid.fine_enough(
             self.atoms, rule, setting.family, prepared.tau, smoothing, start.draw(32, rng)[0], rng
         )

@@ -9,7 +9,6 @@ import compare
 from aggregate.rules import ORDER_FREE, weights, weights_of_counts
 from compare import scenarios
 from compare.methods.builtin import build
-from compare.methods.catalog import CATALOG
 from compare.scenarios.designs import Normal as NormalDesign
 from compare.scenarios.experts import ExpertLaw
 from compare.scenarios.responses import Classification, Regression
@@ -20,7 +19,7 @@ from condmodel.predictive import Normal
 WORKED = {"mle": 0.8, "posterior": 0.764706, "mixture": 0.677882, "shifted-mixture": 0.590918, "star": 0.75}
 
 
-@pytest.mark.parametrize("name", [name for name in WORKED if name in CATALOG])
+@pytest.mark.parametrize("name", WORKED)
 def test_each_method_is_its_rule(name):
     fit = build(name, Simulation(scenarios.build("audibert")).setting(4)).fit(np.ones((4, 1)), [1, 1, 0, 1])
     assert fit.predict_dist(np.ones((1, 1))).probs[0, 1] == pytest.approx(WORKED[name], abs=1e-6)
@@ -46,6 +45,16 @@ def test_audibert_has_its_worked_means_and_tails():
     means = [0.1 * np.log(4) * stats.binom.cdf(50, 100, 0.55), -0.073]
     assert (abs(summary["excess_risk"] - means) < 4 * summary["excess_risk_se"]).all()
     assert "smp is skipped on audibert" in results.notes[0]
+
+
+def test_the_shifted_mixture_stands_beside_its_bound():
+    study = {"scenario": ["audibert", "two-point"], "method": ["shifted-mixture", "star"], "sizes": [100]}
+    results = compare.run(study | {"quantiles": [0.99], "replicates": 1, "queries": 1}, workers=0)
+    table = results.quantiles(details=True)
+    assert (100 * table["value"][:2]).tolist() == pytest.approx([-6.7, -12.5], abs=0.6)
+    assert table["bound"][0] == pytest.approx((2 * np.log(2) + 2 * (1 + np.log(4)) * np.log(100)) / 101)
+    assert (table["upper"] < table["bound"]).tolist() == [True, False, True, False]
+    assert table["bound"].isna().tolist() == table["exact"].tolist() == [False, True, False, True]
 
 
 def test_a_set_in_toml_may_have_points_and_classes(tmp_path):
