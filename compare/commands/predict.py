@@ -18,7 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_table_arguments(parser)
     parser.add_argument(
-        "--method", metavar="NAME", help="default: smp-calibrated for classes, smp-auto for numbers"
+        "--method",
+        metavar="NAME",
+        help="default: the aggregate; or SMP for counts, and with --coefficients, --weight or --offset",
     )
     parser.add_argument(
         "--out", metavar="FILE", type=Path, help="the CSV file to write (default: standard output)"
@@ -37,7 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="accept these columns of NEW although all their values are outside TRAIN's range",
     )
-    parser.add_argument("--seed", type=int, default=0, help="for a method that samples")
+    parser.add_argument(
+        "--seed", type=int, default=0, help="for the aggregate's folds and trees, or a sampler"
+    )
     parser.add_argument("--new-sheet", metavar="NAME", help="NEW's sheet, if not that of --sheet")
     parser.add_argument(
         "--new-header", metavar="LINE", type=int, help="NEW's header, if not that of --header"

@@ -96,7 +96,7 @@ class Record:
     random: bool = False  # whether it takes a seed
     user_model: str | None = None  # the estimator that takes a NumPyro model
     on_tables: int = 0  # its place among the default methods of `klrisk data`, from 1
-    predicts: tuple[str, ...] = ()  # the responses for which it is the default of `klrisk predict`
+    predicts: tuple[str, ...] = ()  # the responses for which it is a default of `klrisk predict`
 
     def estimator(self, family: Any) -> str | None:
         """The import path of its estimator of this family, if it has one."""
@@ -340,6 +340,7 @@ CATALOG = {
         tuned=True,
         random=True,
         on_tables=6,
+        predicts=("real", "class"),
     ),
     "forest": _learner(
         "A random forest, tuned on left-out rows", "Forest", Look("#225522", "1"), counts=True
@@ -361,6 +362,7 @@ def for_tables(family: Any) -> list[str]:
     return sorted(names, key=lambda name: CATALOG[name].on_tables)
 
 
-def for_predicting(family: Any) -> str:
-    """The method that `klrisk predict` uses by default."""
-    return next(name for name, record in CATALOG.items() if family.response in record.predicts)
+def for_predicting(family: Any, linear: bool = False) -> str:
+    """The default of `klrisk predict`: the last method that `predicts`, or the first, which is `linear`."""
+    names = [name for name, record in CATALOG.items() if family.response in record.predicts]
+    return names[0 if linear else -1]

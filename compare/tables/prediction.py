@@ -17,6 +17,9 @@ from condmodel.errors import InputError
 
 if TYPE_CHECKING:
     from compare.protocol import Setting
+    from compare.tables.splits import TableSource
+
+_FEWEST_TO_LEAVE_OUT = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,8 @@ def predict(
     Columns are matched by name and read as the table's were.
 
     Args:
-        method: A built-in method's name, or an estimator, which is cloned.
+        method: A built-in method's name, or an estimator, which is cloned. The default is the aggregate,
+            or SMP for counts, weights, offsets and `coefficients`.
         level: The probability of each interval.
         extrapolate: Columns whose new values may all lie outside their training range.
         coefficients: Also give the method's `summary()`, in the table's names and units.
@@ -62,7 +66,8 @@ def predict(
     if not 0 < level < 1:
         raise InputError(f"--level is a probability between 0 and 1, such as 0.9, not {level}.")
     source = TableSource.of(replace(table, features=_with_sorted_levels(table.features)))
-    method = for_predicting(source.family) if method is None else method
+    if method is None:
+        method = for_predicting(source.family, linear=coefficients or _needs_linear(source))
     name = method if isinstance(method, str) else getattr(method, "__name__", type(method).__name__)
     estimator, keywords = _unfitted(method, name, source.told(len(table.y)), seed)
     if coefficients:
@@ -89,7 +94,13 @@ def predict(
     if isinstance(new, pd.DataFrame):
         frame = frame.iloc[:, 1:].set_axis(new.index)
     summary = coefficient_table(estimator, level, encoder, table.classes) if coefficients else None
-    return Predictions(frame, (*rows.notes, _account(name, table, level)), summary)
+    return Predictions(frame, (*rows.notes, _account(name, table, level) + _experts(estimator)), summary)
+
+
+def _needs_linear(source: "TableSource") -> bool:
+    """Weights and offsets belong to a linear model, and the aggregate must leave out rows or groups."""
+    units = np.unique(source.per_row.get("groups", np.arange(len(source.y))))
+    return len(units) < _FEWEST_TO_LEAVE_OUT or bool(source.per_row.keys() - {"groups"})
 
 
 def _with_sorted_levels(features: pd.DataFrame) -> pd.DataFrame:
@@ -145,3 +156,10 @@ def _account(method: str, table: Table, level: float) -> str:
         "count": f" From lower to upper, both included, the probability is at least {100 * level:g}%.",
     }
     return f"Predicted with {method}, fitted on {len(table.y):,} rows.{interval.get(table.response, '')}"
+
+
+def _experts(estimator: Any) -> str:
+    weights = getattr(estimator, "weights_", None)
+    if not isinstance(weights, pd.Series):
+        return ""
+    return f" The experts' weights: {', '.join(f'{name} {weight:.0%}' for name, weight in weights.items())}."
