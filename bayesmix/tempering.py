@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesmix.shell import MAX_DIM
+from condmodel import limits
 from condmodel.fitting import newton
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_prior
@@ -30,6 +32,9 @@ def settle(
 
     With a number for `prior_scale`, the likelihood is left as it is.
     """
+    limits.check(
+        "parameters to sample", problem.Z.shape[1] * problem.family.outputs, MAX_DIM
+    )  # before tuning
     settled, groups = settle_prior(problem, prior_scale, noise_scale), problem.groups
     if prior_scale != "auto":
         return settled, 1.0

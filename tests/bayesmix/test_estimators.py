@@ -241,3 +241,10 @@ def test_separated_real_tables(name):
     fitted = classifier().fit(X, y)
     assert fitted.diagnostics_.converged
     assert fitted.score(X, y) > 0.75
+
+
+def test_too_many_parameters_are_refused_before_any_tuning(monkeypatch):
+    monkeypatch.setattr("bayesmix.tempering.settle_prior", None)
+    X = np.random.default_rng(0).normal(size=(300, 110))
+    with pytest.raises(InputError, match="parameters to sample"):
+        ProgressiveMixtureClassifier().fit(X, np.arange(300) % 20)
