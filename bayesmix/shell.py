@@ -20,8 +20,6 @@ from condmodel.loo import refitted
 from condmodel.prefixes import first_prefix, generator, row_order
 from condmodel.validation import Sample
 
-MAX_DIM = 2_000  # each chain holds a dim × dim preconditioner
-
 
 def warn_if_stopped(found: Any, max_draws: int) -> None:
     """Warn if these diagnostics show more Monte Carlo error than was asked for."""
@@ -52,7 +50,7 @@ class MixtureEstimator(Posteriors, Incremental):
     def _fit(self, sample: Sample) -> None:
         settings = Settings.of(self)
         target = self._target(sample, settings)
-        limits.check("parameters to sample", target.dim, MAX_DIM)
+        limits.check("parameters to sample", target.dim, limits.MAX_SAMPLED)
         rng = generator(self.random_state)
         order = row_order(settings.order, target.n, rng)
         self.mixture_ = self._integrate(target, settings, order, rng)

@@ -9,6 +9,7 @@ MAX_CLASSES = 100
 MAX_TRIALS = 10_000_000
 # The side of the Hessian: min(rows, columns) × (classes − 1).
 MAX_COEFFICIENTS = 10_000
+MAX_SAMPLED = 2_000  # parameters of a progressive mixture, each of whose chains holds a square preconditioner
 
 
 def check(what: str, count: int, limit: int) -> None:

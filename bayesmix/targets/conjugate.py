@@ -117,18 +117,26 @@ class _Conjugate:
         self.latest = normals, shares / counts.repeat(counts)[sets]
 
         Z = target.problem.Z[rng.choice(target.n, _PROBE_ROWS, replace=target.n < _PROBE_ROWS)]
-        starts, sums = np.searchsorted(sets, np.arange(len(rotated.rest))), []
-        for block in row_blocks(len(Z), _PROBE_VALUES * len(sets), cells=2**16):
+        chosen = rng.choice(len(sets), (_PROBE_VALUES, len(Z)), p=self.latest[1] / len(kept))
+        starts = np.searchsorted(sets, np.arange(len(rotated.rest) + 1))
+        by_set, sums = csr_array((shares.astype(np.float32), np.arange(len(sets)), starts)), []
+        for block in row_blocks(len(Z), len(sets), cells=2**15):
             loc, scale = normals.components(Z[block])
             rows = np.arange(len(loc))
-            chosen = rng.choice(len(sets), (_PROBE_VALUES, len(loc)), p=self.latest[1] / len(kept))
-            y, unit = rng.normal(loc[rows, chosen], scale[rows, chosen]), scale.min(axis=1, keepdims=True)
-            terms = np.clip((y[..., None] - loc) / scale, -11, 11).astype(np.float32)
-            terms = np.exp(-0.5 * terms * terms) * (shares * unit / scale).astype(np.float32)
-            sums.append(np.add.reduceat(terms.reshape(-1, len(sets)), starts, axis=1))
+            # In these units, float32 resolves the narrowest posterior.
+            narrowest = rows, scale.argmin(axis=1)
+            unit = scale[narrowest][:, None]
+            loc = ((loc - loc[narrowest][:, None]) / unit).T.astype(np.float32, order="C")
+            rate = (unit / scale).T.astype(np.float32, order="C")
+            for own in chosen[:, block]:
+                terms = rng.normal(loc[own, rows], 1 / rate[own, rows]).astype(np.float32) - loc
+                terms *= rate
+                np.minimum(np.square(terms, out=terms), 120, out=terms)  # lower, it turns subnormal and slow
+                terms *= -0.5
+                sums.append(by_set @ np.multiply(np.exp(terms, out=terms), rate, out=terms))
         lanes = (counts.cumsum() - counts)[:, None] + np.arange(GROUP) % counts[:, None]
         # A factor on all the densities at one pair cancels, since the measure is divided by their mean.
-        each = np.concatenate(sums).T[lanes.ravel()].astype(float)
+        each = np.hstack(sums)[lanes.ravel()].astype(float)
         repeats = each.reshape(len(kept), REPEATS, 2, -1).mean(axis=2, keepdims=True)
         return Densities(repeats.repeat(2, axis=2), 1 / (each.shape[1] * each.mean(axis=0)))
 

@@ -13,6 +13,7 @@ from compare.keys import check_keys, suggestion
 from compare.methods import experts
 from compare.methods.catalog import CATALOG, CHECKS, LAM_KEYS, PREPROCESSING, TAU_KEYS, Record, Theory
 from compare.protocol import Setting
+from condmodel import limits
 from condmodel.errors import InputError
 from condmodel.families import family_named
 
@@ -109,6 +110,8 @@ class BuiltIn:
             told_b = _settle_strength(entry, setting, options)
         if entry.untuned and options.get("prior_scale") == "auto":
             raise NotDefined("it cannot tune τ; give it a prior_scale")
+        if "sampler" in entry.keys and not options.get("kernel"):
+            _check_sampled(self.name, setting, options)
         lam, tau = (_number(options.get(key)) for key in ("lam", "prior_scale"))
         is_plain = (
             law is not None
@@ -151,6 +154,18 @@ class BuiltIn:
 
 def _make(path: str, options: dict[str, Any], random: bool, seed: int) -> Any:
     return resolve_name(path)(**options, **({"random_state": seed} if random else {}))
+
+
+def _check_sampled(name: str, setting: Setting, options: dict[str, Any]) -> None:
+    """A study of too many parameters is refused. On a table, where methods are defaults, it is skipped."""
+    columns = (setting.d if setting.d <= 2 * setting.n else setting.n + 1) + options["fit_intercept"]
+    count = columns * setting.family.outputs + (options.get("noise_scale") == "auto")
+    if count <= limits.MAX_SAMPLED:
+        return
+    reason = f"{count:,} parameters to sample is past the limit of {limits.MAX_SAMPLED:,}"
+    if setting.law is None:
+        raise NotDefined(reason)
+    raise InputError(f"For {name!r} at n = {setting.n:,} and d = {setting.d:,}, {reason}.")
 
 
 def _number(value: Any) -> float | None:

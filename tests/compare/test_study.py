@@ -124,6 +124,13 @@ def test_huge_sweeps_are_refused_before_they_are_expanded():
         read(study("mle", sizes=range(1, 10**12)))
 
 
+def test_a_mixture_of_too_many_parameters_is_refused_when_planned():
+    wide = {"name": "linear", "d": 2001}
+    with pytest.raises(InputError, match="2,001 parameters to sample is past the limit of 2,000"):
+        cells(study("mixture", scenario=wide, sizes=[1500]))
+    assert cells(study("mixture", scenario=wide, sizes=[20]))  # the rows count instead
+
+
 def test_sweeps_multiply_and_are_labelled():
     method = {"name": "smp", "label": "mine", "lam": {"sweep": np.array([0.1, 1])}, "tol": {"sweep": [1e-5]}}
     checked = read(study(method, scenario={"name": "linear", "d": {"sweep": [2, 3]}, "noise_scale": 2}))
