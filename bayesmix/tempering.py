@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmix.shell import MAX_DIM
 from condmodel import limits
 from condmodel.fitting import newton
+from condmodel.limits import MAX_SAMPLED
 from condmodel.problem import Problem
 from condmodel.tuning.auto import settle_prior
 from condmodel.tuning.groups import copies, group_sums
@@ -33,7 +33,7 @@ def settle(
     With a number for `prior_scale`, the likelihood is left as it is.
     """
     limits.check(
-        "parameters to sample", problem.Z.shape[1] * problem.family.outputs, MAX_DIM
+        "parameters to sample", problem.Z.shape[1] * problem.family.outputs, MAX_SAMPLED
     )  # before tuning
     settled, groups = settle_prior(problem, prior_scale, noise_scale), problem.groups
     if prior_scale != "auto":
