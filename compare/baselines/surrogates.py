@@ -150,7 +150,7 @@ class GAFClassifier(_SurrogateClassifier):
             if family.outputs == 1:
                 return logistic_normal(u[block, 0], np.sqrt(V[block, 0, 0]))
             root = np.linalg.cholesky(V[block] + 1e-300 * np.eye(family.outputs))
-            own = np.hstack(nodes.take(t[block, None] * pairs + np.arange(pairs), axis=1, mode="wrap"))
+            own = np.hstack(nodes.take((t[block, None] * pairs + np.arange(pairs)) % nodes.shape[1], axis=1))
             return softmax_normal(family, u[block], root, own)
 
         blocks = row_blocks(len(u), 128 if family.outputs == 1 else 2 * pairs * family.n_classes)
