@@ -32,6 +32,16 @@ SENTINELS = frozenset(
 )
 
 
+def months_first(cells: pa.Array) -> pa.Array:
+    """2024 Apr, 2024Q2 and Q2 2024 as Apr 2024."""
+    cells = pc.replace_substring_regex(cells, rf"(?i)^(\d{{4}})[- ]?({_MONTH}|q[1-4])$", r"\2 \1")
+    for quarter in range(4) if matches(cells, "^[qQ]").any() else ():
+        cells = pc.replace_substring_regex(
+            cells, rf"^[qQ]{quarter + 1}[- ](\d{{4}})$", rf"{_MONTHS[3 * quarter]} \1"
+        )
+    return cells
+
+
 def readable(cells: pa.Array) -> np.ndarray:
     """Which cells have the shape of a date."""
     return matches(cells, _SHAPES) & ~matches(cells, _VERSION)

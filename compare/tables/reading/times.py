@@ -77,6 +77,7 @@ def _written(column: Column, cells: pa.Array) -> tuple[np.ndarray, Style] | None
 
 def as_dates(column: Column, cells: pa.Array) -> Parsed | None:
     """Numbers among dates, or in their place, are dates such as 20240131 or a spreadsheet's day numbers."""
+    cells = dates.months_first(cells)
     numbered = matches(cells, r"^\d{5,8}([.,]\d+)?$")
     found = _written(column, pc.if_else(numbered, None, cells) if numbered.any() else cells)
     if found is None or (np.isnan(found[0]).all() and not column.style):
