@@ -108,6 +108,11 @@ CATALOG = {
         {"chi": 1, "eps": 0.01, "ball": None},
     ),
     "logistic-points": _POINTS,
+    "worst-tail": Entry(
+        "worst_tail",
+        "The few points on which a search found the worst tail of the method `of`",
+        {"of": "smp"},
+    ),
     "audibert": Entry(
         "audibert", "Two experts, P(1) = 0.2 and 0.8, when the truth is ½ + shift/√n", {"shift": 0.5}
     ),

@@ -11,6 +11,7 @@ from compare.scenarios.finite import Rows
 from compare.scenarios.law import Law
 from compare.scenarios.parameters import MAX_CLASSES
 from compare.scenarios.responses import Classification
+from compare.scenarios.worst import WORST
 from condmodel.errors import FitError, InputError
 
 
@@ -77,3 +78,12 @@ def points(n: int, p: SimpleNamespace) -> Law:
         raise InputError(str(error)) from None
     in_model = np.allclose(law.response.in_model_at(design.X @ best), truth, 1e-9, 0)
     return Law(design, Classification(best, truth.shape[1]), p.ball) if in_model else law
+
+
+def worst_tail(n: int, p: SimpleNamespace) -> Law:
+    """The law that was found at the size nearest to n."""
+    if n < 2:
+        raise InputError("worst-tail compares on the ball of radius log n, so it needs two rows or more.")
+    size = min((size for of, size in WORST if of == p.of), key=lambda size: abs(np.log(size / n)))
+    x, weights, truth = WORST[p.of, size]
+    return points(n, SimpleNamespace(x=x, weights=weights, truth=truth, ball=float(np.log(n))))

@@ -7,6 +7,7 @@ from typing import Any
 
 from compare.keys import suggestion
 from compare.scenarios.catalog import ARRAYS, CATALOG, DESIGNS, LINKS
+from compare.scenarios.worst import WORST
 from condmodel.errors import InputError
 
 MAX_DIMENSION = 5_000
@@ -38,7 +39,7 @@ _NUMBERS: dict[str, tuple[type, str, Callable[[Any], bool]]] = {
     ),
     **dict.fromkeys(("ratio", "norm", "ball", "stretch", "noise_scale", "outlier_scale"), _SIZE),
 }
-_CHOICES = {"design": tuple(DESIGNS), "link": LINKS}
+_CHOICES = {"design": tuple(DESIGNS), "link": LINKS, "of": tuple(dict.fromkeys(of for of, _ in WORST))}
 
 
 def resolve(name: str, given: dict[str, Any]) -> dict[str, Any]:

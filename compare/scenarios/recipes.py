@@ -199,6 +199,7 @@ _RECIPES: dict[str, Any] = {
     "grunwald": _grunwald,
     "two_point": _two_point,
     "points": listed.points,
+    "worst_tail": listed.worst_tail,
     "experts": listed.experts,
     "audibert": listed.audibert,
 }
