@@ -7,6 +7,7 @@ moved by Metropolis steps. A row that would take half on its own enters by fract
 
 import math
 import warnings
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -193,19 +194,36 @@ class _Cloud:
             self.is_stuck = True
         return (mean + u @ roots.mT).reshape(-1, dim)
 
-    def temper(self, t: int, powers: np.ndarray) -> float:
-        """Take row t in by fractions of its power. Returns the log of the evidence's growth."""
+    def follow(self, t: int, powers: np.ndarray, found: np.ndarray) -> int:
+        """Reweight by the rows from t on, filling in `found`. Returns the first that takes too much."""
+        least, width = _KEPT * _log_sum_and_size(self.log_weights)[1], min(2 + t // (4 * self.z.shape[1]), 64)
+        for block in range(t, len(powers), width):
+            rows = slice(block, block + width)
+            terms = self.model.log_lik(self.z, rows)
+            path = np.cumsum(np.column_stack([self.log_weights, terms * powers[rows]]), axis=1)
+            totals, sizes = _log_sum_and_size(path)
+            is_plain = (powers[rows] == 1).all()
+            ahead, own = (totals[1:], sizes[1:]) if is_plain else _log_sum_and_size(path[:, :-1] + terms)
+            found[rows], spent = ahead - totals[:-1], np.flatnonzero(np.minimum(own, sizes[1:]) < least)
+            self.log_weights = path[:, spent[0] if len(spent) else -1]
+            if len(spent):
+                return block + int(spent[0])
+        return len(powers)
+
+    def temper(self, first: int, powers: np.ndarray) -> float:
+        """Take in the rows from `first`, by fractions of their powers. Returns the log evidence's rise."""
         reached, growth = 0.0, 0.0
-        while reached < powers[t]:
-            terms, step = self.model.log_lik(self.z, slice(t, t + 1))[:, 0], powers[t] - reached
-            before, size = _log_sum_and_size(self.log_weights)
-            while (after := _log_sum_and_size(self.log_weights + step * terms))[
-                1
-            ] < _KEPT * size and step > 1e-250:
+        while reached < 1:
+            blocks = row_blocks(len(powers) - first, self.count, cells=2**16)
+            spans = [slice(first + block.start, first + block.stop) for block in blocks]
+            terms = np.sum([self.model.log_lik(self.z, rows) @ powers[rows] for rows in spans], axis=0)
+            (before, size), step = _log_sum_and_size(self.log_weights), 1 - reached
+            while _log_sum_and_size(self.log_weights + step * terms)[1] < _KEPT * size and step > 1e-250:
                 step *= 0.7
-            reached = powers[t] if step == powers[t] - reached else reached + step
-            growth, self.log_weights = growth + after[0] - before, self.log_weights + step * terms
-            self.renew(np.append(powers[:t], reached))
+            reached = 1.0 if step == 1 - reached else reached + step
+            self.log_weights = self.log_weights + step * terms
+            growth += _log_sum_and_size(self.log_weights)[0] - before
+            self.renew(np.append(powers[:first], reached * powers[first:]))
         return growth
 
 
@@ -214,32 +232,21 @@ def log_predictives(
 ) -> np.ndarray:
     """log ∫ f_θ(y_t | x_t) dρ̂_t for each row t from `first` on, with about `count` particles.
 
-    If a proposal at `mode` serves for ρ̂_first, the earlier rows need not be played.
+    ρ̂_first is reached by a proposal at its `mode`, or else by tempering from the prior.
     """
     cloud, powers = _Cloud(model, 4 * math.ceil(count / 4), rng), row_weights(model.problem)
-    found, t = np.empty(len(powers)), 0
-    if mode is not None and cloud.propose(mode, model.covariance(mode[None], powers[:first]), powers[:first]):
-        t = first
-    while t < len(powers):
-        least = _KEPT * _log_sum_and_size(cloud.log_weights)[1]
-        width = 2 + t // (4 * cloud.z.shape[1])
-        for block in range(t, len(powers), width := min(width, 128)):
-            rows = slice(block, block + width)
-            terms = model.log_lik(cloud.z, rows)
-            after = cloud.log_weights[:, None] + np.cumsum(terms * powers[rows], axis=1)
-            before = np.column_stack([cloud.log_weights, after[:, :-1]])
-            found[rows] = _log_sum_and_size(before + terms)[0] - _log_sum_and_size(before)[0]
-            if len(spent := np.flatnonzero(_log_sum_and_size(after)[1] < least)):
-                break
-            cloud.log_weights = after[:, -1]
+    found, t, seen = np.empty(len(powers)), first, powers[:first]
+    if first and (mode is None or not cloud.propose(mode, model.covariance(mode[None], seen), seen)):
+        cloud.temper(0, seen)
+    while (reached := cloud.follow(t, powers, found)) < len(powers):
+        if reached > t:
+            cloud.renew(powers[:reached])
+        elif powers[t] == 1:
+            found[t] = cloud.temper(t, powers[: t + 1])
         else:
-            break
-        cloud.log_weights, is_first, t = before[:, spent[0]], block + spent[0] == t, block + spent[0]
-        if is_first:
-            growth = cloud.temper(t, powers)
-            found[t], t = growth if powers[t] == 1 else found[t], t + 1
-        else:
-            cloud.renew(powers[:t])
+            found[t] = copy(cloud).temper(t, np.append(powers[:t], 1))
+            cloud.temper(t, powers[: t + 1])
+        t = max(reached, t + 1)
     if cloud.is_stuck:
         message = "The particles did not mix in some rounds, whose losses may be too high. Narrow the prior."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -13,9 +13,10 @@ def of_classes(rounds: Rounds, factor: float, tol: float) -> np.ndarray:
     """The log probability of each round's label. `factor` multiplies the log odds."""
     family = rounds.problem.family
     labels = np.arange(family.outputs + 1)
-    thetas = minimisers(rounds.problem, rounds.precisions, len(labels), tol / (2 * max(factor, 1))).swapaxes(
-        0, 1
-    )
+    # With two classes, the slopes of the two virtual losses add up to less than 1.
+    thetas = minimisers(
+        rounds.problem, rounds.precisions, len(labels), tol / (min(family.outputs, 2) * max(factor, 1))
+    ).swapaxes(0, 1)
     terms = family.log_prob(rounds.predictors(thetas), labels[:, None])
     terms -= rounds.lams * np.einsum("cijk,cijk->ci", thetas, thetas)
     return log_softmax(factor * terms.T)[np.arange(len(rounds.y)), rounds.y]

@@ -18,7 +18,6 @@ from condmodel.fitting import newton
 from condmodel.fitting.objective import Objective
 
 _MOST_STEPS = 30
-_BLOCK = 64  # rounds × outputs
 _SINGLE = 2e-7  # the rounding error of a row's score in float32
 
 
@@ -87,10 +86,8 @@ class _Block:
         """Each fit's round in the block, and its responses and weights at the block's rows, (fits, rows)."""
         y, size = self.objective.y[self.rows], len(self.precisions)
         rounds = np.arange(size).repeat(self.labels or 1)
-        weights = np.where(
-            np.arange(size) < rounds[:, None], self.objective.weigh(np.ones(size), self.rows), 0
-        )
-        responses, own = np.tile(y, (len(rounds), 1)), (np.arange(len(rounds)), rounds)
+        weights = (np.arange(size) < rounds[:, None]) * self.objective.weigh(np.ones(size), self.rows)
+        responses, own = np.tile(y.astype(float), (len(rounds), 1)), (np.arange(len(rounds)), rounds)
         if self.labels:
             responses[own], weights[own] = np.tile(np.arange(self.labels), size), 1
         return rounds, responses, weights
@@ -100,7 +97,7 @@ class _Block:
         rounds, responses, weights = self.terms
         t, own = self.rows.start, rounds[fit] + bool(self.labels)
         posed = first_rows(self.objective, t + own, self.precisions[rounds[fit]])
-        y, counts = np.append(posed.y[:t], responses[fit, :own]), row_weights(posed)[:t]
+        y, counts = np.append(posed.y[:t], responses[fit, :own].astype(posed.y.dtype)), row_weights(posed)[:t]
         return newton.fit(
             replace(posed, y=y, weights=np.append(counts, weights[fit, :own])), start, 1e-8
         ).theta
@@ -111,7 +108,7 @@ class _Block:
         objective, family, (d, K) = self.objective, self.objective.family, self.anchor.shape
         (rounds, responses, weights), t = self.terms, self.rows.start
         past, found = first_rows(objective, t, self.precisions[0]), np.full((len(rounds), d * K), np.nan)
-        eta, here = np.split(objective.predictor(self.anchor, slice(self.rows.stop)), [t])
+        eta, here = past.predictor(self.anchor), objective.predictor(self.anchor, self.rows)
         factor, singular = dpotrf(past.hessian(eta))
         if singular:
             return found.reshape(-1, d, K)
@@ -131,25 +128,26 @@ class _Block:
 
         is_rough = _SINGLE * np.linalg.norm(past.weigh(earlier.reshape(t, d * K * K))) * reach.max() < tol / 4
         scores, todo = _Scores(past, eta, earlier, is_rough), np.arange(len(rounds))
-        delta, last = np.zeros((len(rounds), d * K)), None
+        delta, last, precisions = np.zeros((len(rounds), d * K)), None, self.precisions[rounds, None]
         for _ in range(_MOST_STEPS):
-            moved = here + (delta @ maps.T).reshape(len(todo), -1, K)
-            own = family.gradient(moved, responses[todo]) * weights[todo, :, None]
-            own = np.where(included[todo], own.reshape(len(todo), -1), 0) @ maps
-            penalty = (self.precisions[rounds[todo], None] * (anchor + delta @ root.T)) @ root
-            step = own - penalty + (scores.at_anchor if last is None else scores.at(delta))
-            step -= (step @ falls.T * included[todo]) @ falls
+            moved = here if last is None else here + (delta @ maps.T).reshape(len(todo), -1, K)
+            own = (family.gradient(moved, responses) * weights[..., None]).reshape(included.shape)
+            step = own @ maps - precisions * (anchor + delta @ root.T) @ root
+            step += scores.at_anchor if last is None else scores.at(delta)
+            step -= (step @ falls.T * included) @ falls
             delta += step
             length = np.sqrt(np.vecdot(step, step))
             if last is not None:
                 # The first ratio is about half the later ones, and any one may be small by luck.
-                rate = 2 * np.maximum(length / last, np.median(length / last))
-                done = length * reach[todo] * np.where(rate < 0.9, rate / (1 - rate), 10) < tol
+                rate = 2 * np.maximum(length / last, length.sum() / last.sum())
+                done = length * reach * np.where(rate < 0.9, rate / (1 - rate), 10) < tol
                 found[todo[done]] = anchor + delta[done] @ root.T
-                going = ~done & (length < 0.8 * last)
-                todo, delta, length = todo[going], delta[going], length[going]
-                if not len(todo):
+                if not (going := ~done & (length < 0.8 * last)).any():
                     break
+                each = todo, delta, length, reach, precisions, responses, weights, included
+                todo, delta, length, reach, precisions, responses, weights, included = (
+                    a[going] for a in each
+                )
             last = length
         return found.reshape(-1, d, K)
 
@@ -172,7 +170,7 @@ class _Scores:
         past, (n, K), total = self.past, self.eta.shape, np.zeros_like(delta)
         if self.is_rough:  # the logistic score is y − ½ − ½ tanh(eta/2)
             half = np.vstack([delta.T / 2, np.full(len(delta), 0.5)]).astype(np.float32)
-            for rows in row_blocks(n, len(delta), cells=2**16):
+            for rows in row_blocks(n, len(delta), cells=2**17):
                 eta = self.table[rows] @ half
                 total += (np.tanh(eta, out=eta).T @ self.weighted[rows])[:, :-1]
             return self.constant - total / 2
@@ -207,7 +205,8 @@ def minimisers(
         thetas = block.together(tol)
         for fit in (stalled := np.flatnonzero(np.isnan(thetas[:, 0, 0]))):
             thetas[fit] = block.alone(fit, thetas[fit - (labels or 1)] if fit >= (labels or 1) else anchor)
-        size = max(2, size // 2) if len(stalled) else min(2 * size, max(_BLOCK // K, 4), 8 + t // 2)
+        # An anchor costs t, and a block's own rows cost their square, so a block has about √t of them.
+        size = max(2, size // 2) if len(stalled) else min(2 * size, 8 + int(t**0.5) // K, 256)
         parts.append(thetas)
         anchor, t = thetas[objective.y[rows.stop - 1] - labels if labels else -1], rows.stop
     return np.concatenate(parts).reshape(len(precisions), *[labels] * bool(labels), d, K)

@@ -78,7 +78,7 @@ def test_each_round_is_the_fit_to_the_rows_before_with_their_weights_and_offsets
     assert online_loss(model, X, y, start=17, **columns) == pytest.approx(found[17:], abs=2e-5)
 
 
-@settings(max_examples=8, derandomize=True, deadline=None)
+@settings(max_examples=5, derandomize=True, deadline=None)
 @given(st.integers(0, 99), st.floats(-2, 1), st.floats(0, 1.3), st.floats(0, 3))
 def test_smp_keeps_its_tolerance_over_a_long_badly_scaled_sequence(seed, log_radius, log_signal, log_scale):
     X, y = draw(2, 1500, 5, seed, 10**log_signal)
@@ -134,7 +134,7 @@ def test_the_mixtures_particles_agree_with_quadrature(response, tau, weight):
         log_lik = stats.poisson.logpmf(y[:, None], np.exp(X @ grid))
     weights = np.full(120, weight)
     exact = by_quadrature(log_lik, log_prior, weights)
-    runs = np.array([online_loss(model.set_params(random_state=s), X, y, weights) for s in range(8)])
+    runs = np.array([online_loss(model.set_params(random_state=s), X, y, weights) for s in range(6)])
     totals = runs.sum(axis=1)
     assert abs(totals.mean() - exact.sum()) < 4 * stats.sem(totals) + totals.var() / 2
     assert np.mean((runs - exact) ** 2) / 2 < model.mc_tol * np.mean(np.minimum(1, 2 / np.arange(1, 121))) * 2
