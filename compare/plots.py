@@ -55,20 +55,20 @@ def coefficients(mixture: Any, names: Sequence[str] | None = None) -> Figure:
 
 
 @style.styled
-def prediction(mixture: Any, x: ArrayLike, smp: Any = None) -> Figure:
+def prediction(mixture: Any, x: ArrayLike, smp: Any = None, offset: float | None = None) -> Figure:
     """Each posterior's predictive at the query x against i, beside the mixture's and SMP's."""
     query = _one_row(x)
-    path = _path(mixture, query).isel(query=0)
+    path = _path(mixture, query, offset).isel(query=0)
     prefixes = path["prefix"].values
     laws = [
         (
             "mixture, all orders" if mixture.order == "average" else "mixture",
             _MIXTURE,
-            mixture.predict_dist(query),
+            mixture.predict_dist(query, offset),
         )
     ]
     if smp is not None:
-        laws.append(("SMP", _SMP, smp.predict_dist(query)))
+        laws.append(("SMP", _SMP, smp.predict_dist(query, offset)))
     if "predictive_probability" in path:
         labels = path["label"].values
         shown = labels[1:] if len(labels) == 2 else labels[:MAX_PANELS]
@@ -91,6 +91,10 @@ def prediction(mixture: Any, x: ArrayLike, smp: Any = None) -> Figure:
         beside.bar(position, [high - low, upper - lower], 0.5, [low, lower], color=colour, alpha=0.3)
         beside.hlines(median, position - 0.25, position + 0.25, color=colour)
     beside.use_sticky_edges = False
+    if laws[0][2].discrete:  # under a log link, the first posteriors span orders of magnitude
+        axes.set_yscale("symlog", linthresh=1, linscale=0.3)
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.set_ylim(bottom=max(axes.get_ylim()[0], 0))
     beside.set_xticks(range(len(laws)), [name.replace(", ", ",\n") for name, _, _ in laws])
     beside.set_xlim(-0.6, len(laws) - 0.4)
     return figure
@@ -175,11 +179,11 @@ def _one_row(x: Any) -> Any:
     return row
 
 
-def _path(mixture: Any, X: Any = None) -> Any:
+def _path(mixture: Any, X: Any = None, offset: Any = None) -> Any:
     """The posteriors that the mixture averages, and no earlier ones."""
     check_is_fitted(mixture)
     n = len(mixture.order_)
-    return mixture.path(X, spaced_prefixes(first_prefix(mixture.start, n), n))
+    return mixture.path(X, spaced_prefixes(first_prefix(mixture.start, n), n), offset=offset)
 
 
 def _panels(count: int, prefixes: np.ndarray) -> tuple[Figure, list[Axes]]:

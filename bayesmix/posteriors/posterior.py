@@ -34,7 +34,7 @@ class Posteriors:
     mixture_: WeightedDraws
     sampler: str
 
-    def predictive(self, X: ArrayLike, z: np.ndarray, weights: np.ndarray) -> Any:
+    def predictive(self, X: ArrayLike, z: np.ndarray, weights: np.ndarray, offset: Any = None) -> Any:
         """The law of y under other draws of the sampler, (draws, dim), with weights that sum to 1."""
         raise NotImplementedError
 
@@ -140,6 +140,7 @@ class Posteriors:
         prefixes: ArrayLike | None = None,
         draws: int = 400,
         random_state: Any = None,
+        offset: ArrayLike | None = None,
     ) -> "xarray.Dataset":
         """Draws of many posteriors at once, along the dimensions `prefix` and `draw`.
 
@@ -149,6 +150,7 @@ class Posteriors:
             prefixes: The values of i. None takes about 40, closer together where i is small.
             draws: The number of draws of each posterior.
             random_state: A seed. None takes one from the fit.
+            offset: That of the queries, if the fit had one.
         """
         rng = self._rng(random_state, 0)
         given = spaced_prefixes(self._first_prefix(), self.target_.n) if prefixes is None else prefixes
@@ -161,7 +163,7 @@ class Posteriors:
         path = _dataset({"prefix": chosen, "draw": np.arange(draws)}, *self._variables(z, rng))
         if X is None:
             return path
-        laws = [self.predictive(X, each, np.full(draws, 1 / draws)) for each in z]
+        laws = [self.predictive(X, each, np.full(draws, 1 / draws), offset) for each in z]
         return path.merge(
             _dataset({"prefix": chosen}, *summarise_predictives(laws)), join="exact", compat="equals"
         )

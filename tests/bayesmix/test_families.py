@@ -49,6 +49,11 @@ def test_poisson_with_weights_and_offsets_matches_quadrature():
     table = model.posterior(draws=100).log_likelihood["y"].mean(("chain", "draw"))
     last = softmax(log_lik.sum(axis=0) - np.sum(theta**2, axis=1) / (2 * 0.7**2))
     np.testing.assert_allclose(table, log_lik @ last, rtol=0.1)
+    along = model.path(X[:4], prefixes=[30], offset=offset[:4])["predictive_mean"][0]
+    deviation = np.sqrt(mean[:4] ** 2 @ last - (mean[:4] @ last) ** 2)
+    assert (np.abs(along - mean[:4] @ last) < 4 * deviation / np.sqrt(100)).all()  # 400 draws, worth over 100
+    with pytest.raises(ValueError, match="offset"):
+        model.path(X[:4], prefixes=[30])
 
 
 def test_averaged_poisson_keeps_its_tails():
