@@ -141,6 +141,14 @@ def shifted_bound(
     return 2 * mean + _deviation(n, math.log(len(law.classes) / mu), level) - math.log1p(-mu)
 
 
+def shifted_regret(law: Law, n: int, lam: float | None, tau: float | None) -> float | None:
+    """Twice the progressive mixture's, and what each round's smoothing can cost."""
+    plain = mixture_regret(law, n, lam, tau)
+    if plain is None or law.classes is None:
+        return None
+    return 2 * plain - float(np.log1p(-usual_smoothing(np.arange(n), law.d * law.family.outputs)).sum())
+
+
 def shifted_experts_bound(n: int, experts: int, log_ratio: float, level: float | None = None) -> float:
     """Likewise against the best of some experts, whose log probabilities differ by at most `log_ratio`."""
     return 2 * math.log(experts) / (n + 1) + _deviation(n, log_ratio, level)

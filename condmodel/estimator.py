@@ -143,7 +143,7 @@ class ConditionalEstimator(BaseEstimator):
     def _learns(self) -> bool:
         """Whether any setting comes from the rows: a scale, a centre, R, or one that is "auto"."""
         family, told = self._family(), self.get_params(deep=False)
-        tunable = ["lam", "prior_scale", "smoothing", *["noise_scale"] * (family.scale is not None)]
+        tunable = ["lam", "prior_scale", *["noise_scale"] * (family.scale is not None)]
         needs_radius = told.get("x_bound", 1) is None and told.get("lam", "theory") == "theory"
         is_centred = self.fit_intercept and family.response != "class"
         return self.standardize or is_centred or needs_radius or "auto" in map(told.get, tunable)

@@ -51,6 +51,6 @@ def first_prefix(start: float, n: int) -> int:
     return math.ceil(round(start * n, 9))
 
 
-def usual_smoothing(n: int, d: int) -> float:
-    """The shifted mixture's μ for d coefficients: of order d/n, and under ½."""
+def usual_smoothing(n: Any, d: int) -> Any:
+    """The shifted mixture's μ for d coefficients: of order d/n, and at most ½."""
     return d / (2 * (n + d))

@@ -12,6 +12,7 @@ import numpy as np
 from bayesmix.sampler.strata import REPEATS
 from bayesmix.shifted.moves import move
 from bayesmix.shifted.potential import ShiftedRows
+from condmodel.families import Array
 
 _LEAST_ESS = 0.6  # the share of the particles that their weights must be worth
 _KEPT = 16  # draws kept for each particle, as the rows grow by a factor e
@@ -28,30 +29,30 @@ def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> tup
 class Cloud:
     """Particles `z`, (repeats, particles, dK), whose `weights` make them ρₜ after t = `seen` rows.
 
-    Between two moves only the weights change, so the laws of that stage are one set of draws.
+    Between two moves only the weights change, so the laws of that stage are one set of draws. A new
+    cloud has seen all its rows. `smoothing` is one μ, or one for each row.
     """
 
-    def __init__(self, rows: ShiftedRows, smoothing: float, particles: int, rng: np.random.Generator) -> None:
+    def __init__(self, rows: ShiftedRows, smoothing: Array, particles: int, rng: np.random.Generator) -> None:
         objective = rows.objective
         family: Any = objective.family
-        self.rng, self.seen, self.moves, self.step, self.least_acceptance = rng, 0, 0, 0.8, 1.0
-        self.floor = 2 * smoothing / (family.n_classes * (1 - smoothing))
+        self.rng, self.seen, self.step, self.least_acceptance = rng, 0, 0.8, 1.0
+        self.floors = np.full(len(objective.y), 2 * smoothing / (family.n_classes * (1 - smoothing)))
         half = rng.standard_normal((REPEATS, (particles + 1) // 2, objective.Z.shape[1] * family.outputs))
         self.z = np.concatenate([half, -half], axis=1) / math.sqrt(objective.precision)
         self.weights = np.full(self.z.shape[:2], 1 / self.z.shape[1])
-        self.shifts = np.empty((0, REPEATS))
+        self.shifts = np.empty((len(objective.y), REPEATS))
         self._summed = self.weights.copy()  # over the laws of this stage
         self._stages: list[tuple[np.ndarray, np.ndarray]] = []
+        self._absorb(rows)
 
-    def absorb(self, rows: ShiftedRows) -> None:
-        """Go on to the last of these rows, which begin with those seen so far."""
+    def _absorb(self, rows: ShiftedRows) -> None:
         n, (_, particles, dim) = len(rows.objective.y), self.z.shape
-        self.shifts = np.concatenate([self.shifts, np.empty((n - self.seen, REPEATS))])
         while self.seen < n:
             ahead = min(4 + self.seen // (2 * dim), 1 + 2**16 // particles)
             for likelihood in rows.part(slice(self.seen, self.seen + ahead)).likelihoods(self.z):
                 mean = np.vecdot(self.weights, likelihood)[:, None]
-                self.shifts[self.seen] = (shift := mean + self.floor)[:, 0]
+                self.shifts[self.seen] = (shift := mean + self.floors[self.seen])[:, 0]
                 self.weights = self.weights * ((likelihood + shift) / (mean + shift))
                 self.seen += 1
                 worn = np.vdot(self.weights, self.weights) * particles > REPEATS / _LEAST_ESS
@@ -78,5 +79,5 @@ class Cloud:
             self._stages.append((self.z, self._summed))
         resampled = self.z[systematic(self.weights, particles, self.rng)]
         self.z, self.step, rate = move(rows, self.shifts[: self.seen], resampled, self.step, self.rng)
-        self.moves, self.least_acceptance = self.moves + 1, min(self.least_acceptance, rate)
+        self.least_acceptance = min(self.least_acceptance, rate)
         self.weights, self._summed = np.full_like(self.weights, 1 / particles), np.zeros_like(self.weights)

@@ -14,6 +14,7 @@ from bayesmix.shifted.sampling import Sampler
 from condmodel import limits
 from condmodel.errors import InputError, check_count, positive
 from condmodel.estimator import ConditionalClassifier
+from condmodel.families import Array
 from condmodel.incremental import Incremental
 from condmodel.predictive import Categorical
 from condmodel.prefixes import generator, row_order, usual_smoothing
@@ -33,7 +34,8 @@ class ShiftedMixtureClassifier(Incremental, ConditionalClassifier):
 
     Args:
         prior_scale: τ, or "auto" to choose it as the progressive mixture does.
-        smoothing: μ, from 0 up to 1, or "auto" for d/(2(n + d)) with d coefficients.
+        smoothing: μ, from 0 up to 1, or "auto" for d/(2(n + d)) with d coefficients. Online, n is the
+            number of rows before each round.
         order: "shuffle" for one seeded order of the rows, or "given".
         mc_tol: Sample until the estimated mean KL from the exact mixture is under mc_tol × min(1, d/n).
         classes: Every possible label, if the training rows may lack some.
@@ -84,7 +86,9 @@ class ShiftedMixtureClassifier(Incremental, ConditionalClassifier):
     def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:
         problem, sampler = self._settled(past, reduce=False)
         rows = ShiftedRows.of(problem.extended(ahead.X, ahead.y, None, ahead.offset))
-        return sampler.play(rows, generator(self.random_state))[len(past.y) :]
+        d = problem.Z.shape[1] * problem.family.outputs
+        smoothing = self._smoothing(np.arange(len(rows.objective.y)), d)
+        return sampler.play(rows, smoothing, generator(self.random_state))[len(past.y) :]
 
     def _settled(self, sample: Sample, reduce: bool = True) -> tuple[Problem, Sampler]:
         if not isinstance(self.order, str) or self.order not in ("shuffle", "given"):
@@ -96,7 +100,7 @@ class ShiftedMixtureClassifier(Incremental, ConditionalClassifier):
         sampler = Sampler(smoothing, positive("mc_tol", self.mc_tol), self.max_draws)
         return settle_prior(problem, self.prior_scale), sampler
 
-    def _smoothing(self, n: int, d: int) -> float:
+    def _smoothing(self, n: Array, d: int) -> Array:
         if isinstance(self.smoothing, str) and self.smoothing == "auto":
             return usual_smoothing(n, d)
         if (smoothing := positive("smoothing", self.smoothing, or_zero=True, words=("auto",))) >= 1:

@@ -11,6 +11,7 @@ from bayesmix.sampler.strata import REPEATS
 from bayesmix.shifted.cloud import Cloud
 from bayesmix.shifted.potential import ShiftedRows
 from bayesmix.targets.predict import class_log_probs
+from condmodel.families import Array
 from condmodel.montecarlo import jackknife_loss, log_mean
 
 _LEAST_PARTICLES = 64  # in a repeat. With fewer, the bias that the repeats share would not be negligible.
@@ -33,19 +34,17 @@ class Sampler:
         wanted, most, rounds = _USUAL_ERROR / (REPEATS * (n + 8) * aim), self.max_draws / (8 * REPEATS), 0
         while True:
             cloud = Cloud(rows, self.smoothing, max(_LEAST_PARTICLES, int(min(wanted, most))), rng)
-            cloud.absorb(rows)
             found = self.measure(cloud, rows, rounds := rounds + 1)
             particles = cloud.z.shape[1]
             wanted, most = particles * 1.5 * found.mc_kl / aim, particles * self.max_draws / found.draws
             if found.mc_kl <= aim or most < 1.25 * particles:
                 return cloud, found
 
-    def play(self, rows: ShiftedRows, rng: np.random.Generator) -> np.ndarray:
+    def play(self, rows: ShiftedRows, smoothing: Array, rng: np.random.Generator) -> np.ndarray:
         """log qₜ at each row in turn. One round's error is near mc_tol × min(1, d/t), but is not measured."""
         particles = int(min(_USUAL_ERROR / self.mc_tol, self.max_draws) / REPEATS)
-        cloud = Cloud(rows, self.smoothing, max(_LEAST_PARTICLES, particles), rng)
-        cloud.absorb(rows)
-        return np.log((1 - self.smoothing) * (cloud.shifts.mean(axis=1) - cloud.floor / 2))
+        cloud = Cloud(rows, smoothing, max(_LEAST_PARTICLES, particles), rng)
+        return np.log((1 - smoothing) * (cloud.shifts.mean(axis=1) - cloud.floors / 2))
 
     def measure(self, cloud: Cloud, rows: ShiftedRows, rounds: int) -> Diagnostics:
         """The error is the jackknife's, over the repeats, of the mean KL at some of the training rows."""
@@ -55,8 +54,8 @@ class Sampler:
         Z, offset = objective.Z[probe], None if objective.offset is None else objective.offset[probe]
         parts = np.array([self.log_probs(family, Z, *own, offset) for own in zip(z, weights, strict=True)])
         error = float(np.sum(np.exp(log_mean(parts)) * jackknife_loss(parts)) / len(probe))
-        means = np.vecdot(weights[..., None], z, axis=1)
-        within = np.vecdot(weights[..., None], (z - means[:, None]) ** 2, axis=1).mean(axis=0)
+        means = np.vecmat(weights, z)
+        within = np.vecmat(weights, (z - means[:, None]) ** 2).mean(axis=0)
         between = float(np.max(means.var(axis=0, ddof=1) / within))
         return Diagnostics(
             mc_kl=max(error, 0.0),

@@ -200,7 +200,12 @@ CATALOG = {
         "The shifted mixture by sequential Monte Carlo, at τ = B/√d",
         {"class": "bayesmix:ShiftedMixtureClassifier"},
         Look("#B2182B", "*"),
-        Theory("compare.bounds:shifted_bound", capped=True, tail="compare.bounds:shifted_bound"),
+        Theory(
+            "compare.bounds:shifted_bound",
+            capped=True,
+            tail="compare.bounds:shifted_bound",
+            regret="compare.bounds:shifted_regret",
+        ),
         "prior_scale",
         (*_STRENGTH, "smoothing", "order", "mc_tol", "max_draws"),
         role="bayes",

@@ -46,7 +46,8 @@ def logistic(rng: Generator) -> Check:
         for n in (100, 250):
             law, risks = scenario.at(n), np.empty(125)  # the fewest replicates that can bound the quantile
             tau = law.B / math.sqrt(law.d)
-            model = ShiftedMixtureClassifier(tau, mc_tol=0.05, classes=law.classes, random_state=rng, **PLAIN)
+            model = ShiftedMixtureClassifier(tau, mc_tol=0.05, classes=law.classes, random_state=rng)
+            model.set_params(**PLAIN)
             for k in range(len(risks)):
                 evaluation = Evaluation.draw(law, rng, points=64)
                 risks[k] = evaluation.score(

@@ -16,7 +16,7 @@ ROWS = np.array([(1, 0.5), (-1, 0.25), (0.5, -1), (2, 1), (-0.5, -0.5)])
 LABELS, QUERIES = np.array([1, 0, 0, 1, 1]), np.array([(1.0, 1), (-3, 2)])
 
 
-def by_quadrature(X, y, queries, tau, mu, classes=2, nodes=81):
+def by_quadrature(X, y, queries, tau, mus, classes=2, nodes=81):
     """The definition, on a grid that is finest near 0: the mean prediction, and each round's log loss."""
     family, line = class_family(classes), np.linspace(-1, 1, nodes) * np.arcsinh(6 * tau)
     grid = np.stack(np.meshgrid(*[line] * (X.shape[1] * (classes - 1))), axis=-1)
@@ -24,7 +24,7 @@ def by_quadrature(X, y, queries, tau, mu, classes=2, nodes=81):
     law = np.prod(np.cosh(grid) * np.exp(-(np.sinh(grid) ** 2) / (2 * tau**2)), axis=(1, 2))
     law, theta = law / law.sum(), np.sinh(grid)
     total, losses = law.copy(), []
-    for x, label in zip(X, y, strict=True):
+    for x, label, mu in zip(X, y, np.full(len(y), mus), strict=True):
         p = (1 - mu) * np.exp(family.log_probs(x @ theta)[:, label]) + mu / classes
         losses.append(-np.log(law @ p))
         law = law * (p + law @ p) / 2
@@ -83,8 +83,8 @@ def test_the_potential_and_its_gradient(classes):
 
 def test_the_rounds_are_those_of_the_definition():
     X, y = sample(100, 2, 2)
-    losses = online_loss(ShiftedMixtureClassifier(2.0, 0.05, mc_tol=2e-4, random_state=0, **PLAIN), X, y)
-    gaps = losses - by_quadrature(X, y, X[:1], 2, 0.05)[1]
+    losses = online_loss(ShiftedMixtureClassifier(2.0, mc_tol=2e-4, random_state=0, **PLAIN), X, y)
+    gaps = losses - by_quadrature(X, y, X[:1], 2, 1 / (np.arange(100) + 2))[1]
     assert np.mean(gaps**2) / 2 < 2e-4 * np.mean(np.minimum(1, 2 / np.arange(1, 101))) * 4
 
 

@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bayesmix import ShiftedMixtureClassifier
 from compare import bounds
 from compare.scenarios import build
 from compare.verify import deviations
+from condmodel import online_loss
 from condmodel.errors import InputError
 
 
@@ -36,6 +38,16 @@ def test_an_unbounded_design_has_a_bound_on_the_mean_alone():
     law = build("logistic", design="gaussian").at(100)
     assert bounds.bound("shifted-mixture", law, 100, tau=1.0) > 0
     assert bounds.quantile_bound("shifted-mixture", law, 100, 0.9, tau=1.0) is None
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax"])
+def test_the_regret_stays_under_its_bound(name):
+    law = build(name, d=2).at(150)
+    X, y = law.sample(150, np.random.default_rng(0))
+    model = ShiftedMixtureClassifier(1.0, mc_tol=0.02, fit_intercept=False, standardize=False, random_state=0)
+    losses = online_loss(model, X, y)
+    assert losses[0] == pytest.approx(math.log(len(law.classes)), abs=0.1)
+    assert 0 < np.sum(losses + law.comparator(X).log_prob(y)) < bounds.shifted_regret(law, 150, None, 1.0)
 
 
 def test_the_check_finds_that_selection_has_no_such_bound():
