@@ -36,11 +36,12 @@ class Row:
 
 def best_times(*functions: Callable[[], object], repeats: int = 5) -> list[float]:
     """The least wall time of each function, warm. Calls alternate, so that drift hits all alike."""
-    times = [[_seconds(function) for function in functions] for _ in range(repeats + 1)]
+    times = [[seconds(function) for function in functions] for _ in range(repeats + 1)]
     return [min(column) for column in zip(*times[1:], strict=True)]
 
 
-def _seconds(function: Callable[[], object]) -> float:
+def seconds(function: Callable[[], object]) -> float:
+    """The wall time of one call."""
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
@@ -73,5 +74,5 @@ def run_command(
     )
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stdout}")
-    seconds, kilobytes = done.stderr.split()
-    return CommandRun(float(seconds), int(kilobytes) * 1024, done.stdout)
+    elapsed, kilobytes = done.stderr.split()
+    return CommandRun(float(elapsed), int(kilobytes) * 1024, done.stdout)
