@@ -33,6 +33,7 @@ nav:
   - Estimators:
       - smp.md
       - mixture.md
+      - kernels.md
       - frames.md
       - aggregate.md
       - defaults.md

@@ -1,4 +1,4 @@
-"""The tuned kernels on public tables that their defaults were not chosen on: `python -m benchmarks.kernels`.
+"""The tuned kernels on the public tables kept for confirmation: `python -m benchmarks.kernels`.
 
 Prints the mean held-out log loss, the share of rows inside 95% intervals, and the CPU seconds of a fit with
 its predictions. It needs the packages of `aggregate_tables`.

@@ -10,12 +10,13 @@ from condmodel.errors import InputError
 from condmodel.fitting import newton
 from condmodel.fitting.leaveout import LeftOut, leave_out
 from condmodel.problem import Problem
-from condmodel.tuning.evidence import Spectrum, least_noise, least_squares_noise
+from condmodel.tuning.evidence import Spectrum, least_noise, least_squares_noise, weighted_mean
 from condmodel.tuning.groups import copies, effective_rows, group_sums
 from condmodel.tuning.search import INTERCEPT_SCALE, Criterion, at_precision, at_scale, search
 from condmodel.tuning.shapes import shapes
 
 _LARGEST_RESPONSE = 1e120  # variances and precisions are its square, with room for a perfect fit
+_RAISES, _FEW_ROWS = math.log(3) * np.arange(6), 300  # with more rows, raising the ridge gains nothing
 _MATCHED_LEVEL = 0.985  # the quantile at which the normal law is widened to Student's
 _LEAST_SHARE = ndtri(0.95) / ndtri(0.975)  # of the left-out σ: a 95% interval then covers 90%
 
@@ -78,6 +79,25 @@ def _left_out_ridge(problem: Problem) -> float:
     return search(problem, Criterion(loss))[1]
 
 
+def _raised_ridge(problem: Problem, ridge: float, rows: float, criterion: Criterion) -> float:
+    """This ridge or a larger one, by the left-out loss under the criterion's own variance.
+
+    On few rows a kernel's marginal likelihood can take all the noise for roughness, and so σ for nearly 0.
+    """
+    variance = criterion.variance or posterior_variance
+
+    def sums(part: LeftOut) -> np.ndarray:
+        relative = variance(part.spread[:, 0, 0], problem.n) * np.ones(len(part.y))
+        return part.total(np.stack([(part.y - part.eta[:, 0]) ** 2 / relative, np.log(relative)]))
+
+    def loss(log_factor: float) -> float:
+        unit = at_precision(problem, ridge * math.exp(log_factor), 1e3)
+        squares, widths = leave_out(unit, newton.fit(unit), sums)
+        return rows / 2 * (math.log(squares + least_noise(unit) ** 2) + widths / unit.n)
+
+    return ridge * math.exp(weighted_mean(_RAISES, np.array([loss(each) for each in _RAISES])))
+
+
 def settle(problem: Problem, tune: bool, sigma: float | None, criterion: Criterion) -> Problem:
     """The problem at its σ and, with `tune`, at its precision."""
     if tune or sigma is None:
@@ -98,6 +118,8 @@ def settle(problem: Problem, tune: bool, sigma: float | None, criterion: Criteri
         unit = replace(problem, precision=problem.precision * noise**2, stiffness=free, groups=groups)
         return at_scale(problem, max(noise, _LEAST_SHARE * _left_out_noise(unit, spectrum, criterion)))
     ridge = distinct.ridge(sigma) if problem.groups is None else _left_out_ridge(problem)
+    if not problem.design.linear and criterion.variance and sigma is None and distinct.rows < _FEW_ROWS:
+        ridge = _raised_ridge(replace(problem, groups=groups), ridge, float(distinct.rows), criterion)
     noise = spectrum.noise_at_ridge(ridge)
     spread = max(math.sqrt(problem.mean((problem.y - problem.mean(problem.y)) ** 2)), noise)
     unit = at_precision(problem, ridge, INTERCEPT_SCALE * spread / (sigma or noise))
