@@ -233,7 +233,8 @@ def _subtotals(values: np.ndarray) -> list[int]:
 
 def _block_ends(cells: np.ndarray) -> list[int]:
     """Each next row that is the sum of those since the last: in two columns, and half of those it fills."""
-    ends, start, reach = [], 0, 64
+    ends: list[int] = []
+    start, reach = 0, 64
     while True:
         block = cells[start : start + reach]
         with np.errstate(over="ignore", invalid="ignore"):
