@@ -61,7 +61,7 @@ class LinearMixture(MixtureEstimator, LinearEstimator):
         seed = int(self._rng(None, 0).integers(2**63))
         self._coefficients = Draws(partial(_last_slopes, self.target_, self.sampler, seed), kind)
 
-    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Any:
+    def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Any:  # type: ignore[override]
         return self._under(self.mixture_.z, self.mixture_.weights, X, offset)  # type: ignore[call-arg]
 
     def __dir__(self) -> list[str]:

@@ -43,8 +43,12 @@ class Lot:
 class Engine(Protocol):
     """A way to integrate over each chain's posterior. What it makes of a stratum has that as `stratum`."""
 
-    target: Target
-    draws: int  # what a chain counts towards `max_draws`, at first
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def draws(self) -> int:
+        """What a chain counts towards `max_draws`, at first."""
 
     def run(self, lots: list[Lot], rng: np.random.Generator) -> list[Any]:
         """One result for each stratum of the lots."""

@@ -88,8 +88,8 @@ class DrawnMixture:
         rng = np.random.default_rng(rng)
         chosen = rng.choice(len(self.weights), (*sample_shape, len(self.Z)), p=self.weights)
         loc, spread = (
-            self._map(lambda terms, draw, k=k: terms[k][np.arange(len(draw)), draw], chosen)
-            for k in (0, 1)  # type: ignore[misc]
+            self._map(lambda terms, draw, k=k: terms[k][np.arange(len(draw)), draw], chosen)  # type: ignore[misc]
+            for k in (0, 1)
         )
         eta = np.minimum(rng.normal(loc, spread), _LARGEST_ETA) if self.discrete else loc
         return self._family(chosen.ravel()).predictive(eta.reshape(-1, 1)).sample(rng).reshape(chosen.shape)

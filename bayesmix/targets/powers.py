@@ -21,7 +21,7 @@ def log_table(family: Any, eta: np.ndarray, weights: np.ndarray, size: int) -> n
     counts = np.arange(math.ceil(size / stride) * stride * 1.0)
     known = family.log_prob(np.array([-1.0, 1.0])[:, None, None], counts)
     shared = known - known[:, :1] - counts * (known[:, 1:2] - known[:, :1]) if size > 1 else 0 * known
-    if not np.allclose(*shared, rtol=1e-10, atol=1e-10):
+    if not np.allclose(shared[0], shared[1], rtol=1e-10, atol=1e-10):
         return None
     eta = np.minimum(eta, 100)[..., None]  # a larger mean gives these counts no probability either
     base = family.log_prob(eta, 0.0)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import logsumexp
 
 from condmodel.blocks import map_blocks, row_blocks
-from condmodel.families import ClassFamily
 
 # Probabilities are kept above e^−range, where arithmetic is fast and nothing overflows.
 _RANGE = {np.float32: 80, np.float64: 700}
@@ -14,7 +13,7 @@ _EXACT_ABOVE = 1e-280
 
 
 def class_probabilities(
-    family: ClassFamily, Z: np.ndarray, theta: np.ndarray, dtype: Any, offset: np.ndarray | None = None
+    family: Any, Z: np.ndarray, theta: np.ndarray, dtype: Any, offset: np.ndarray | None = None
 ) -> list[np.ndarray]:
     """For each class, its probability under each of the draws `theta` (draws, d, K): (rows, draws)."""
     if family.outputs == 1:
@@ -34,7 +33,7 @@ def class_probabilities(
 
 
 def class_log_probs(
-    family: ClassFamily,
+    family: Any,
     Z: np.ndarray,
     theta: np.ndarray,
     weights: np.ndarray,
