@@ -8,6 +8,7 @@ fit needs is exact. Past that, φ is Nyström's low-rank form.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -128,8 +129,8 @@ def _spanning(
     """The map to at most `rank` directions, along which the landmarks' mean squares are over `floor`."""
     values, vectors = _spectrum(kernel, landmarks)
     rank = min(rank, int(np.count_nonzero(values > floor * len(landmarks))))
-    settings = vars(columns) | {"basis": vectors[:, :rank] / np.sqrt(values[:rank]), "means": np.zeros(rank)}
-    return KernelMap(**settings, kernel=kernel, landmarks=landmarks)
+    settings: dict[str, Any] = vars(columns) | {"basis": vectors[:, :rank] / np.sqrt(values[:rank])}
+    return KernelMap(**settings, means=np.zeros(rank), kernel=kernel, landmarks=landmarks)
 
 
 def _landmarks(columns: ColumnMap, kernel: Kernel, rows: np.ndarray) -> np.ndarray:

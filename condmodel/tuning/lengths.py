@@ -51,7 +51,7 @@ class Matern:
 
         def slopes(W: np.ndarray) -> tuple[float, np.ndarray]:
             V = W * slope
-            own = 5 / 3 * (np.vecdot(V @ A, A, axis=0) - V.sum(axis=0) @ A**2)
+            own = 5 / 3 * (np.einsum("ij,ij->j", V @ A, A) - V.sum(axis=0) @ A**2)
             return own.sum(), own
 
         return K, slopes
@@ -75,7 +75,7 @@ class Additive:
         F, d = self._features(rows), len(self.heights)
 
         def slopes(W: np.ndarray) -> tuple[float, np.ndarray]:
-            each = np.vecdot(W @ F, F, axis=0)
+            each = np.einsum("ij,ij->j", W @ F, F)
             return each[d:].sum(), each[:d] + each[d:].reshape(d, -1).sum(axis=1)
 
         return F @ F.T, slopes

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -120,7 +120,7 @@ def _by_margins(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
     return gradient
 
 
-def _by_logits(base: Base, dtype: type) -> Callable[[np.ndarray], np.ndarray]:
+def _by_logits(base: Base, dtype: Any) -> Callable[[np.ndarray], np.ndarray]:
     """∇F, from each class's own slopes."""
     problem, contrasts = base.problem, cast(Softmax, base.family).contrasts
     (n, d), C = problem.Z.shape, contrasts.shape[1]

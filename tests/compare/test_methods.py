@@ -258,3 +258,13 @@ def test_a_count_scenario_is_fitted_by_a_count_family():
 def test_only_counts_get_a_range():
     assert build("smp", setting("poisson"), max_count=60).max_count == 60
     assert not hasattr(build("smp", setting("logistic"), max_count=60), "max_count")
+
+
+@pytest.mark.parametrize("name", ["smp-kernel", "mixture-kernel"])
+def test_a_kernel_method_takes_its_kernel_and_shows_no_linear_bound(name):
+    method = {"name": name, "kernel": "additive", "fit_intercept": False, "standardize": False}
+    study = {"sizes": 15, "replicates": 2, "scenario": ["linear"], "method": [method | {"noise_scale": 1.0}]}
+    summary = compare.run(study, workers=0).summary()
+    assert summary["bound"].isna().all() and (summary["excess_risk"] > 0).all()
+    with pytest.raises(InputError, match="additive"):
+        compare.run(study | {"method": [method | {"kernel": "rbf"}]}, workers=0)
