@@ -185,7 +185,7 @@ def sample_soundly(
         if effort.draws >= 32 and np.isfinite(batch.u).all():
             batch.learn_frames()
         # Guarding compiles anew, so it waits until shorter steps have failed to stop the divergences.
-        is_late = level + 2 >= len(efforts)
+        is_late = effort.accept > 0.92
         batch.guarded |= batch.target.can_overflow and is_late and bool(chains.stats["diverging"].any())
     rows = " to ".join(map(str, sorted({batch.rows.min(), batch.rows.max()})))
     raise FitError(

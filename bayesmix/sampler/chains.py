@@ -22,6 +22,7 @@ _EFFORTS = [
     Effort(warmup=25, draws=16, accept=0.85, reach=1.2),
     Effort(warmup=80, draws=64, accept=0.93, reach=1.5, divergent=0.002),
     Effort(warmup=300, draws=256, accept=0.99, reach=2, divergent=0.005),
+    Effort(warmup=300, draws=256, accept=0.998, reach=2, divergent=0.005),
 ]
 
 

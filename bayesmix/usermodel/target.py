@@ -10,7 +10,8 @@ from bayesmix.sampler.chains import LANES
 from bayesmix.sampler.potential import Data, autodiff, load
 from bayesmix.sampler.prior import from_prior
 from bayesmix.sampler.target import Frames, Probe, Target
-from bayesmix.usermodel.centring import Hierarchy, centred_frames, find_hierarchy, uncentre
+from bayesmix.usermodel.centring import Derivatives, Hierarchy, centred_frames, find_hierarchy, uncentre
+from bayesmix.usermodel.modes import best_mode
 from condmodel.families import Array
 from condmodel.usermodel.model import UserModel
 from condmodel.usermodel.screen import Rows
@@ -19,6 +20,7 @@ from condmodel.usermodel.tiles import crossed, simulate
 _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
 _PROBE_TILE = (32, 256)
 _SPARE_ROWS, _LEAST_DRAWS = 3, 96
+_LEAST_VALUE = 1e-100
 _LARGEST_COUNT = 1e12  # beyond it, rounding swamps a log probability
 
 
@@ -45,20 +47,31 @@ class ModelTarget(Target):
         super().__init__(ModelDensity(model), tuple(rows), model.dim)
 
     @cached_property
-    def _hierarchy(self) -> Hierarchy | None:
+    def _survey(self) -> tuple[Hierarchy | None, np.ndarray | None]:
+        """The model's hierarchy if it has one, and the best mode of the last posterior if it has several."""
+        data = load(self.rows, self.row_formats(), np.arange(self.n))
+
+        def derivatives(seen: bool = True) -> Derivatives:
+            return autodiff(self.density, (), data, np.full((LANES, self.n), seen))
+
+        def log_lik(z: np.ndarray) -> np.ndarray:
+            return crossed(self.model, "log_prob", z, *self.rows[:2], _PROBE_TILE)
+
+        starts = np.random.default_rng(0).normal(size=(LANES, self.dim))
+        mode = best_mode(derivatives(), log_lik, starts)
         is_scale = np.concatenate([[not each.normal] * each.size for each in self.model.program.parameters])
         if is_scale.all() or not is_scale.any():
-            return None
-        data = load(self.rows, self.row_formats(), np.arange(self.n))
-        both = (autodiff(self.density, (), data, np.full((LANES, self.n), seen)) for seen in (True, False))
-        found = find_hierarchy(*both, LANES, is_scale)
-        return found if found.scaled.any() else None
+            return None, mode
+        found = find_hierarchy(derivatives(), derivatives(seen=False), LANES, is_scale)
+        return found if found.scaled.any() else None, mode
 
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
-        if self._hierarchy is None:
+        hierarchy, mode = self._survey
+        start = start if mode is None else np.tile(mode, (len(seen), 1))
+        if hierarchy is None:
             return super().frames(data, seen, start)
         self.warp = uncentre
-        return centred_frames(autodiff(self.density, (), data, seen), start, self._hierarchy)
+        return centred_frames(autodiff(self.density, (), data, seen), start, hierarchy)
 
     def direct(self, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray | None:
         """Draw from the prior, unless there are more rows than parameters or NUTS has nothing to fear."""
@@ -75,6 +88,8 @@ class ModelTarget(Target):
         if values is None:
             y = simulate(self.model, z[rng.integers(len(z), size=count)], X, rng)
             usable = np.abs(y) < (_LARGEST_COUNT if self.model.discrete else np.inf)
+            if not self.model.discrete:  # a Beta or Gamma of tiny shape gives values that round to an end
+                usable &= (np.abs(y) > _LEAST_VALUE) & (y != 1)
             X, y = X[usable], y[usable]
         else:
             X, y = X.repeat(len(values), axis=0), np.tile(values, count).astype(float)

@@ -129,6 +129,16 @@ def test_a_negative_binomial_of_huge_shape_is_poisson():
     np.testing.assert_allclose(law.log_prob(y), stats.poisson(7).logpmf(y), atol=1e-9)
 
 
+def test_a_negative_binomial_of_huge_counts_is_gamma():
+    law = ModelLaw(
+        textbook.negative_binomial, textbook.GALLERY["negative_binomial"].parameters, textbook.with_exposure
+    )
+    y, exact = 1e13 * np.arange(1.0, 5), stats.gamma(3, scale=1e13 * np.exp(0.5) / 3)
+    np.testing.assert_allclose(
+        law.truth(np.tile([0, 0, 1e13], (4, 1))).log_prob(y), exact.logpdf(y), atol=1e-9
+    )
+
+
 def test_the_risk_under_a_models_law_is_the_kl():
     evaluation = Evaluation.draw(textbook.law(0, "normal"), np.random.default_rng(0))
     risk = evaluation.score(Normal(0.7 + evaluation.X @ [0.6, -0.3], 1.0))
@@ -148,3 +158,17 @@ def test_a_model_is_a_scenario_and_a_method():
     summary = compare.run(study | {"method": methods}, workers=0).summary().set_index("method")
     assert not summary["failed"].any() and summary["learns_noise"].all() and summary["bound"].isna().all()
     assert summary["excess_risk"].between(0, 0.5).all()
+
+
+def cubic(X, y=None):
+    b = sample("b", dist.Normal(0, 2))
+    sample("y", dist.Normal(X[:, 0] * (b**3 - 3 * b) + X[:, 1] * b, 0.1), obs=y)
+
+
+def test_the_heavier_of_two_modes_is_sampled_and_a_tie_is_refused():
+    """The first rows allow b = 0 and ±√3. The last decides, or leaves two that it fits differently."""
+    x = np.array([[1.0, 0]] * 20 + [[0, 1]])
+    fit = ProgressiveMixture(cubic, start=1, random_state=0).fit(x, [0] * 20 + [np.sqrt(3)])
+    assert fit.predict([[0, 1]]) == pytest.approx(np.sqrt(3), abs=0.01)
+    with pytest.raises(FitError, match="separate modes"):
+        fit.fit(np.vstack([x, [0, 1]]), [0] * 21 + [np.sqrt(3)])
