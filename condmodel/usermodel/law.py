@@ -14,6 +14,8 @@ from numpyro.distributions import Cauchy, Distribution, GammaPoisson, StudentT, 
 from condmodel import limits
 from condmodel.usermodel.draws import recipe
 
+_STIRLING = 2000.0  # from here on, the next term of the series is under 10⁻¹²
+
 
 def layers(law: Distribution) -> list[Distribution]:
     """A distribution and all those that it wraps."""
@@ -50,11 +52,21 @@ def _log_prob(law: Distribution, y: jax.Array) -> jax.Array:
 
 
 def _negative_binomial(shape: Any, rate: Any, y: jax.Array) -> jax.Array:
-    """NumPyro's density, with one log gamma for each pair of a draw and a row where its `betaln` has four."""
+    """NumPyro's density, with one log gamma for each pair of a draw and a row where its `betaln` has four.
+
+    If the shape or the count is large, two log gammas nearly cancel. Stirling's series gives what is left.
+    """
     shape = jnp.asarray(shape, float)
-    stirling = (shape + y - 0.5) * jnp.log1p(y / shape) + y * (jnp.log(shape) - 1)
-    rising = jnp.where(shape < 1e5, gammaln(shape + y) - gammaln(shape), stirling)
-    return rising - gammaln(y + 1) - shape * jnp.log1p(1 / rate) - xlog1py(y, rate)
+    of_shape, of_count, by_shape = gammaln(shape), gammaln(y + 1), shape > y + 1
+    large, gap = jnp.where(by_shape, shape, y + 1), jnp.where(by_shape, y, shape - 1)
+    x = jnp.maximum(large, _STIRLING)
+    rising = (x + gap - 0.5) * jnp.log1p(gap / x) + gap * (jnp.log(x) - 1) - gap / x / (x + gap) / 12
+    ways = jnp.where(
+        large > _STIRLING,
+        rising - jnp.where(by_shape, of_count, of_shape),
+        gammaln(shape + y) - of_shape - of_count,
+    )
+    return ways - shape * jnp.log1p(1 / rate) - xlog1py(y, rate)
 
 
 def _mean(law: Distribution, y: jax.Array) -> jax.Array:

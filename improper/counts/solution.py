@@ -14,7 +14,7 @@ from improper.counts.path import follow
 
 MAX_COUNT = 10**9
 REACH = 2.0  # of "auto", in multiples of the largest training count
-_FURTHEST = 1_000  # of a query's own mean, likewise
+FURTHEST = 1_000  # of a query's own mean, likewise
 
 
 def checked_max_count(max_count: object, y: np.ndarray) -> float | None:
@@ -83,5 +83,5 @@ class CountFit:
         if offset is not None and problem.offset is not None:
             largest += np.maximum(offset + problem.centre - problem.offset.max(), 0)
         largest = np.minimum(largest, np.log(MAX_COUNT))
-        own = self._beyond(np.minimum(queries.eta, largest + np.log(_FURTHEST)), 4)
+        own = self._beyond(np.minimum(queries.eta, largest + np.log(FURTHEST)), 4)
         return np.minimum(np.maximum(REACH * np.exp(largest), own), REACH * MAX_COUNT)

@@ -30,8 +30,9 @@ class SMP(UserModelEstimator):
     Args:
         model: A NumPyro function `model(X, y=None)` whose likelihood factors over rows.
         site: The name of the response's sample site.
-        support: None finds, for each query, the range of y that holds its mass. Otherwise, for a count, all
-            the values that it can take, and for a continuous response, a grid.
+        support: None finds, for each query, the range of y that holds its mass; counts far above those
+            of the sample share one virtual fit. Otherwise, for a count, all the values that it can take, and
+            for a continuous response, a grid.
         classes: The labels that stand, in this order, for the values 0, 1, … of the response.
         tol: The error allowed in each log density. It is an error if `support` cannot meet it.
         columns: Names of a frame's columns, or "all". The model then reads them as `X["name"]`.

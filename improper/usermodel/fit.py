@@ -22,6 +22,7 @@ _START_SCALES = np.array([1e-8, 1e-3, 0.1, 0.5, 1, 1, 2, 2])
 _NEWTON_STEPS = 200
 _BFGS_STEPS = 25
 _ROUNDING = 1e-13
+_STRIDE = 1.0  # short enough that no step lands where the derivatives overflow
 _REMEDY = (
     "Under a flat or very wide prior, separated classes, collinear columns or an exact fit do this, and so "
     "does a scale that can shrink to 0. Use proper priors, with densities that are twice differentiable."
@@ -74,9 +75,14 @@ class BaseFit:
                 minima.append(Minimum(fits.z[k], None if on_boundary[k] else _root(hessians[k, None])[0][0]))
         return cls(objective, tuple(minima), tol)
 
-    def at(self, name: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """`model.row[name]` at the base fit."""
-        return paired(self.objective.model, name, self.minima[0].z, self._split(X)[0], y)
+    def at(self, name: str, X: np.ndarray, y: np.ndarray, z: np.ndarray | None = None) -> np.ndarray:
+        """`model.row[name]` at z, or else at the base fit."""
+        return paired(self.objective.model, name, self.minima[0].z if z is None else z, self._split(X)[0], y)
+
+    def largest(self, X: np.ndarray) -> np.ndarray:
+        """The largest response that each query's sample holds."""
+        y = np.where(self.objective.counted > 0, self.objective.y, self.objective.y.min())
+        return np.where(self._split(X)[1] == y.argmax(), np.sort(y)[-2], y.max())
 
     def screen(self, X: np.ndarray, y: np.ndarray) -> Screened:
         return screen(self.objective.model, self._split(X)[0], y)
@@ -116,10 +122,10 @@ class BaseFit:
             return _newton(self.objective, starts, virtual)[0]
         fits = _bfgs(self.objective, starts, minimum.root, virtual, self.tol)
         # Where BFGS got to is usually the better start, but it can have leapt onto a plateau.
-        for origins in (fits.z, starts):
+        for origins, stride in ((fits.z, np.inf), (starts, _STRIDE)):
             rest = np.flatnonzero(~fits.converged)
             if len(rest):
-                _assign(fits, rest, _newton(self.objective, origins[rest], virtual.take(rest))[0])
+                _assign(fits, rest, _newton(self.objective, origins[rest], virtual.take(rest), stride)[0])
         return fits
 
 
@@ -209,8 +215,13 @@ def _root(hessians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @np.errstate(all="ignore")
-def _newton(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual) -> tuple[Fits, np.ndarray]:
-    """Damped Newton steps on the absolute curvature. Also says which minima are on the boundary."""
+def _newton(
+    objective: VirtualLoss, starts: np.ndarray, virtual: Virtual, stride: float = np.inf
+) -> tuple[Fits, np.ndarray]:
+    """Damped Newton steps on the absolute curvature. Also says which minima are on the boundary.
+
+    No step moves a coordinate z by more than `stride` (2 + |z|).
+    """
     settled, on_boundary = np.zeros((2, len(starts)), bool)
 
     def loss(z: np.ndarray, index: np.ndarray) -> np.ndarray:
@@ -233,6 +244,8 @@ def _newton(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual) -> tup
             )
             steady = (np.abs(after - before) <= 0.1 * before) & (least[ended] > _ROUNDING)
             edge = objective.value(beyond, at).log_jacobian < here.log_jacobian[ended] - 0.1
+            # Under proper priors a virtual fit cannot run away. It can be this flat where a minimum splits.
+            steady |= (at.weight > 0) & (least[ended] > _ROUNDING) & (not objective.model.flat)
             settled[index[ended]], on_boundary[index[ended]] = steady | edge, edge
         # Down the wall of an exponential Newton's steps are too short, so long ones double while that helps.
         long, reached = np.flatnonzero(sound & (decrement > 100)), here.objective.copy()
@@ -241,7 +254,8 @@ def _newton(objective: VirtualLoss, starts: np.ndarray, virtual: Virtual) -> tup
                 further = loss(z[long] + min(length, 2) * step[long], index[long])
                 long, further = long[further < reached[long]], further[further < reached[long]]
                 step[long], reached[long] = min(length, 2) * step[long], further
-        return step, np.where(sound, decrement, np.nan), ended
+        share = np.fmin(1, stride * ((2 + np.abs(z)) / np.abs(step)).min(axis=1))
+        return share[:, None] * step, np.where(sound, share * decrement, np.nan), ended
 
     z = descend(loss, propose, _finite_starts(objective, starts, virtual), _NEWTON_STEPS, _ROUNDING)[0]
     final = objective.value(z, virtual)

@@ -66,7 +66,7 @@ class VirtualLoss:
         return Virtual(self.X[[0] * count], self.y[[0] * count], np.zeros(count), np.full(count, -1))
 
     def value(self, z: np.ndarray, virtual: Virtual) -> Value:
-        tile = np.clip(2**16 // len(self.y), 1, 256)
+        tile = np.clip(2**16 // len(self.y), 1, 64)
         return in_tiles(partial(run, _values, (self.model,), self._sample()), tile, z, *virtual)
 
     def hessian(self, z: np.ndarray, virtual: Virtual) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebval
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
@@ -14,6 +15,8 @@ from condmodel.predictive import Seed, levels, per_row
 from improper.usermodel.fit import BaseFit
 from improper.usermodel.panels import Line, Panels, log_sums
 from improper.usermodel.support import log_numerators
+
+_MOMENT_ERROR = 0.01
 
 
 @dataclass(frozen=True)
@@ -39,23 +42,19 @@ class Panelled:
 
     @property
     def mean(self) -> np.ndarray:
+        """NaN where the far tail decides it, as it can with a refitted scale or shape."""
         y, masses = self._points
-        return np.bincount(self.panels.row, np.sum(masses * y, axis=1))
+        return np.where(self._has_moment(1), np.bincount(self.panels.row, np.sum(masses * y, axis=1)), np.nan)
 
     @property
     def variance(self) -> np.ndarray:
         y, masses = self._points
-        return np.bincount(
-            self.panels.row, np.sum(masses * (y - self.mean[self.panels.row, None]) ** 2, axis=1)
-        )
+        squares = np.sum(masses * (y - self.mean[self.panels.row, None]) ** 2, axis=1)
+        return np.where(self._has_moment(2), np.bincount(self.panels.row, squares), np.nan)
 
     def log_prob(self, y: ArrayLike) -> np.ndarray:
         def at(y: np.ndarray, row: np.ndarray) -> np.ndarray:
-            values = log_numerators(self.base_fit, self.X[row], y)
-            last = self.panels.take(self._first[row + 1] - 1)
-            beyond = self.discrete & (self.line.place(y, row) >= last.high)
-            # Past their range, the numerator of counts may rise again.
-            return np.minimum(values, np.where(beyond, last.series.sum(axis=1), np.inf)) - self.log_total[row]
+            return log_numerators(self.base_fit, self.X[row], y, self.line.last[row]) - self.log_total[row]
 
         return self._map(at, per_row("y", y, len(self.X)))
 
@@ -81,6 +80,25 @@ class Panelled:
 
     def sample(self, rng: Seed = None, sample_shape: tuple[int, ...] = ()) -> np.ndarray:
         return self.icdf(np.random.default_rng(rng).random((*sample_shape, len(self.X))))
+
+    @np.errstate(all="ignore")
+    def _has_moment(self, power: int) -> np.ndarray:
+        """Whether the tails past the panels add next to nothing to the mean of |y − median|^power."""
+        rows, (y, masses), median = np.arange(len(self.X)), self._points, self._median
+        inside = np.sum(masses * np.abs(y - median[self.panels.row, None]) ** power, axis=1)
+        beyond = np.zeros(len(rows))
+        for side, index in ((-1, self._first[:-1]), (1, self._first[1:] - 1)):
+            outer = self.panels.take(index)
+            t = outer.high if side > 0 else outer.low
+            edge, log_slope = self.line.response(t, rows)
+            density = np.exp(chebval(side, outer.series.T) - self.log_total - log_slope)
+            unbounded = np.isinf(self.line.upper if side > 0 else self.line.lower)
+            beyond += np.where(unbounded, density * np.abs(edge - median) ** (power + 1), 0)
+        return beyond <= _MOMENT_ERROR * np.maximum(np.bincount(self.panels.row, inside), self.discrete)
+
+    @cached_property
+    def _median(self) -> np.ndarray:
+        return self.icdf(0.5)
 
     @cached_property
     def _points(self) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,10 @@ fits. Panels of doubling width are added outwards until the tails hold nothing, 
 its last coefficients, weighed by its mass, are above the tolerance. That also closes in on a jump.
 
 A bounded continuous y is first mapped to the whole line. For counts a panel is a run of whole numbers, and
-the shortest have nine, all fitted. Their range ends where the numerator first dies out.
+the shortest have nine, all fitted.
+
+With a refitted dispersion, or outside the sample's hull, the numerator of counts has mass past 10¹⁵. So, as
+in the built-in model, counts beyond a range share the virtual fit of its last one.
 """
 
 from dataclasses import dataclass
@@ -17,6 +20,7 @@ from scipy.special import expit, log_expit, logsumexp
 
 from condmodel.blocks import row_blocks
 from condmodel.errors import FitError
+from improper.counts.solution import FURTHEST, REACH
 from improper.usermodel.fit import BaseFit
 from improper.usermodel.support import diverges, log_numerators, show
 
@@ -29,10 +33,14 @@ _FLOOR = 200  # nats below a panel's top, at which a polynomial stands for zero
 
 @dataclass(frozen=True)
 class Line:
-    """For each query, a map from a line t onto the values of y. Counts have t = y − lower."""
+    """For each query, a map from a line t onto the values of y. Counts have t = y − lower.
+
+    Values of y above `last` share its virtual fit.
+    """
 
     lower: np.ndarray
     upper: np.ndarray
+    last: np.ndarray
     discrete: bool
 
     @np.errstate(all="ignore")
@@ -105,24 +113,35 @@ def log_sums(values: np.ndarray, row: np.ndarray, rows: int) -> np.ndarray:
     return total
 
 
+def _at_base(base_fit: BaseFit, name: str, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return base_fit.at(name, X, y) if name in base_fit.objective.model.row else y * np.nan
+
+
+def _line(base_fit: BaseFit, X: np.ndarray) -> Line:
+    """The range of unbounded counts passes the training counts and the query's own law, and ends a panel."""
+    zeros, discrete = np.zeros(len(X)), base_fit.objective.model.discrete
+    found, last = base_fit.screen(X, zeros), zeros + np.inf
+    if discrete:
+        largest = 1 + base_fit.largest(X)
+        own = _at_base(base_fit, "mean", X, zeros) + 4 * np.sqrt(_at_base(base_fit, "variance", X, zeros))
+        reach = np.fmax(REACH * largest, np.minimum(own, FURTHEST * largest)) - found.lower
+        last = found.lower + _FITS * 2 ** np.ceil(np.log2(np.fmax(reach + 1, _FITS) / _FITS)) - 1
+        last = np.where(np.isinf(found.upper), last, np.inf)
+    return Line(found.lower, np.where(found.fixed, found.lower, found.upper), last, discrete)
+
+
 @np.errstate(all="ignore")
 def _first_panels(base_fit: BaseFit, X: np.ndarray, line: Line) -> tuple[np.ndarray, np.ndarray]:
     """The centre of each query's law on its line, and the width of the panels beside it."""
     objective, rows = base_fit.objective, np.arange(len(X))
-
-    def at_base(name: str, y: np.ndarray) -> np.ndarray:
-        defined = name in objective.model.row
-        return base_fit.at(name, X, y) if defined else y * np.nan
-
-    centre = line.place(at_base("mean", np.zeros(len(X))), rows)
+    centre = line.place(_at_base(base_fit, "mean", X, np.zeros(len(X))), rows)
     usual = line.place(np.full(len(X), np.median(objective.y)), rows)
     centre = np.where(np.isfinite(centre), centre, np.where(np.isfinite(usual), usual, 0))
     if line.discrete:
         return centre, np.full(len(X), float(_FITS))
     y, log_slope = line.response(centre, rows)
-    spread = np.fmin(0.4 * np.exp(-at_base("log_prob", y)), np.sqrt(at_base("variance", y))) / np.exp(
-        log_slope
-    )
+    height, variance = (_at_base(base_fit, name, X, y) for name in ("log_prob", "variance"))
+    spread = np.fmin(0.4 * np.exp(-height), np.sqrt(variance)) / np.exp(log_slope)
     return centre, 3 * np.where((spread > 0) & np.isfinite(spread), spread, 1)
 
 
@@ -130,17 +149,18 @@ def _first_panels(base_fit: BaseFit, X: np.ndarray, line: Line) -> tuple[np.ndar
 def cover(base_fit: BaseFit, X: np.ndarray) -> tuple[Line, Panels]:
     """Panels, sorted by row and place, that give each row of X its log normaliser within the tolerance."""
     objective, count = base_fit.objective, len(X)
-    found, discrete = base_fit.screen(X, np.zeros(count)), objective.model.discrete
-    line = Line(found.lower, np.where(found.fixed, found.lower, found.upper), discrete)
+    line, discrete = _line(base_fit, X), objective.model.discrete
+    flat = bool(objective.model.flat) and not discrete
     centre, width = _first_panels(base_fit, X, line)
     # With a flat prior on a scale, the numerator falls by about e^(−n/2) before it levels off to 1/|y|.
     small = np.log(base_fit.tol / 10)
-    negligible = small - (30 + objective.n) * bool(objective.model.flat)
+    negligible = small - (30 + objective.n) * flat
     # Panels to fit, each with the side on which it is the outermost, or 0.
     row, side = np.arange(count), np.ones(count)
     low, high = (np.zeros(count), width) if discrete else (centre, centre + width)
     if not discrete:
         row, side, low, high = np.r_[row, row], np.r_[side, -side], np.r_[low, low - width], np.r_[high, low]
+    ends = np.array([line.upper, line.lower])
     kept, log_total = [], np.full(count, -np.inf)
     for turn in range(2 * _ROUNDS):
         if not len(row):
@@ -177,11 +197,12 @@ def cover(base_fit: BaseFit, X: np.ndarray) -> tuple[Line, Panels]:
         edge, limit = np.where(side > 0, high, low), line.limit(side, row)
         ended = (tail < negligible) | (heights[:, 0] == -np.inf)
         if discrete:
-            ended = (ended & (edge > centre[row] + 2)) | (edge > (line.upper - line.lower)[row])
+            passed = np.maximum(centre + 2, np.nan_to_num(line.last - line.lower, posinf=0))
+            ended = (ended & (edge > passed[row])) | (edge > (line.upper - line.lower)[row])
+        elif not flat:  # floats get no nearer to an end, so the range of y stops here
+            ended |= (side * (edge - limit) >= 0) & np.isfinite(np.where(side > 0, *ends[:, row]))
         going = (side != 0) & ~ended
-        stopped = going & (
-            (side * (edge - limit) >= 0) | (turn >= _ROUNDS * (1 - bool(objective.model.flat) / 2))
-        )
+        stopped = going & ((side * (edge - limit) >= 0) | (turn >= _ROUNDS * (1 - flat / 2)))
         for k in np.flatnonzero(stopped & ~(tail < small + np.log(10)))[:1]:
             raise diverges(X[row[k]])
         going &= ~stopped
@@ -209,6 +230,7 @@ def _fit(
     t = low[:, None] + offsets
     y, values = line.response(t, row[:, None])
     for block in row_blocks(len(row), _FITS * max(8, X.shape[1])):
-        fitted = log_numerators(base_fit, X[row[block]].repeat(_FITS, axis=0), y[block].ravel())
+        rows = row[block].repeat(_FITS)
+        fitted = log_numerators(base_fit, X[rows], y[block].ravel(), line.last[rows])
         values[block] += fitted.reshape(-1, _FITS)
     return t, values

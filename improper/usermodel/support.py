@@ -49,12 +49,22 @@ def read_support(
     return values
 
 
-def log_numerators(base_fit: BaseFit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The log of f(y | x) π^(1/(n+1)) at θ^(x,y), for each row and its y; −∞ where y is impossible."""
+def log_numerators(
+    base_fit: BaseFit, X: np.ndarray, y: np.ndarray, last: np.ndarray | float = np.inf
+) -> np.ndarray:
+    """The log of f(y | x) π^(1/(n+1)) at θ^(x,y), for each row and its y; −∞ where y is impossible.
+
+    A y above `last` takes the fit at `last`.
+    """
     found = base_fit.screen(X, y)
     result, possible = np.full(len(y), -np.inf), found.allowed
     if possible.any():
-        result[possible] = base_fit.refit(X[possible], y[possible], found.fixed[possible]).log_weight
+        X, y, fitted = X[possible], y[possible], np.minimum(y, last)[possible]
+        z, _, log_weight, _ = base_fit.refit(X, fitted, found.fixed[possible])
+        if (past := y > fitted).any():
+            here, there = (base_fit.at("log_prob", X[past], at[past], z[past]) for at in (y, fitted))
+            log_weight[past] += here - there
+        result[possible] = log_weight
     return result
 
 
@@ -99,8 +109,8 @@ def show(x: np.ndarray) -> str:
 def diverges(x: np.ndarray) -> FitError:
     return FitError(
         f"SMP does not exist at {show(x)}: its normaliser diverges, as the numerator is not integrable in y. "
-        "A noise scale with a flat or very wide prior does this, and so do flat priors on a count model. Fix "
-        "the scale, or give it a prior such as HalfNormal, and use proper priors throughout."
+        "A noise scale with a flat or very wide prior does this, and so do flat priors on a count model with "
+        "a `support`. Fix the scale, or give it a prior such as HalfNormal, and use proper priors throughout."
     )
 
 

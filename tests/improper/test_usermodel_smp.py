@@ -71,7 +71,7 @@ def test_poisson_against_literal_refits_with_no_jacobian(support):
     query, values = 0.8, np.arange(36)
 
     def log_numerator(value):
-        xs, ys = np.append(x, query), np.append(y, value)
+        xs, ys = np.append(x, query), np.append(y, value if support else min(value, 17))  # past 2 (max + 1)
 
         def base(slope):
             """The mode of the Gamma posterior given the slope."""
@@ -174,3 +174,36 @@ def test_a_heavy_tailed_fit_moves_to_a_far_virtual_point_when_that_is_lower():
     smp = SMP(student, support=np.linspace(-200, 200, 11)).fit(x[:, None], y)
     found = smp.virtual_fits([[query]], responses[:, None])["slope"][:, 0]
     np.testing.assert_allclose(found, best, atol=1e-4)
+
+
+def test_a_refitted_dispersion_against_literal_refits():
+    def model(X, y=None):
+        rate, shape = jnp.exp(sample("b", dist.Normal(0, 2))), sample("shape", dist.Gamma(2, 0.5))
+        sample("y", dist.NegativeBinomial2(rate, shape), obs=y)
+
+    def log_prob(z, k):
+        return stats.nbinom.logpmf(k, np.exp(z[1]), special.expit(z[1] - z[0]))
+
+    def log_prior(z):
+        return -(z[0] ** 2) / 8 + z[1] - np.exp(z[1]) / 2
+
+    def refit(k):
+        loss = lambda z: -log_prob(z, np.append(y, k)).sum() - log_prior(z)  # noqa: E731
+        return optimize.minimize(loss, [1, 0], jac="3-point", tol=1e-8).x
+
+    y, values = np.array([0, 1, 1, 2, 3, 3, 4, 7]), np.arange(600)
+    fits = np.array([refit(k) for k in range(18)])[np.minimum(values, 17)].T  # 17 is past twice 7 + 1
+    exact = special.softmax(log_prob(fits, values) + log_prior(fits) / 9)
+    smp = SMP(model).fit(np.ones((8, 1)), y)
+    law = smp.predict_dist([[1]])
+    np.testing.assert_allclose(law.log_prob(values[::13, None])[:, 0], np.log(exact[::13]), atol=1e-4)
+    assert law.mean == pytest.approx(exact @ values, rel=1e-4)
+
+
+def test_a_mean_that_the_far_tail_decides_is_not_given():
+    def model(X, y=None):
+        sample("y", dist.LogNormal(0, sample("scale", dist.HalfNormal(2.0))), obs=y)
+
+    smp = SMP(model).fit(np.ones((4, 1)), [0.5, 0.8, 1.5, 3])
+    with pytest.warns(UserWarning, match="medians"):
+        assert smp.predict([[1]]) == pytest.approx(1, abs=1e-3)  # log y is symmetric about 0
