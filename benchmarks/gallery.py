@@ -1,7 +1,8 @@
 """The whole mixture of each textbook model beside one default four-chain NumPyro run, and nutpie's.
 
-Each contender runs twice in a new process with no compiled code on disk: cold, and then warm. Imports are off
-the clock. `python -m benchmarks.gallery NAME ...` runs some members alone.
+Each contender runs twice in a new process with no compiled code on disk: cold, and then warm, when the peers
+keep what they compiled. Times are CPU seconds, without imports.
+`python -m benchmarks.gallery NAME ...` runs some members alone.
 """
 
 import importlib.util
@@ -9,6 +10,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import jax
@@ -27,6 +29,7 @@ N = 200
 # Over some 300 comparisons, chance gives a gap of this many standard errors about once in 500 runs.
 _MOST_ERRORS = 4.5
 Draws = Callable[[], dict[str, Any]]
+_KEPT: dict[str, Any] = {}
 
 
 def mixture(model: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Draws:
@@ -37,17 +40,24 @@ def mixture(model: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Draws:
 
 
 def numpyro(model: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Draws:
-    mcmc = MCMC(NUTS(model), num_warmup=1000, num_samples=1000, num_chains=4, chain_method="sequential")
+    fresh = MCMC(NUTS(model), num_warmup=1000, num_samples=1000, num_chains=4, chain_method="sequential")
+    mcmc = _KEPT.setdefault("numpyro", fresh)
     mcmc.run(jax.random.key(seed), X, y)
     draws = jax.device_get(mcmc.get_samples(group_by_chain=True))
     return lambda: draws
 
 
 def nutpie(model: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Draws:
+    if "nutpie" not in _KEPT:
+        _KEPT["nutpie"] = _for_nutpie(model, X, y)
+    sys.modules["nutpie"].sample(_KEPT["nutpie"], chains=4, cores=1, seed=seed, progress_bar=False)
+    return dict
+
+
+def _for_nutpie(model: Any, X: np.ndarray, y: np.ndarray) -> Any:
     """nutpie has no reader of NumPyro models, so it gets their compiled log density and gradient."""
-    library = importlib.import_module("nutpie")
     jax.config.update("jax_enable_x64", True)
-    start, potential, *_ = initialize_model(jax.random.key(seed), model, model_args=(X, y))
+    start, potential, *_ = initialize_model(jax.random.key(0), model, model_args=(X, y))
     flat, unravel = ravel_pytree(start.z)
     both = jax.jit(jax.value_and_grad(lambda z: -potential(unravel(z))))
 
@@ -55,16 +65,16 @@ def nutpie(model: Any, X: np.ndarray, y: np.ndarray, seed: int) -> Draws:
         value, gradient = both(z)
         return float(value), np.asarray(gradient)
 
-    compiled = importlib.import_module("nutpie.compiled_pyfunc").from_pyfunc(
+    return importlib.import_module("nutpie.compiled_pyfunc").from_pyfunc(
         len(flat), lambda: log_density, lambda *_: lambda z: {"z": z}, [flat.dtype], [flat.shape], ["z"]
     )
-    library.sample(compiled, chains=4, cores=1, seed=seed, progress_bar=False)
-    return dict
 
 
 def _measure(contender: str, name: str, sample: str) -> None:
     """Print the two times, and the mean and mean square of each entry with their standard errors."""
     (X, y), seconds = map(np.array, json.loads(sample)), []
+    if contender == "nutpie":
+        importlib.import_module("nutpie")
     for seed in (0, 1):
         start = time.process_time()
         draws = globals()[contender](GALLERY[name].model, X, y, seed)
@@ -78,9 +88,13 @@ def _measure(contender: str, name: str, sample: str) -> None:
     print("\n" + json.dumps([seconds, moments]))
 
 
+@cache
+def _sample(name: str) -> str:
+    return json.dumps([part.tolist() for part in law(N, name).sample(N, np.random.default_rng(0))])
+
+
 def _in_new_process(contender: str, name: str) -> tuple[list[float], dict[str, Any]]:
-    sample = json.dumps([part.tolist() for part in law(N, name).sample(N, np.random.default_rng(0))])
-    command = [sys.executable, "-m", "benchmarks.gallery", "--measure", contender, name, sample]
+    command = [sys.executable, "-m", "benchmarks.gallery", "--measure", contender, name, _sample(name)]
     return json.loads(run_command(command, {CACHE_VARIABLE: "off"}).output.splitlines()[-1])
 
 
