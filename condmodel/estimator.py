@@ -258,6 +258,8 @@ class ConditionalEstimator(BaseEstimator):
         offset = self._checked_offset(offset, len(cells))
         if offset is None and self._encoder is None:
             return predict(cells)
+        if self._encoder is not None:
+            self._encoder.check_not_blank(cells)
         rows = Completed(cells) if self._encoder is None else self._encoder.complete(cells)
         if offset is not None and self._shifts():
             return moved(rows.law(predict), offset)

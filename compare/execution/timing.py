@@ -23,7 +23,7 @@ class Timed(NamedTuple):
     predict_seconds: float
 
 
-Rows = tuple[np.ndarray, ...]  # X and y. Queries may also have an offset.
+Rows = tuple[np.ndarray, ...]  # X and y. Queries may also have an offset, or be absent.
 
 
 def fit_and_predict(
@@ -40,7 +40,7 @@ def fit_and_predict(
     """
     modules = len(sys.modules)
     cold = _once(make, sample, queries, fit_params or {})
-    is_short = cold.fit_seconds + cold.predict_seconds < WARM_UP_SECONDS
+    is_short = cold.fit_seconds + (cold.predict_seconds if queries else 0) < WARM_UP_SECONDS
     if len(sys.modules) > modules or (is_short and (first or cold.compile_seconds > 0)):
         warm = _once(make, sample, queries, fit_params or {})
         return warm._replace(compile_seconds=max(cold.compile_seconds, warm.compile_seconds))
@@ -63,9 +63,9 @@ def _once(
 ) -> Timed:
     estimator = make()
     # A method may overwrite its input, and the next one must not see that.
-    X, y, X_new, y_new, *offset = (array.copy() for array in (*sample, *queries))
+    X, y, *asked = (array.copy() for array in (*sample, *queries))
     at_fit = {name: fit_params[name].copy() for name in taken(estimator, fit_params)}
-    at_predict = {"offset": offset[0]} if offset else {}
+    at_predict = {"offset": asked[2]} if len(asked) > 2 else {}
     if "jax" in sys.modules:
         with float64():  # starts the clock on compilation, which a user's own JAX code would not
             pass
@@ -74,6 +74,8 @@ def _once(
     if "jax" in sys.modules:
         sys.modules["jax"].block_until_ready(list(getattr(estimator, "__dict__", {}).values()))
     fitted, in_fit = perf_counter(), compile_seconds() - compiled
-    np.asarray(estimator.predict_dist(X_new, **at_predict).log_prob(y_new))
+    if not asked:
+        return Timed(estimator, in_fit, fitted - start - in_fit, np.nan)
+    np.asarray(estimator.predict_dist(asked[0], **at_predict).log_prob(asked[1]))
     end, in_all = perf_counter(), compile_seconds() - compiled
     return Timed(estimator, in_all, fitted - start - in_fit, end - fitted - (in_all - in_fit))

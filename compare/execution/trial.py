@@ -21,6 +21,7 @@ from compare.results.records import Trial
 from compare.tails.measure import Tail
 from condmodel.errors import FitError, InputError
 
+_ALL_TIMED = 200
 Names = tuple[str, int, int]  # the source, n and the replicate, from which seeds are derived
 Clock = Callable[[bool, bool], None]  # told when a step begins: is its cell warm, and is it a fit?
 
@@ -43,11 +44,17 @@ class Bench:
         clock(self.warm.issuperset(cells), False)
         names = (self.source.name, n, replicate)
         sample = self.source.draw(n, seeds.rng(self.seed, *names, "sample"))
-        queries = sample.queries(self.queries, seeds.rng(self.seed, *names, "queries"))
+        queries = self._queries(sample, names)
         # Whichever method goes first finds the processor's caches cold, so they take turns.
         turn = replicate % len(cells)
         for cell in cells[turn:] + cells[:turn]:
             yield self._trial(Trial(cell, replicate, processor=processor()), names, sample, queries, clock)
+
+    def _queries(self, sample: Any, names: Names) -> Rows:
+        """They serve only the clock, whose median a few hundred replicates settle."""
+        if names[2] >= _ALL_TIMED and names[2] % 10:
+            return ()
+        return sample.queries(self.queries, seeds.rng(self.seed, *names, "queries"))
 
     def _trial(self, trial: Trial, names: Names, sample: Any, queries: Rows, clock: Clock) -> Trial:
         cell, seed = trial.cell, seeds.entropy(self.seed, *names, "method") % 2**31
@@ -70,7 +77,7 @@ class Bench:
                     self._prepare(cell, names[1])
                 if cell in self.raw and hasattr(sample, "raw"):
                     sample = sample.raw()
-                    queries = sample.queries(self.queries, seeds.rng(self.seed, *names, "queries"))
+                    queries = self._queries(sample, names)
                 first, fit_params = cell not in self.warm, getattr(sample, "fit_params", None)
                 if isinstance(sample, Stream):
                     timed, losses = play(make, sample, first)

@@ -56,7 +56,7 @@ def code_files(place: Path, suffixes: tuple[str, ...] = (".py",)) -> list[Path]:
 
 def of_code(places: Iterable[Path], suffixes: tuple[str, ...] = (".py",)) -> str:
     parts = [
-        (path.relative_to(place).as_posix(), of_bytes(path.read_bytes().replace(b"\r\n", b"\n")))
+        (path.parts[len(place.parts) :], of_bytes(path.read_bytes().replace(b"\r\n", b"\n")))
         for place in places
         for path in code_files(place, suffixes)
     ]

@@ -133,7 +133,8 @@ def summarise(cell: CellTrials, machines: dict[int, tuple[str, str]]) -> dict[st
 
 
 def _median(values: np.ndarray) -> float:
-    return float(np.median(values)) if len(values) else math.nan
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if len(known) else math.nan
 
 
 def _times(trials: np.ndarray, machines: dict[int, tuple[str, str]]) -> dict[str, Any]:

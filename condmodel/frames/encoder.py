@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from condmodel import limits
 from condmodel.blocks import row_blocks
 from condmodel.derived import pooled, stacked
+from condmodel.errors import InputError
 from condmodel.frames.gaps import Donors, patterns
 from condmodel.pooling import Pool
 from condmodel.validation import is_clean
@@ -134,6 +135,13 @@ class Encoder:
         """One line for each row, with the best guess for what is unknown. It may be `cells` itself."""
         matrix = self._expand(cells)
         return self._scaled(matrix if is_clean(matrix) else self._guessed(matrix))
+
+    def check_not_blank(self, cells: np.ndarray) -> None:
+        """New dates seldom lie among the training dates, so those alone are no guess at a missing one."""
+        if "dates" in self.layout.kinds and self._values.all() and np.isnan(cells).all():
+            raise InputError(
+                "Every date in X is missing (NaT), and X has no other value from which to guess it."
+            )
 
     def complete(self, cells: np.ndarray) -> Completed:
         """The rows, with several plausible completions of each that has unknown cells."""

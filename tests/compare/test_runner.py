@@ -208,3 +208,13 @@ def test_clocks_leave_out_compilation_and_warm_up_in_either_order(monkeypatch, o
             seconds = {"slow": 1.0, "quick": 0.25}[name]
             timed = timing.fit_and_predict(lambda s=seconds: Lazy(s), rows, rows, first=True)
             assert timed[1:] == (5.0 * (name == order[0]), seconds, 0.125)
+
+
+def test_late_replicates_are_scored_but_seldom_time_their_predictions():
+    results = compare.run(study("mle", replicates=215), workers=0)
+    trials = results.trials()
+    assert trials.loc[trials["predict_seconds"].isna(), "replicate"].tolist() == [
+        *range(201, 210),
+        *range(211, 215),
+    ]
+    assert trials["excess_risk"].notna().all() and results.summary()["cost_seconds"].item() > 0

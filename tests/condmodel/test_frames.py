@@ -199,3 +199,12 @@ def test_arrays_need_no_frames():
     code = "import improper, sys; improper.SMPRegressor().fit([[0], [1], [3]], [0, 2, 1]).predict([[2]]); "
     code += "sys.exit('condmodel.frames.columns' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_query_of_dates_with_no_value_at_all_is_refused():
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=9)})
+    model = SMPRegressor().fit(days, np.arange(9) ** 1.1)
+    blank = days[:2].where(days[:2] != days.iloc[0])
+    assert np.diff(model.predict(blank, return_std=True)[1]) < 0
+    with pytest.raises(InputError, match="Every date"):
+        model.predict(blank[:1])
