@@ -46,6 +46,7 @@ nav:
       - files.md
       - studies.md
       - scenarios.md
+      - regret.md
       - reports.md
       - cluster.md
   - The source texts:

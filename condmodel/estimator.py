@@ -125,7 +125,7 @@ class ConditionalEstimator(BaseEstimator):
         """The law for each clean row. An estimator that honours "offset" takes it as a second argument."""
         raise NotImplementedError
 
-    def _remember(self, X: Any, *others: Any) -> None:
+    def _remember(self, X: Any, y: Any, *columns: Any) -> None:
         """Told the arguments of a `fit` that succeeded."""
 
     def _rounds(self, past: Sample, ahead: Sample) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -83,7 +83,7 @@ class Rows:
             raise InputError(f"The label {unknown.pop()!r} has no place in y's order {self.ranking}.")
         return pd.Categorical(self.y, self.ranking, ordered=True)
 
-    def columns(self) -> tuple[np.ndarray | None, ...]:
+    def columns(self) -> tuple[Any, Any, Any]:
         return self.sample_weight, self.offset, self.groups
 
 
@@ -156,10 +156,11 @@ class Incremental(ConditionalEstimator):
         self.__dict__ = fresh.__dict__
         return self
 
-    def _remember(self, X: Any, *others: Any) -> None:
-        is_small = math.prod(getattr(X, "shape", ())) <= MOST_CELLS_KEPT
-        with warnings.catch_warnings(action="ignore"):  # `fit` has said it all
-            self._seen, self._promised = Rows.of(X, *others) if is_small else None, None
+    def _remember(self, X: Any, y: Any, *columns: Any) -> None:
+        self._seen, self._promised = None, None
+        if math.prod(getattr(X, "shape", ())) <= MOST_CELLS_KEPT:
+            with suppress(InputError):  # a NumPyro model may read what is neither a frame nor numbers
+                self._seen = Rows.of(X, y.squeeze(axis=1) if getattr(y, "ndim", 1) == 2 else y, *columns)
 
     def _check_more(self, X: Any) -> None:
         """Refuse other columns than the earlier rows had, and cells of another kind."""

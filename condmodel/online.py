@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from condmodel import validation
 from condmodel.errors import FitError, InputError, check_count
@@ -73,9 +73,8 @@ class Player:
             self.model.set_params(**self.model.online_params)
             whole = copy.copy(self.model)
             self.sample = whole._validated(rows.X, rows.response, *rows.columns())
-            if is_classifier(whole) and self.model.get_params().get("classes", ()) is None:
-                order = [label for label in rows.ranking or whole.classes_ if label in whole.classes_]
-                self.model.set_params(classes=order)
+            if self.model.get_params().get("classes", ()) is None:
+                self.model.set_params(classes=_labels(whole, rows))
             self.whole, self.is_fast, self.refusal = whole, whole._plays_rounds(), InputError
             if self.is_fast:
                 self._check(whole._family().response != "real")
@@ -140,7 +139,16 @@ class Player:
         return log_prob
 
 
+def _labels(validated: Any, rows: Rows) -> list[Any] | None:
+    """Every label of the sequence, in the user's order. A NumPyro model may have none."""
+    if hasattr(validated, "_labels"):
+        return validated._labels
+    return [label for label in rows.ranking or validated.classes_ if label in validated.classes_]
+
+
 def _split(sample: Sample, t: int) -> Iterator[Sample]:
     for part in slice(t), slice(t, None):
-        columns = {name: value[part] for name, value in vars(sample).items() if value is not None}
+        columns: dict[str, Any] = {
+            name: value[part] for name, value in vars(sample).items() if value is not None
+        }
         yield replace(sample, **columns | {"groups": None})

@@ -10,7 +10,7 @@ from condmodel.predictive import Normal
 from condmodel.problem import Problem
 from condmodel.validation import Sample
 
-_MOST_COLUMNS = 500  # past this, a fit in the span of its own rows is the cheaper
+_MOST_COEFFICIENTS = 500  # past this, a fit in the span of its own rows is the cheaper
 
 
 @dataclass(frozen=True)
@@ -66,4 +66,4 @@ class PlaysRounds(Incremental):
     """A linear estimator with `partial_fit`, whose `_rounds` work in the coordinates of all the columns."""
 
     def _plays_rounds(self) -> bool:
-        return super()._plays_rounds() and self.n_features_in_ <= _MOST_COLUMNS
+        return super()._plays_rounds() and self.n_features_in_ * self._family().outputs <= _MOST_COEFFICIENTS

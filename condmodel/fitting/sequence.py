@@ -7,6 +7,7 @@ is two matrix products with the earlier rows. A round that stalls is left to `ne
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri, dtrtrs
@@ -17,7 +18,7 @@ from condmodel.families import Logistic
 from condmodel.fitting import newton
 from condmodel.fitting.objective import Objective
 
-_MOST_STEPS = 30
+_PLAIN_STEPS, _MOST_STEPS = 3, 30
 _SINGLE = 2e-7  # the rounding error of a row's score in float32
 
 
@@ -38,10 +39,10 @@ def least_squares(objective: Objective, precisions: np.ndarray) -> tuple[np.ndar
     (n, d), ridges = objective.Z.shape, precisions * objective.family.scale**2
     first, weights = n - len(precisions), row_weights(objective)
     found, t = np.empty((len(precisions), d, 2)), first
-    seen = first_rows(objective, t, 0).triangle() if t else np.zeros((1, d + 1))
+    seen: Any = first_rows(objective, t, 0).triangle() if t else np.zeros((1, d + 1))
     while t < n:
         ridge = ridges[t - first]
-        upper = np.linalg.qr(np.vstack([seen, np.sqrt(ridge) * np.eye(d, d + 1)]), mode="r")
+        upper: Any = np.linalg.qr(np.vstack([seen, np.sqrt(ridge) * np.eye(d, d + 1)]), mode="r")
         root, singular = dtrtri(upper[:d, :d])
         if not ridge and (singular or np.abs(root.T * np.linalg.norm(seen[:, :d], axis=0)).max() > 1e6):
             raise FitError("The columns are collinear.")
@@ -128,27 +129,33 @@ class _Block:
 
         is_rough = _SINGLE * np.linalg.norm(past.weigh(earlier.reshape(t, d * K * K))) * reach.max() < tol / 4
         scores, todo = _Scores(past, eta, earlier, is_rough), np.arange(len(rounds))
-        delta, last, precisions = np.zeros((len(rounds), d * K)), None, self.precisions[rounds, None]
-        for _ in range(_MOST_STEPS):
-            moved = here if last is None else here + (delta @ maps.T).reshape(len(todo), -1, K)
+        delta, precisions = np.zeros((len(rounds), d * K)), self.precisions[rounds, None]
+        move = last = delta
+        for count in range(_MOST_STEPS):
+            moved = here + (delta @ maps.T).reshape(len(todo), -1, K) if count else here
             own = (family.gradient(moved, responses) * weights[..., None]).reshape(included.shape)
             step = own @ maps - precisions * (anchor + delta @ root.T) @ root
-            step += scores.at_anchor if last is None else scores.at(delta)
+            step += scores.at(delta) if count else scores.at_anchor
             step -= (step @ falls.T * included) @ falls
-            delta += step
-            length = np.sqrt(np.vecdot(step, step))
-            if last is not None:
-                # The first ratio is about half the later ones, and any one may be small by luck.
-                rate = 2 * np.maximum(length / last, length.sum() / last.sum())
-                done = length * reach * np.where(rate < 0.9, rate / (1 - rate), 10) < tol
-                found[todo[done]] = anchor + delta[done] @ root.T
-                if not (going := ~done & (length < 0.8 * last)).any():
-                    break
-                each = todo, delta, length, reach, precisions, responses, weights, included
-                todo, delta, length, reach, precisions, responses, weights, included = (
-                    a[going] for a in each
-                )
-            last = length
+            if not count:
+                delta = move = last = step
+                continue
+            length, before = np.sqrt(np.vecdot(step, step)), np.sqrt(np.vecdot(last, last))
+            # The first ratio is about half the later ones, and any one may be small by luck.
+            rate = 2 * np.maximum(length / before, length.sum() / before.sum())
+            done = (
+                length * reach * np.where((rate < 0.9) & (count <= _PLAIN_STEPS), rate / (1 - rate), 10) < tol
+            )
+            found[todo[done]] = anchor + (delta + step)[done] @ root.T
+            if not (going := ~done & (length < 3 * before)).any():
+                break
+            change = step - last  # slow fits go on by Anderson's secant steps
+            share = np.vecdot(step, change) / np.vecdot(change, change) * (count >= _PLAIN_STEPS)
+            move = step - share[:, None] * (move + change)
+            each = todo, delta + move, move, step, reach, precisions, responses, weights, included
+            todo, delta, move, last, reach, precisions, responses, weights, included = (
+                a[going] for a in each
+            )
         return found.reshape(-1, d, K)
 
 
@@ -203,10 +210,10 @@ def minimisers(
         rows = slice(t, min(n, t + size))
         block = _Block(objective, rows, precisions[t - first : rows.stop - first], labels, anchor)
         thetas = block.together(tol)
-        for fit in (stalled := np.flatnonzero(np.isnan(thetas[:, 0, 0]))):
+        for fit in (stalled := np.flatnonzero(np.isnan(thetas[:, 0, 0])).tolist()):
             thetas[fit] = block.alone(fit, thetas[fit - (labels or 1)] if fit >= (labels or 1) else anchor)
         # An anchor costs t, and a block's own rows cost their square, so a block has about √t of them.
-        size = max(2, size // 2) if len(stalled) else min(2 * size, 8 + int(t**0.5) // K, 256)
+        size = max(2, size // 2) if len(stalled) > 2 else min(2 * size, 8 + int(t**0.5) // K, 256)
         parts.append(thetas)
         anchor, t = thetas[objective.y[rows.stop - 1] - labels if labels else -1], rows.stop
     return np.concatenate(parts).reshape(len(precisions), *[labels] * bool(labels), d, K)
@@ -227,7 +234,7 @@ def spreads(objective: Objective, precisions: np.ndarray, thetas: np.ndarray) ->
             eta = np.where(seen[..., None], objective.predictor(thetas[block], rows), 0)
             curvature = family.curvature(eta, objective.y[rows]) * seen[..., None, None]
             sums += np.moveaxis(curvature, 1, -1).reshape(len(sums), -1) @ (Z[:, j] * Z[:, k])
-        hessians = np.empty((len(ends), K, K, d, d))
+        hessians: np.ndarray = np.empty((len(ends), K, K, d, d))
         hessians[..., j, k] = hessians[..., k, j] = sums.reshape(len(ends), K, K, -1)
         hessians = hessians.transpose(0, 3, 1, 4, 2).reshape(len(ends), d * K, d * K)
         try:

@@ -1,6 +1,8 @@
 """`online_loss` against literal refits, closed forms and quadrature."""
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -24,7 +26,7 @@ from compare.baselines import (
 from compare.selection import NestedMixtureRegressor
 from condmodel import online_loss
 from condmodel.errors import InputError
-from improper import SMPClassifier, SMPRegressor
+from improper import SMP, SMPClassifier, SMPRegressor
 
 PLAIN = {"fit_intercept": False, "standardize": False}
 
@@ -207,3 +209,13 @@ def test_another_librarys_partial_fit_sees_each_row_once():
 def test_bad_input_is_not_taken_for_a_round_with_no_fit(model, keywords, message):
     with pytest.raises(InputError, match=message):
         online_loss(model, *draw(2), **keywords)
+
+
+def test_a_numpyro_model_is_refitted_with_every_label_known():
+    def model(X, y=None):
+        slopes = numpyro.sample("slopes", dist.Normal(0, 1).expand([3]).to_event(1))
+        numpyro.sample("y", dist.Bernoulli(logits=X @ slopes), obs=y)
+
+    X, y = draw(2, 3)[0], np.array(["no", "no", "yes"])
+    built_in = online_loss(SMPClassifier("theory", 0.5**0.5, **PLAIN), X, y, start=2)
+    assert online_loss(SMP(model), X, y, start=2) == pytest.approx(built_in, abs=1e-4)

@@ -1,5 +1,7 @@
 """Regret against the round."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -48,7 +50,7 @@ def _fill(ax: Axes, curves: pd.DataFrame, looks: dict[str, Look], with_bounds: b
             curve[["round", "regret", "regret_se", "regret_median", "regret_bound"]].to_numpy(float)[kept].T
         )
         look, has_mean = looks[str(method)], np.isfinite(mean[-1])
-        hollow = {} if has_mean else {"linestyle": "--", "mfc": "white"}
+        hollow: dict[str, Any] = {} if has_mean else {"linestyle": "--", "mfc": "white"}
         height = mean if has_mean else median
         marked = np.searchsorted(t, t[-1] * (t[0] / t[-1]) ** (np.arange(4) / 4 + k % 5 / 20) - 1e-9)
         ax.plot(
