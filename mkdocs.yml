@@ -34,6 +34,7 @@ nav:
       - smp.md
       - mixture.md
       - kernels.md
+      - counts.md
       - frames.md
       - aggregate.md
       - defaults.md
