@@ -108,7 +108,10 @@ def fit(
         return 0 * step if last else step, gain, last
 
     most = 500 * (_STALE_STEPS if spares else 1)
-    theta = descend_one(loss, propose, np.zeros(shape) if start is None else start, most, 1e-15 * objective.n)
+    # A count's loss is a difference of terms as large as the count.
+    counts = objective.weigh(objective.y).sum() if objective.family.response == "count" else 0
+    rounding = 1e-15 * (objective.n + 10 * counts)
+    theta = descend_one(loss, propose, np.zeros(shape) if start is None else start, most, rounding)
     if theta is not None:
         found = NewtonFit(theta, factor)
         if precision or np.sqrt(previous) * reach(objective.Z, found.whitener()) < 1e-2:

@@ -31,7 +31,10 @@ def _likeliest_scale(problem: Problem) -> float:
         return EVIDENCE.loss(posed, found) if posed.precision else float(posed.value(start))
 
     unit = math.log(np.std(problem.y) or 1.0) if problem.family.response == "real" else 0.0
-    bounds = min(unit, 0) - 7, max(unit, 0) + 3
+    least = min(unit, 0) - 7
+    if problem.family.response == "count":  # the least scale adds next to nothing to the Poisson variance
+        least = min(least, -3 - math.log(problem.y.max() or 1) / 2)
+    bounds = least, max(unit, 0) + 3
     return math.exp(minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-7}).x)
 
 

@@ -94,3 +94,13 @@ def test_a_family_needs_only_its_class_and_its_registration(monkeypatch, rival):
         rival(family="gamma").fit(X, -y)
     with pytest.raises(InputError, match="gamma family"):
         SMPRegressor(family="gamma").fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [MLERegressor, RidgeRegressor, LaplaceRegressor, SMPRegressor])
+def test_a_negative_binomial_fits_poisson_counts_in_the_millions(kind):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(30, 2))
+    mean = np.exp(16 + 0.3 * X[:, 0])
+    law = kind(family="negative-binomial").fit(X, rng.poisson(mean)).predict_dist(X[:3])
+    np.testing.assert_allclose(law.mean, mean[:3], rtol=5e-4)
+    assert (law.variance < 2.5 * mean[:3]).all()
