@@ -14,6 +14,21 @@ from condmodel.predictive import Categorical, Predictive, Seed
 from condmodel.validation import Sample
 
 _LEAST_ROWS = 3
+_LEAST_COPIED, _NEARLY_ALL = 15, 0.9
+
+
+def _copies(sample: Sample) -> np.ndarray | None:
+    """Group codes that join equal rows, if many repeat and chance cannot explain it.
+
+    It cannot if y, or some column, tells nearly all the distinct rows apart. A row left out without its
+    copies would be predicted from them, as in a bootstrap sample or an oversampled class.
+    """
+    cells = np.column_stack([sample.y, sample.X])
+    _, first, codes = np.unique(pd.util.hash_pandas_object(pd.DataFrame(cells), False), True, True)
+    if not _LEAST_COPIED <= len(first) <= _NEARLY_ALL * len(cells):
+        return None
+    is_fine = any(len(np.unique(column[first])) > _NEARLY_ALL * len(first) for column in cells.T)
+    return codes if is_fine else None
 
 
 def _training(sample: Sample, random_state: Any) -> Training:
@@ -21,7 +36,7 @@ def _training(sample: Sample, random_state: Any) -> Training:
         raise InputError(
             f"The aggregate leaves rows out, so it needs {_LEAST_ROWS} or more; n_samples = {n}."
         )
-    groups = None if sample.groups is None else np.unique(sample.groups, return_inverse=True)[1]
+    groups = _copies(sample) if sample.groups is None else np.unique(sample.groups, return_inverse=True)[1]
     if groups is not None and groups.max() == 0:
         raise InputError("The aggregate leaves whole groups out, so `groups` must name two or more.")
     if isinstance(random_state, np.random.RandomState):

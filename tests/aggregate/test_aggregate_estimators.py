@@ -267,3 +267,22 @@ def test_refusals(settings, keywords, message):
     X = rows(20)[1]
     with pytest.raises(InputError, match=message):
         AggregateRegressor(**settings).fit(X, **{"y": X[:, 0], **keywords})
+
+
+@pytest.mark.parametrize("kind", [AggregateRegressor, AggregateClassifier])
+def test_a_bootstrap_sample_predicts_as_well_as_its_distinct_rows(kind):
+    rng, X = rows(500, seed=2)
+    y = X[:, 0] + rng.normal(size=500)
+    y = y > 0 if kind is AggregateClassifier else y
+    drawn = rng.integers(60, size=90)
+    copied, distinct = (
+        -kind(0).fit(X[kept], y[kept]).predict_dist(X[60:]).log_prob(y[60:]).mean()
+        for kept in (drawn, np.unique(drawn))
+    )
+    assert copied < distinct + 0.05
+
+
+def test_rows_that_repeat_by_chance_are_not_taken_for_copies():
+    X = np.random.default_rng(0).integers(2, size=(300, 5))
+    y = X[:, :3].sum(axis=1) % 2
+    assert AggregateClassifier(0).fit(X, y).predict_dist(X).log_prob(y).mean() > -0.05
