@@ -11,7 +11,7 @@ from condmodel.validation import Sample
 class BinaryOnly(ConditionalClassifier):
     """Refuses a third class."""
 
-    def _pose(self, sample: Sample, reduce: bool = True) -> Problem:
+    def _pose(self, sample: Sample, reduce: bool | None = True) -> Problem:
         problem = super()._pose(sample, reduce)
         if len(self.classes_) > 2:
             raise InputError(f"Only binary classification is supported by {type(self).__name__}.")

@@ -43,7 +43,7 @@ def against_round(rows: pd.DataFrame, curves: pd.DataFrame, looks: dict[str, Loo
 
 
 def _fill(ax: Axes, curves: pd.DataFrame, looks: dict[str, Look], with_bounds: bool) -> None:
-    shown = []
+    shown, errors = [], []
     for k, (method, curve) in enumerate(curves.groupby("method", sort=False)):
         kept = np.unique(np.geomspace(1, len(curve), _MOST_POINTS).round().astype(int)) - 1
         t, mean, se, median, bound = (
@@ -60,9 +60,16 @@ def _fill(ax: Axes, curves: pd.DataFrame, looks: dict[str, Look], with_bounds: b
         if with_bounds:
             ax.plot(t, bound, ":", color=look.colour, linewidth=1.1)
         shown += [height, bound] if with_bounds else [height]
+        errors += [2 * se, 0 * bound] if with_bounds else [2 * se]
     # Regret grows as log n, which a linear axis shows as a straight line, unless one curve dwarfs the rest.
     reaches = [np.abs(each[np.isfinite(each)]).max(initial=0) for each in shown]
-    fit_axis(ax, "y", np.concatenate(shown), linear=max(reaches) <= _MOST_RATIO * np.median(reaches))
+    fit_axis(
+        ax,
+        "y",
+        np.concatenate(shown),
+        np.concatenate(errors),
+        linear=max(reaches) <= _MOST_RATIO * np.median(reaches),
+    )
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: tick(value)))
     ax.xaxis.set_minor_locator(NullLocator())
