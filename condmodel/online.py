@@ -151,4 +151,5 @@ def _split(sample: Sample, t: int) -> Iterator[Sample]:
         columns: dict[str, Any] = {
             name: value[part] for name, value in vars(sample).items() if value is not None
         }
-        yield replace(sample, **columns | {"groups": None})
+        columns["groups"] = None
+        yield replace(sample, **columns)
