@@ -20,7 +20,7 @@ docs: $(VENV)/.has-dev
 	$(BIN)/mkdocs build --strict
 
 examples: $(VENV)/.has-dev
-	$(BIN)/pytest -q -m examples tests/examples
+	$(BIN)/pytest -q -m examples
 
 notebooks: $(VENV)/.has-notebooks
 	$(BIN)/jupyter lab notebooks
