@@ -14,6 +14,8 @@ import tomli_w
 
 from compare.execution.environment import versions
 from compare.provenance import digests, origins
+from compare.provenance.fingerprint import Survey
+from compare.provenance.inputs import of_planning
 from compare.scenarios import Scenario
 from compare.scenarios.catalog import CATALOG
 from compare.study.definition import Study, plain
@@ -40,6 +42,7 @@ def write(study: Study, inputs: digests.Inputs, folder: Path, with_data: bool) -
     files = packer.files | {"study.toml": tomli_w.dumps(study.record | parts)}
     if packer.objects:
         files |= {f"{_MODULE}.py": _LOADER, f"{_MODULE}.pickle": cloudpickle.dumps(packer.objects)}
+    inputs = _of_bounds(study) | inputs
     names = {kind: [key.partition(" ")[2] for key in inputs if key.split()[0] == kind] for kind in _KINDS}
     files |= _code(names["package"]) | {"requirements.txt": _requirements(names["library"])}
     read = {_relative(name, study.folder): name for name in names["file"] if _is_data(name, inputs)}
@@ -48,6 +51,13 @@ def write(study: Study, inputs: digests.Inputs, folder: Path, with_data: bool) -
     contents = {"files": sorted(files), "read": {key: inputs[f"file {name}"] for key, name in read.items()}}
     _replace(folder, files | {"contents.json": json.dumps(contents, indent=1)}, packer.tables)
     return packer.notes
+
+
+def _of_bounds(study: Study) -> digests.Inputs:
+    """No trial depends on a user's bounds, but the study cannot be read without their code."""
+    survey = Survey()
+    survey.digest([method.bound.function for method in study.methods if method.bound])
+    return of_planning(survey.mentions, digests.Present(), runs_here=False)
 
 
 class _Packer:
@@ -62,7 +72,8 @@ class _Packer:
 
     def entry(self, part: str, entry: Mapping[str, Any]) -> dict[str, Any]:
         subject, label = entry["name"], str(entry.get("label", short_name(entry["name"])))
-        entry = {key: plain(v) if key in OWN_KEYS[part][1:] else v for key, v in entry.items()}
+        settings = set(OWN_KEYS[part]) - {"name", "risk_bound"}
+        entry = {key: plain(v) if key in settings else v for key, v in entry.items()}
         if part == "scenario":
             entry = self._scenario(entry, label)
         if not isinstance(subject, str):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -10,6 +11,7 @@ from compare.report import views
 from compare.report.figures import curves, tails
 from compare.report.numbers import percent
 from compare.report.page import Block, Section
+from compare.report.ranking import POOL, ROUNDING, judged, measured
 from compare.results.quantiles import bound_levels
 
 if TYPE_CHECKING:
@@ -22,6 +24,29 @@ _OPENING = (
 )
 
 
+def standings(parts: Sections) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """Return the standings by the highest quantile that most cells support, and their pairs, if any.
+
+    Two quantiles differ clearly if their intervals do not meet.
+    """
+    if not parts.results.study.get("quantiles"):
+        return None
+    rows = tails.joined(parts.results.quantiles(details=True), measured(parts.results))
+    if rows.empty:
+        return None
+    rows = tails.at_level(rows, tails.common_level(rows)).reset_index(drop=True)
+    ends = rows[[*POOL, "method", "risk", "lower", "upper"]]
+    pairs = ends.merge(ends.rename(columns={"method": "reference"}), on=POOL, suffixes=("", "_other"))
+    pairs = pairs[pairs["method"] != pairs["reference"]]
+    pairs = pairs[[*POOL, "method", "reference"]].assign(
+        difference=pairs["risk"] - pairs["risk_other"],
+        difference_se=math.nan,
+        clear=(pairs["lower"] > pairs["upper_other"] + ROUNDING)
+        | (pairs["upper"] + ROUNDING < pairs["lower_other"]),
+    )
+    return judged(rows, pairs), pairs
+
+
 def section(parts: Sections) -> Section:
     levels = parts.results.study.get("quantiles")
     if not levels:
@@ -30,30 +55,25 @@ def section(parts: Sections) -> Section:
     asked = everywhere[everywhere["level"].isin(levels)]
     parts.files.table("deviations", asked, shown=views.quantiles(asked))
 
-    def blocks(label: str, measured: pd.DataFrame) -> list[Block]:
+    def blocks(label: str, ranked: pd.DataFrame) -> list[Block]:
         own = asked[asked["scenario"] == label]
         caption = "Quantiles of the excess risk, in nats, with 95% intervals."
         table = parts.files.table(
             f"deviations {label}", own, caption, views.quantiles(own).drop(columns="scenario")
         )
-        rows, sizes = tails.joined(everywhere, measured), curves.ends(measured["n"])
+        rows, sizes = tails.joined(everywhere, ranked), curves.ends(ranked["n"])
         reached = rows[rows["level"].isin(levels)]
-        if reached.empty:
+        if reached.empty or label not in parts.drawn:
             return [table]
         common = tails.common_level(reached)
-        drawings = {
-            "quantiles": (
-                tails.against_n(reached, parts.looks),
-                "n × each quantile against n. A tail that falls as 1/n is flat.",
-            ),
-            "tail cost": (
-                tails.against_cost(reached, parts.looks, sizes, common),
-                f"The {percent(common)} quantile against cost.",
-            ),
-        }
+        caption = f"The {percent(common)} quantile against cost."
+        drawings = {"tail cost": (tails.against_cost(reached, parts.sheet, sizes, common), caption)}
+        if len(sizes) > 1:
+            caption = "n × each quantile against n. A tail that falls as 1/n is flat."
+            drawings["quantiles"] = tails.against_n(reached, parts.sheet), caption
         if rows["level"].max() > 0.5:
             caption = "The tail against log(1/δ), up to the first ∞. An exponential tail is straight."
-            drawings["tail"] = tails.against_level(rows, parts.looks, sizes), caption
+            drawings["tail"] = tails.against_level(rows, parts.sheet, sizes), caption
         figures = (parts.files.figure(f"{name} {label}", *drawn) for name, drawn in sorted(drawings.items()))
         return [*figures, table]
 

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import tomli_w
 
-from compare.report import deviations, page, regret
+from compare.report import deviations, opening, page, regret
 from compare.report.files import Files
+from compare.report.labels import Labels
 from compare.report.numbers import counted, listed
 from compare.report.page import Block, Bullets, Code, Fold, Section
 from compare.report.sections import Sections
+from compare.report.sheet import checked_width
 
 if TYPE_CHECKING:
     from compare.results.frames import Results
@@ -20,32 +22,20 @@ if TYPE_CHECKING:
 _REPEAT = "To repeat it, call klrisk run bundle/study.toml. Here, Python objects appear by name only."
 
 
-def write_document(results: Results, folder: Path) -> Path:
+def write_document(results: Results, folder: Path, width: float | None = None) -> Path:
     """Write the page and its files into `folder`."""
+    width = checked_width(width)
     folder.mkdir(parents=True, exist_ok=True)
-    trials, summary, files = results.trials(), results.summary(), Files(folder)
+    trials, summary, files = results.trials(), results.summary(), Files(folder, Labels.of(results))
     trials.to_parquet(folder / "trials.parquet", index=False)
     progress = f"This run is unfinished: {len(trials):,} of {counted(results.planned, 'trial')} are in."
-    opening: list[Block] = [progress] if len(trials) < results.planned else []
+    notices: list[Block] = [progress] if len(trials) < results.planned else []
     if trials.empty:
-        sections = [Section("Findings", [*opening, "There is nothing to compare yet."])]
-    elif results.kind == "online":
-        sections = regret.sections(Sections(results, trials, files), opening)
+        sections = [Section("In short", [*notices, "There is nothing to compare yet."], "opening")]
     else:
-        parts = Sections(results, trials, files)
-        sections = [
-            parts.findings(opening),
-            parts.risk(),
-            parts.sweeps(),
-            parts.calibration(),
-            parts.scores(),
-            parts.cost(),
-            parts.break_even(),
-            parts.spread(),
-            deviations.section(parts),
-            parts.monte_carlo(),
-            parts.failures(),
-        ]
+        parts = Sections(results, trials, files, width)
+        sections = [opening.section(parts, notices)]
+        sections += regret.sections(parts) if results.kind == "online" else _batch(parts)
     scenarios = summary["scenario"].unique()
     subject = listed(scenarios) if len(scenarios) in (1, 2) else counted(len(scenarios), "scenario")
     sizes = listed((f"{n:,}" for n in sorted(summary["n"].unique())), 10)
@@ -61,6 +51,22 @@ def write_document(results: Results, folder: Path) -> Path:
         ],
         " · ".join(facts) if len(trials) else "",
     )
+
+
+def _batch(parts: Sections) -> list[Section]:
+    return [
+        deviations.section(parts),
+        parts.findings(),
+        parts.risk(),
+        parts.sweeps(),
+        parts.calibration(),
+        parts.scores(),
+        parts.cost(),
+        parts.break_even(),
+        parts.spread(),
+        parts.monte_carlo(),
+        parts.failures(),
+    ]
 
 
 def _reproduce(results: Results, summary: pd.DataFrame, files: Files) -> Section:

@@ -9,14 +9,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from compare.report import style, tables
+from compare.report.labels import PLAIN, Labels
 from compare.report.page import Image, Listing
 
 
 class Files:
     """Gives each figure and table in `folder` a name of its own that any file system and LaTeX accept."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, labels: Labels = PLAIN) -> None:
+        self.folder, self.labels = folder, labels
         self._taken: set[str] = set()
 
     def figure(self, name: str, drawing: Figure, caption: str) -> Image:
@@ -34,7 +35,7 @@ class Files:
     ) -> Listing:
         """Save `frame` as CSV, and its form for reading, `shown`, as Markdown and LaTeX."""
         stem = self._stem("tables", name)
-        tables.save(frame, self.folder / stem, shown, strong)
+        tables.save(frame, self.folder / stem, shown, strong, self.labels)
         return Listing(frame if shown is None else shown, caption, stem, strong)
 
     def _stem(self, subfolder: str, name: str) -> str:

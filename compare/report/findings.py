@@ -10,7 +10,7 @@ import pandas as pd
 from compare.methods.catalog import named
 from compare.report import costs, views
 from compare.report.numbers import counted, duration, listed, number
-from compare.report.ranking import LEVEL, SETTING
+from compare.report.ranking import LEVEL, ROUNDING, SETTING
 
 _CHEAPER = {
     "above": "in {share} the mixture becomes the cheaper, after {queries} queries",
@@ -73,18 +73,19 @@ def _leaders(pool: pd.DataFrame, scope: str) -> Iterator[str]:
     shares = [f"{method} in {count:,}" for method, count in wins.items()]
     if shares:
         sentence = (
-            f"{scope}one method has clearly the lowest {measure} in {_share(settings - ties, settings)}: "
+            f"{scope}one method has clearly the lowest {measure} in {share(settings - ties, settings)}: "
             f"{listed(shares)}."
         )
     else:
         sentence = f"{scope}no method has clearly the lowest {measure} in any setting."
     if ties:
         names = listed(tied["method"].value_counts().index, 5)
-        sentence += f" In {_share(ties, settings)} the lead is a tie, involving {names}."
+        sentence += f" In {share(ties, settings)} the lead is a tie, involving {names}."
     yield sentence[0].upper() + sentence[1:]
 
 
-def _share(count: int, total: int) -> str:
+def share(count: int, total: int) -> str:
+    """Return "3 of 8 settings"."""
     if count == total:
         return {1: "the one setting", 2: "both settings"}.get(total, f"all {total:,} settings")
     return f"{count:,} of {counted(total, 'setting')}"
@@ -135,7 +136,7 @@ def _losses(ranked: pd.DataFrame) -> Iterator[str]:
         scenarios = lost["scenario"].unique()
         where = f", on {listed(scenarios, 4)}" if ranked["scenario"].nunique() > 1 and len(lost) > 1 else ""
         yield (
-            f"{name} loses in {_share(len(lost), len(rows))}{where}. It is furthest behind {_where(worst)}, "
+            f"{name} loses in {share(len(lost), len(rows))}{where}. It is furthest behind {_where(worst)}, "
             f"where {worst.reference} is better by {views.gap_text(worst)} nats."
         )
 
@@ -144,12 +145,12 @@ def _break_even(crossings: pd.DataFrame) -> Iterator[str]:
     for (mixture, smp), rows in _main(crossings).groupby(["method", "method_smp"], sort=False):
         clauses = [
             _CHEAPER[str(when)].format(
-                share=_share(len(part), len(rows)), queries=_span(part["threshold"], queries_text)
+                share=share(len(part), len(rows)), queries=span(part["threshold"], queries_text)
             )
             for when, part in rows.groupby("cheaper")
         ]
         fit, smp_fit = (
-            _span(rows[name], partial(duration, digits=2)) for name in ("fit_seconds", "fit_seconds_smp")
+            span(rows[name], partial(duration, digits=2)) for name in ("fit_seconds", "fit_seconds_smp")
         )
         yield (
             f"A fit of {mixture} takes {fit}, and one of {smp} {smp_fit}. "
@@ -162,8 +163,21 @@ def queries_text(threshold: float) -> str:
     return number(float(f"{threshold:.2g}"))
 
 
-def _span(values: pd.Series, show: Callable[[float], str]) -> str:
+def span(values: pd.Series, show: Callable[[float], str]) -> str:
+    """Return the least and the greatest value, or the one text of both."""
     return " to ".join(dict.fromkeys([show(values.min()), show(values.max())]))
+
+
+def above_bound(ranked: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows whose risk exceeds its bound by more than chance explains, given how many have one."""
+    from scipy.special import stdtrit
+
+    if "lower" in ranked:
+        return ranked[ranked["lower"] > ranked["bound"] + ROUNDING]
+    level = 1 - LEVEL / max(1, ranked["bound"].notna().sum())
+    slack = stdtrit(ranked["replicates"].to_numpy(float) - 1, level) * ranked["risk_se"]
+    is_infinite = (ranked["mean_status"] == "infinite") & ranked["bound"].notna()
+    return ranked[is_infinite | (ranked["risk"] - slack > ranked["bound"] + ROUNDING)]
 
 
 def _bounds(ranked: pd.DataFrame) -> Iterator[str]:
@@ -171,7 +185,7 @@ def _bounds(ranked: pd.DataFrame) -> Iterator[str]:
     if rows.empty:
         return
     above = rows[rows["risk"] > rows["bound"]]
-    sentence = f"A theorem bounds the mean excess risk in {counted(len(rows), 'case')}"
+    sentence = f"There is a bound on the mean {rows['measure'].iloc[0]} in {counted(len(rows), 'case')}"
     if above.empty:
         sentence += ", and the measured mean is below the bound in each."
     else:
@@ -182,7 +196,7 @@ def _bounds(ranked: pd.DataFrame) -> Iterator[str]:
         )
     positive = rows[(rows["risk"] > 2 * rows["risk_se"]) & (rows["risk"] <= rows["bound"])]
     if len(positive):
-        ratios = _span(positive["bound"] / positive["risk"], lambda ratio: number(ratio, 2))
+        ratios = span(positive["bound"] / positive["risk"], lambda ratio: number(ratio, 2))
         sentence += f" Where the risk is clearly positive and below it, the bound is {ratios} times the risk."
     yield sentence
 

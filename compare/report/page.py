@@ -5,9 +5,10 @@ Every string is shown as text: there is no way to pass markup.
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import jinja2
 import numpy as np
@@ -27,30 +28,37 @@ class Bullets:
 
 
 @dataclass(frozen=True)
+class Topics:
+    """Sentences, each after its topic in bold."""
+
+    items: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Image:
-    """A PNG, as `style.save` returns it. `stem` is the relative path of its files, without a suffix."""
+    """A PNG, as `style.save` returns it. `stem` is the relative path of its files, without a suffix.
+
+    A `narrow` PNG takes its place on a small screen.
+    """
 
     png: bytes
     caption: str
     stem: str = ""
-
-    @property
-    def source(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
-
-    @property
-    def size(self) -> list[int]:
-        return [round(dots * _PIXELS_PER_DOT) for dots in PIL.Image.open(io.BytesIO(self.png)).size]
+    narrow: bytes = b""
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A frame, less its index. `stem` is as for `Image`; the mask `strong` marks cells to set in bold."""
+    """A frame, less its index. `stem` is as for `Image`; the mask `strong` marks cells to set in bold.
+
+    With `colours`, one for each cell or "", it is a grid of tinted cells.
+    """
 
     frame: pd.DataFrame
     caption: str = ""
     stem: str = ""
     strong: np.ndarray | None = None
+    colours: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -67,15 +75,19 @@ class Fold:
     open: bool = False
 
 
-Block = str | Bullets | Image | Listing | Code | Fold
+Block = str | Bullets | Topics | Image | Listing | Code | Fold
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, listed in the page's contents, and its blocks. A plain string is a paragraph."""
+    """A heading and its blocks. A plain string is a paragraph.
+
+    If the first section of a page is an "opening", the others are folded. Otherwise the page has contents.
+    """
 
     title: str
     blocks: Sequence[Block]
+    role: Literal["opening", ""] = ""
 
 
 def write(path: Path, title: str, sections: Sequence[Section], subtitle: str = "") -> Path:
@@ -89,6 +101,8 @@ def write(path: Path, title: str, sections: Sequence[Section], subtitle: str = "
         sections=[section for section in sections if section.blocks],
         kind=lambda block: type(block).__name__,
         cells=cells,
+        source=lambda png: "data:image/png;base64," + base64.b64encode(png).decode(),
+        size=lambda png: [round(dots * _PIXELS_PER_DOT) for dots in PIL.Image.open(io.BytesIO(png)).size],
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     save_whole(path, html)

@@ -20,6 +20,7 @@ LEVEL = 0.05
 ROUNDING = 1e-9  # In nats. Two ways of computing one estimator can differ by this much in every replicate.
 SETTING = ["scenario", "n"]
 POOL = [*SETTING, "apart"]
+LEADING = ["best", "tied"]
 
 
 def measured(results: Results) -> pd.DataFrame:
@@ -87,7 +88,11 @@ def standings(results: Results) -> pd.DataFrame:
     - "unranked": there is no finite mean with a standard error, or nothing to compare it with.
     """
     frame = measured(results)
-    pairs = comparisons(results, frame)
+    return judged(frame, comparisons(results, frame))
+
+
+def judged(frame: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    """Return the standings of `frame`, given its `pairs` in the form of `comparisons`."""
     row, gap = [*POOL, "method"], ["reference", "difference", "difference_se"]
     defeats = pairs[pairs["clear"] & (pairs["difference"] > 0)]
     defeats = defeats.sort_values("difference", kind="stable").drop_duplicates(row, keep="last")

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from compare.report import verdicts, views
-from compare.report.figures import curves, front
+from compare.report import views
 from compare.report.figures.rounds import against_round
 from compare.report.numbers import duration, number
-from compare.report.page import Block, Bullets, Section
+from compare.report.page import Block, Section
 
 if TYPE_CHECKING:
     from compare.report.sections import Sections
@@ -28,19 +27,18 @@ _COST = (
 _UNFITTED = "The mean number of rounds with no fit. In those, a method pays the loss of the model at θ = 0."
 
 
-def sections(parts: Sections, opening: list[Block]) -> list[Section]:
+def sections(parts: Sections) -> list[Section]:
     """Return the findings, the regret curves, the costs and the failures."""
-    files, ranked, paths = parts.files, parts.ranked, parts.results.regret()
-    files.table("summary", parts.results.summary(), shown=views.summary(ranked))
-    files.table("paired", parts.results.paired())
+    files, paths = parts.files, parts.results.regret()
     paths.to_parquet(files.folder / "regret.parquet", index=False)
 
     def regret(label: str, rows: pd.DataFrame) -> list[Block]:
         numbers = rows[["scenario", "n", "method", "regret", "regret_se", "regret_median", "regret_bound"]]
-        drawing = against_round(rows, paths, parts.looks)
+        drawings = [against_round(rows, paths, parts.sheet)] if label in parts.drawn else []
+        about = f"Regret on {label}. Bands are ± 2 standard errors."
         caption = "Regret ± one standard error. Bold: lowest, or tied for lowest."
         blocks: list[Block] = [
-            files.figure(f"regret {label}", drawing, f"Regret on {label}. Bands are ± 2 standard errors."),
+            *(files.figure(f"regret {label}", drawing, about) for drawing in drawings),
             files.table(
                 f"regret {label}", numbers, caption, *views.by_method_and_size(rows, views.risk_text)
             ),
@@ -53,20 +51,15 @@ def sections(parts: Sections, opening: list[Block]) -> list[Section]:
         return blocks
 
     def cost(label: str, rows: pd.DataFrame) -> list[Block]:
-        drawing = front.against_cost(rows, parts.looks, curves.ends(rows["n"]))
         shown = views.by_method_and_size(rows, lambda row: duration(row.round_seconds))[0]
         times = rows[["scenario", "n", "method", "round_seconds"]]
         return [
-            files.figure(
-                f"cost {label}", drawing, f"Regret against cost on {label}. Bars are ± 2 standard errors."
-            ),
+            *parts.cost_figure(label, rows),
             files.table(f"cost {label}", times, "The median cost of a round.", shown),
         ]
 
     return [
-        Section(
-            "Findings", [*opening, *parts.each_scenario(lambda _, rows: [Bullets(verdicts.by_size(rows))])]
-        ),
+        parts.findings(),
         Section("Regret", [_PROTOCOL, *parts.each_scenario(regret)]),
         Section("Cost of a round", [_COST, *parts.each_scenario(cost)]),
         parts.sweeps(),

@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from compare.report import costs, findings, style, verdicts, views
+from compare.report import costs, findings, verdicts, views
 from compare.report.figures import boxes, curves, front, reliability
 from compare.report.files import Files
 from compare.report.numbers import duration, estimate, listed, number
 from compare.report.page import Block, Bullets, Fold, Listing, Section
-from compare.report.ranking import SETTING, comparisons, standings
+from compare.report.ranking import SETTING, comparisons, judged, measured
+from compare.report.sheet import Sheet
 from compare.results.summary import TABLE_SCORES
 
 if TYPE_CHECKING:
     from compare.results.frames import Results
 
 _MOST_OPEN = 6  # With more parts than this in a section, all but the first start folded.
+_FEWEST_FOR_BOXES = 50  # replicates; with fewer, the tails of a box are mostly noise
 _BARS = "Bars are ± 2 standard errors."
 _CELL = [*SETTING, "method"]
 _SCORES = dict(
@@ -29,16 +31,22 @@ _SCORES = dict(
 class Sections:
     """Builds the sections from a run that has at least one trial, saving their figures and tables."""
 
-    def __init__(self, results: Results, trials: pd.DataFrame, files: Files) -> None:
+    def __init__(
+        self, results: Results, trials: pd.DataFrame, files: Files, width: float | None = None
+    ) -> None:
         self.results, self.trials, self.files = results, trials, files
-        self.ranked = standings(results)
-        self.looks = style.looks(self.ranked)
+        frame = measured(results)
+        self.pairs = comparisons(results, frame)
+        self.ranked = judged(frame, self.pairs)
+        self.sheet = Sheet.of(results, frame, width)
+        self.drawn = _drawn(frame)
+        self.opens_with_cost = False
         self.crossings = costs.break_even(self.ranked[self.ranked["queries"] > 0])
         self.measure = self.ranked["measure"].iloc[0]
         self.simulated = results.kind == "simulation"
 
-    def findings(self, opening: list[Block]) -> Section:
-        pairs = comparisons(self.results, self.ranked)
+    def findings(self) -> Section:
+        pairs = self.pairs
         self.files.table("summary", self.results.summary(), shown=views.summary(self.ranked))
         self.files.table(
             "paired", self.results.paired().merge(pairs[[*_CELL, "reference", "clear"]], how="left")
@@ -48,7 +56,6 @@ class Sections:
         return Section(
             "Findings",
             [
-                *opening,
                 *(Bullets(sentences, topic) for topic, sentences in topics.items()),
                 self.files.table(
                     "scoreboard", board, f"Settings, by each method's standing. {findings.METHOD}"
@@ -62,12 +69,11 @@ class Sections:
             grid, leaders = views.by_method_and_size(rows, views.risk_text)
             numbers = rows[[*_CELL, "mean_status", "risk", "risk_se", "median", "bound", "verdict"]]
             caption = f"Mean {self.measure} ± one standard error. Bold: lowest, or tied for lowest."
+            is_drawn = label in self.drawn and (rows["n"].nunique() > 1 or not rows["scenario_sweep"].iloc[0])
+            drawings = [curves.against_n(rows, self.sheet)] if is_drawn else []
+            about = f"Mean risk against n on {label}. {_BARS}"
             return [
-                self.files.figure(
-                    f"risk {label}",
-                    curves.against_n(rows, self.looks),
-                    f"Mean risk against n on {label}. {_BARS}",
-                ),
+                *(self.files.figure(f"risk {label}", drawing, about) for drawing in drawings),
                 self.files.table(f"risk {label}", numbers, caption, grid, leaders),
                 *self.gaps(label, rows),
             ]
@@ -81,7 +87,7 @@ class Sections:
         opening = (
             "Excess risk is the expected log loss less that of the best comparator in the model, so an "
             "improper estimator can make it negative. A bound is drawn, in its method's colour, only where "
-            "the theorem's assumptions hold. An axis with both signs is linear near zero, and logarithmic "
+            "its assumptions hold. An axis with both signs is linear near zero, and logarithmic "
             "beyond if its ticks say so."
         )
         return Section("Risk against n", [opening, *self.each_scenario(blocks)])
@@ -89,17 +95,19 @@ class Sections:
     def sweeps(self) -> Section:
         parts: dict[str, list[Block]] = {}
         for title, parameter, rows in curves.sweeps(self.ranked, "scenario"):
+            if rows["scenario"].nunique() == 1:
+                continue
             drawing = curves.against_scenario_value(
-                title, parameter, rows, self.looks, curves.ends(rows["n"])
+                title, parameter, rows, self.sheet, curves.ends(rows["n"])
             )
             caption = f"Mean risk against {parameter} on {title}. {_BARS}"
             parts[f"{title}: {parameter}"] = [
                 self.files.figure(f"sweep {parameter} {title}", drawing, caption)
             ]
-        swept = self.ranked[self.ranked["method_sweep"].map(bool)]
+        swept = self.ranked[self.ranked["method_sweep"].map(bool) & self.ranked["scenario"].isin(self.drawn)]
         for label, rows in swept.groupby("scenario", sort=False):
             caption = f"Mean risk against the methods' swept parameters on {label}. {_BARS}"
-            drawing = curves.against_method_value(rows, self.looks)
+            drawing = curves.against_method_value(rows, self.sheet)
             parts[f"{label}: the methods' parameters"] = [
                 self.files.figure(f"method sweep {label}", drawing, caption)
             ]
@@ -114,7 +122,7 @@ class Sections:
             points = reliability.points(heldout, rows)
             self.files.table(f"calibration {label}", points)
             drawing = reliability.against_stated(
-                rows, points, self.looks, curves.ends(rows["n"]), self.results.labels
+                rows, points, self.sheet, curves.ends(rows["n"]), self.results.labels
             )
             caption = (
                 f"What each method stated, against what happened on the held-out rows of {label}. {_BARS}"
@@ -147,13 +155,19 @@ class Sections:
         )
         return Section("Other scores", [opening, *self.each_scenario(blocks)])
 
+    def cost_figure(self, label: str, rows: pd.DataFrame) -> list[Block]:
+        if self.opens_with_cost or label not in self.drawn:
+            return []
+        drawing = front.against_cost(rows, self.sheet, curves.ends(rows["n"]))
+        return [
+            self.files.figure(
+                f"cost {label}", drawing, f"Mean {self.measure} against cost on {label}. {_BARS}"
+            )
+        ]
+
     def cost(self) -> Section:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
-            drawing = front.against_cost(rows, self.looks, curves.ends(rows["n"]))
-            return [
-                self.files.figure(f"cost {label}", drawing, f"Mean risk against cost on {label}. {_BARS}"),
-                *_fronts(rows),
-            ]
+            return [*self.cost_figure(label, rows), *_fronts(rows)]
 
         times = ["compile_seconds", "fit_seconds", "predict_seconds", "cost_seconds"]
         table = self.ranked[[*_CELL, *times, "queries", "processor"]].assign(
@@ -200,7 +214,9 @@ class Sections:
         trials = dict(list(self.trials.groupby("scenario")))
 
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
-            drawing = boxes.over_replicates(rows, trials[label], self.looks, curves.ends(rows["n"]))
+            if label not in self.drawn or rows["replicates"].max() < _FEWEST_FOR_BOXES:
+                return []
+            drawing = boxes.over_replicates(rows, trials[label], self.sheet, curves.ends(rows["n"]))
             caption = (
                 f"Risk over replicates on {label}. Marker: median. Box: quartiles. Line: 10% to 90%. Tick: "
                 "99%. ∞: failures or infinite risks reach that tail."
@@ -212,10 +228,11 @@ class Sections:
             "+∞ here."
         )
         table = self.ranked[[*_CELL, "replicates", "median", "q90", "q99"]]
-        listing = Fold(
-            "All quantiles", [self.files.table("quantiles", table, f"Quantiles of the {self.measure}.")]
+        listing = self.files.table("quantiles", table, f"Quantiles of the {self.measure}.")
+        parts = self.each_scenario(blocks)
+        return Section(
+            "Spread over replicates", [opening, *parts, Fold("All quantiles", [listing], not parts)]
         )
-        return Section("Spread over replicates", [opening, *self.each_scenario(blocks), listing])
 
     def monte_carlo(self) -> Section:
         sampled = self.ranked[(self.ranked["mc_excess"].fillna(0) != 0) | (self.ranked["flagged"] > 0)]
@@ -284,9 +301,22 @@ class Sections:
         return _folded({str(label): blocks(str(label), rows) for label, rows in groups})
 
 
+def _drawn(frame: pd.DataFrame) -> set[str]:
+    """Return the scenarios that get figures of their own. A sweep's own figure shows all its points.
+
+    So its first, middle and last points are enough, and at a single n the middle one.
+    """
+    drawn: set[str] = set()
+    for _, rows in frame.groupby("scenario_group"):
+        labels = rows["scenario"].unique()
+        drawn |= {labels[len(labels) // 2], *(labels[[0, -1]] if rows["n"].nunique() > 1 else ())}
+    return drawn
+
+
 def _folded(parts: dict[str, list[Block]]) -> list[Block]:
     if len(parts) == 1:
         return next(iter(parts.values()))
+    parts = {title: blocks for title, blocks in parts.items() if blocks}
     return [
         Fold(title, blocks, open=k == 0 or len(parts) <= _MOST_OPEN)
         for k, (title, blocks) in enumerate(parts.items())

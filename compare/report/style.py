@@ -23,6 +23,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.style import context
+from matplotlib.text import Text
 from PIL import Image
 
 from compare.methods.catalog import CATALOG, Look
@@ -179,11 +180,21 @@ class Rendered(NamedTuple):
 
 
 @styled
-def render(drawing: Figure) -> Rendered:
-    """Return the figure in both formats, laying it out only once."""
+def laid_out(drawing: Figure) -> Figure:
+    """Fix the figure's layout, so that saving does not repeat it."""
     if engine := drawing.get_layout_engine():
         engine.execute(drawing)
     drawing.set_layout_engine(None)  # "none" would leave a placeholder, for which each saving draws twice
+    return drawing
+
+
+@styled
+def render(drawing: Figure) -> Rendered:
+    """Return the figure in both formats, laying it out only once."""
+    if hasattr(Text, "set_fontfeatures"):  # Since Matplotlib 3.11, a ligature embeds the font a second time.
+        for each in drawing.findobj(Text):
+            each.set_fontfeatures(["-liga"])
+    laid_out(drawing)
     image, document = png(drawing), io.BytesIO()
     drawing.savefig(document, format="pdf", metadata={"CreationDate": None})
     return Rendered(image, document.getvalue())

@@ -14,6 +14,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from compare.report import views
+from compare.report.labels import PLAIN, Labels
 from compare.report.numbers import number
 from compare.report.ranking import standings
 from condmodel.errors import InputError
@@ -72,11 +73,13 @@ def cells(frame: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
     return [cell(str(name)) for name in frame.columns], list(map(list, zip(*columns, strict=True))), right
 
 
-def render(frame: pd.DataFrame, format: str = "table", strong: np.ndarray | None = None) -> str:
+def render(
+    frame: pd.DataFrame, format: str = "table", strong: np.ndarray | None = None, labels: Labels = PLAIN
+) -> str:
     """Return `frame`, less its index, as "table", "csv", "markdown" or "latex", ending in a newline.
 
     CSV keeps every digit. The others round, and set in bold the cells that the mask `strong` marks.
-    LaTeX is a `tabular` that needs the booktabs package.
+    LaTeX is a `tabular` that needs the booktabs package, in which `labels` take their `tex` form.
     """
     if format not in FORMATS:
         raise InputError(f"Unknown table format {format!r}. Choose one of: {', '.join(FORMATS)}.")
@@ -88,7 +91,15 @@ def render(frame: pd.DataFrame, format: str = "table", strong: np.ndarray | None
     if format == "table":
         return aligned(rows, header) + "\n"
     escape, bold = (_markdown, "**{}**") if format == "markdown" else (_latex, r"\textbf{{\boldmath {}}}")
-    header, rows = list(map(escape, header)), [list(map(escape, row)) for row in rows]
+    named = [format == "latex" and not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
+    header = list(map(escape, header))
+    rows = [
+        [
+            _typeset(text, labels) if is_named else escape(text)
+            for text, is_named in zip(row, named, strict=True)
+        ]
+        for row in rows
+    ]
     for i, j in [] if strong is None else np.argwhere(strong):
         rows[i][j] = bold.format(rows[i][j])
     if format == "markdown":
@@ -99,12 +110,16 @@ def render(frame: pd.DataFrame, format: str = "table", strong: np.ndarray | None
 
 
 def save(
-    frame: pd.DataFrame, stem: Path, shown: pd.DataFrame | None = None, strong: np.ndarray | None = None
+    frame: pd.DataFrame,
+    stem: Path,
+    shown: pd.DataFrame | None = None,
+    strong: np.ndarray | None = None,
+    labels: Labels = PLAIN,
 ) -> None:
     """Write `frame` to `stem`.csv, and its form for reading, `shown`, to `stem`.md and `stem`.tex."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     for format, suffix in _SUFFIXES.items():
-        text = render(frame if format == "csv" or shown is None else shown, format, strong)
+        text = render(frame if format == "csv" or shown is None else shown, format, strong, labels)
         save_whole(stem.with_name(f"{stem.name}.{suffix}"), text)
 
 
@@ -114,7 +129,7 @@ def summary_text(results: Results, format: str = "table") -> str:
         return render(results.summary(), format)
     ranked = standings(results)
     if format != "table":
-        return render(views.summary(ranked), format)
+        return render(views.summary(ranked), format, labels=Labels.of(results))
     if ranked.empty:
         return "No trial has finished yet.\n"
     blocks = [
@@ -131,7 +146,7 @@ def quantiles_text(results: Results, format: str = "table") -> str:
     if not results.study.get("quantiles"):
         raise InputError("This run has no quantiles. Add quantiles = [...] to the study, and run it again.")
     details = results.quantiles(details=True)
-    return render(details if format == "csv" else views.quantiles(details), format)
+    return render(details if format == "csv" else views.quantiles(details), format, labels=Labels.of(results))
 
 
 def _csv(frame: pd.DataFrame) -> str:
@@ -155,6 +170,10 @@ def _csv_cell(value: Any) -> Any:
 def _markdown(text: str) -> str:
     entities = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _MARKDOWN.sub(r"\\\g<0>", entities)
+
+
+def _typeset(text: str, labels: Labels) -> str:
+    return "".join(f"${part}$" if is_maths else _latex(part) for part, is_maths in labels.pieces(text))
 
 
 def _latex(text: str) -> str:

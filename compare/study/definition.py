@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from compare import tex
 from compare.keys import check_keys, choice, unquoted, whole
 from compare.methods.builtin import Method
 from compare.protocol import Source
@@ -21,6 +22,7 @@ from compare.results.quantiles import checked_levels
 from compare.study.deviations import CloselyScored
 from compare.study.objects import with_objects
 from compare.study.online import warm_up_of
+from compare.study.own_bound import OwnBound
 from compare.study.subjects import OWN_KEYS, STUDY_KEYS, TEXT_KEYS, method_of, optional, short_name, source_of
 from compare.study.toml_file import read_toml
 from condmodel import limits
@@ -45,6 +47,7 @@ class Variant(Generic[T]):
     sizes: tuple[int, ...] = ()
     max_n: int | None = None
     scenarios: tuple[str, ...] = ()  # the labels to which a method is confined, if any
+    bound: OwnBound | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,9 @@ def _parse(given: Mapping[str, Any], folder: Path) -> Study:
     )
     if len({scenario.subject.kind for scenario in study.scenarios}) > 1:
         raise InputError("A study compares on simulated scenarios or on tables, not both. Split it in two.")
+    if study.scenarios[0].subject.kind == "table" and any(method.bound for method in study.methods):
+        raise InputError("risk_bound bounds an excess risk, which is not known on a table. Leave it out.")
+    _check_tex([*entries["scenario"], *entries["method"]])
     labels = dict.fromkeys(
         label for scenario in study.scenarios for label in (scenario.group, scenario.label)
     )
@@ -104,6 +110,20 @@ def _parse(given: Mapping[str, Any], folder: Path) -> Study:
             choice(f"In method {method.group!r}: a label in scenarios", label, labels)
     study = replace(study, warm_up=warm_up_of(given, study.scenarios[0].subject.kind == "table"))
     return _with_quantiles(study, given["quantiles"]) if "quantiles" in given else study
+
+
+def _check_tex(entries: list[dict[str, Any]]) -> None:
+    """A figure finds the maths by the label, so one label cannot have two forms."""
+    forms: dict[str, Any] = {}
+    for entry in entries:
+        if forms.setdefault(label := _group(entry), entry.get("tex")) != entry.get("tex"):
+            raise InputError(
+                f"Two entries are labelled {label!r}, and differ in tex. Give each its own label."
+            )
+
+
+def _group(entry: Mapping[str, Any]) -> str:
+    return str(entry.get("label", short_name(entry["name"])))
 
 
 def _with_quantiles(study: Study, given: Any) -> Study:
@@ -154,6 +174,8 @@ def _entries(given: Mapping[str, Any], part: str) -> list[dict[str, Any]]:
             raise InputError(
                 f"[[{part}]] number {position} has no name. It has: {', '.join(map(str, entry))}."
             )
+        if "tex" in entry:
+            entry.setdefault("label", _group(entry))  # by which the report finds it in the record
     return entries
 
 
@@ -162,10 +184,12 @@ def _variants(
 ) -> list[Variant[T]]:
     variants: list[Variant[T]] = []
     for entry in entries:
-        group = str(entry.get("label", short_name(entry["name"])))
+        group = _group(entry)
         try:
             if not group.strip() or isinstance(entry.get("label"), Mapping | list):
                 raise InputError("label must be some text.")
+            if "tex" in entry:
+                tex.check(entry["tex"])
             if not _listed(entry.get("scenarios", "all")):
                 raise InputError("scenarios is empty. Leave it out to run the method on all of them.")
             scope = (
@@ -178,7 +202,9 @@ def _variants(
                 values = ", ".join(f"{key}={_shown(value)}" for key, value in sweep.items())
                 label = f"{group} ({values})" if sweep else group
                 subject = make(entry, parameters, folder)
-                variants.append(Variant(subject, label, group, sweep, *scope))
+                is_bounded = part == "method" and "risk_bound" in entry
+                bound = OwnBound.of(entry["risk_bound"], parameters, folder) if is_bounded else None
+                variants.append(Variant(subject, label, group, sweep, *scope, bound))
         except InputError as error:
             raise InputError(f"In {part} {group!r}: {error}") from None
     label, count = Counter(variant.label for variant in variants).most_common(1)[0]

@@ -107,6 +107,7 @@ def _cells(
                 if isinstance(source, Online):
                     facts |= source.facts(prepared, setting)
                     notes += source.remarks(method.group, facts)
+                facts |= _own_bound(scenario, method, prepared, setting, study.warm_up)
                 counts = _counts(study, scenario, method)
                 cell = Cell(key, source_key, source, method.subject, n, *counts, facts, of_source | of_method)
                 cells += _with_tail(cell, prepared, setting, study.quantiles) if study.quantiles else [cell]
@@ -129,6 +130,21 @@ def _with_tail(cell: Cell, prepared: Prepared, setting: Setting, levels: tuple[f
         return [cell]
     key, facts = digest([cell.key, tail.delta, tail.replicates]), cell.facts | {"is_tail": True}
     return [cell, replace(cell, key=key, method=tail, replicates=1, cap=1, facts=facts)]
+
+
+def _own_bound(
+    scenario: Variant[Source],
+    method: Variant[Method],
+    prepared: Prepared,
+    setting: Setting,
+    warm_up: int | None,
+) -> dict[str, Any]:
+    try:
+        return method.bound.facts(prepared, setting, warm_up) if method.bound else {}
+    except InputError as error:
+        raise InputError(
+            f"In method {method.label!r}, on {scenario.label!r} at n = {setting.n:,}: {error}"
+        ) from error
 
 
 def _admits(method: Variant[Method], scenario: Variant[Source], n: int) -> bool:

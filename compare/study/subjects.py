@@ -23,8 +23,8 @@ STUDY_KEYS = (
     *("protocol", "warm_up", "scenario", "method"),
 )
 OWN_KEYS = {
-    "scenario": ("name", "label", "sizes", "replicates", "points"),
-    "method": ("name", "label", "max_n", "scenarios", "replicates", "learns_noise"),
+    "scenario": ("name", "label", "tex", "sizes", "replicates", "points"),
+    "method": ("name", "label", "tex", "max_n", "scenarios", "replicates", "learns_noise", "risk_bound"),
 }
 TEXT_KEYS = ("path", "drop", "digest", "site")
 

@@ -7,8 +7,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from compare.report import style, views
-from compare.report.figures.canvas import Row, fit_axis, grid, wrapped
+from compare.report.figures.canvas import fit_axis, tick_room
 from compare.report.figures.curves import axis_label, line, panel_title, pools
+from compare.report.figures.panels import Row, grid
+from compare.report.sheet import Sheet
 from compare.report.style import Look
 from compare.results.summary import quantiles
 
@@ -17,31 +19,20 @@ _COLUMNS = {"excess risk": "excess_risk", "held-out log loss": "log_loss", "KL t
 
 
 @style.styled
-def over_replicates(
-    rows: pd.DataFrame, trials: pd.DataFrame, looks: dict[str, Look], sizes: list[int]
-) -> Figure:
+def over_replicates(rows: pd.DataFrame, trials: pd.DataFrame, sheet: Sheet, sizes: list[int]) -> Figure:
     """Draw the quantiles of one scenario's `trials`, a box for each method and a panel for each n."""
     parts = [(name, pool, list(pool["method"].unique())) for name, pool, _ in pools(rows)]
-    labels = {method: wrapped(method, lines=2) for method in rows["method"].unique()}
-    step = 0.29 if any("\n" in label for label in labels.values()) else 0.21
     layout = [
-        Row(
-            [panel_title(n, name) for n in sizes],
-            axis_label(pool),
-            "",
-            height=step * (len(methods) + 0.4),
-        )
+        Row([panel_title(n, name) for n in sizes], axis_label(pool), "", names=methods)
         for name, pool, methods in parts
     ]
-    figure, axes = grid(views.heading(rows), layout)
+    figure, axes = grid(sheet, views.heading(rows), layout)
     for (_, pool, methods), row in zip(parts, axes, strict=True):
         risks = trials[_COLUMNS[pool["measure"].iloc[0]]].mask(trials["failed"], np.inf)
         cells = dict(list(risks.groupby([trials["method"], trials["n"]])))
         for n, ax in zip(sizes, row, strict=True):
             boxes = np.array([_quantiles(cells.get((method, n))) for method in methods])
-            _fill(ax, boxes, [looks[method] for method in methods], ticks=10 // len(sizes))
-        row[0].set_yticks(range(len(methods)), [labels[method] for method in methods])
-        row[0].tick_params(axis="y", length=0)
+            _fill(ax, boxes, [sheet.looks[method] for method in methods])
     return figure
 
 
@@ -49,9 +40,9 @@ def _quantiles(risks: pd.Series | None) -> np.ndarray:
     return np.full(len(LEVELS), np.nan) if risks is None else quantiles(risks.to_numpy(float), LEVELS)
 
 
-def _fill(ax: Axes, boxes: np.ndarray, looks: list[Look], ticks: int) -> None:
-    fit_axis(ax, "x", boxes.ravel(), ticks=ticks)
-    ax.set(ylim=(len(looks) - 0.3, -0.7), yticks=[], xlim=ax.get_xlim())
+def _fill(ax: Axes, boxes: np.ndarray, looks: list[Look]) -> None:
+    fit_axis(ax, "x", boxes.ravel(), ticks=tick_room(ax, 1.5 if len(ax.get_yticks()) else 2))
+    ax.set(ylim=(len(looks) - 0.3, -0.7), xlim=ax.get_xlim())
     edge = ax.get_xlim()[1]
     cut = np.minimum(boxes, edge)
     colours = [look.colour for look in looks]

@@ -13,14 +13,16 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import offset_copy
 
 from compare.report import style, views
-from compare.report.figures.canvas import Row, fit_axis, grid, value_axis
+from compare.report.figures.canvas import fit_axis, value_axis
+from compare.report.figures.panels import Row, grid
 from compare.report.numbers import tick
+from compare.report.sheet import Sheet
 from compare.report.style import Look
 
 _MOST_CURVES = 9
 _STRIP = np.array([1.02, 1.06, 1.1])  # Bottom, middle and top of the band above the data, whose height is 1.
 MEDIAN_KEY = {"median (no mean)": {"color": style.MUTED, "marker": "o", "mfc": "white", "linestyle": "--"}}
-BOUND_KEY = {"theorem's bound": {"color": style.MUTED, "linestyle": ":"}}
+BOUND_KEY = {"bound": {"color": style.MUTED, "linestyle": ":"}}
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,17 @@ def error_bars(ax: Axes, x: np.ndarray, y: np.ndarray, se: np.ndarray, colours: 
     ax.add_collection(LineCollection(list(segments), color=colours, linewidth=0.8, **options), autolim=False)
 
 
+def as_kl(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return rows of `measured` with KL to the truth as their risk."""
+    return rows.assign(
+        measure="KL to the truth",
+        risk=rows["kl_to_truth"].where(rows["risk"].notna()),
+        risk_se=rows["kl_to_truth_se"].where(rows["risk_se"].notna()),
+        median=math.nan,
+        bound=math.nan,
+    )
+
+
 def pools(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
     """Yield each set of methods that may share an axis: its title, its rows, and the rest.
 
@@ -72,43 +85,37 @@ def pools(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]
     if rows["apart"].any() and not np.isfinite(rows["kl_to_truth"]).any():
         yield "σ learnt", rows[rows["apart"]], rows.iloc[:0]
     elif rows["apart"].any():
-        kl = rows.assign(
-            measure="KL to the truth",
-            risk=rows["kl_to_truth"].where(rows["risk"].notna()),
-            risk_se=rows["kl_to_truth_se"].where(rows["risk_se"].notna()),
-            median=math.nan,
-            bound=math.nan,
-        )
+        kl = as_kl(rows)
         yield "σ learnt", kl[kl["apart"]], kl[~kl["apart"]]
 
 
 @style.styled
-def against_n(rows: pd.DataFrame, looks: dict[str, Look]) -> Figure:
+def against_n(rows: pd.DataFrame, sheet: Sheet) -> Figure:
     """Draw one scenario's risks and bounds against the sample size."""
     rows = rows.assign(x=rows["n"], curve=rows["method"])
-    panels = [[Panel(title, part, looks, rest)] for title, part, rest in _bands(rows)]
-    return _draw(views.heading(rows), panels, ["Training rows, n"] * len(panels))
+    panels = [[Panel(title, part, sheet.looks, rest)] for title, part, rest in _bands(rows)]
+    return _draw(sheet, views.heading(rows), panels, ["Training rows, n"] * len(panels))
 
 
 @style.styled
 def against_scenario_value(
-    title: str, parameter: str, rows: pd.DataFrame, looks: dict[str, Look], sizes: list[int]
+    title: str, parameter: str, rows: pd.DataFrame, sheet: Sheet, sizes: list[int]
 ) -> Figure:
     """Draw the risks of scenarios that differ in `parameter` alone against it, a panel for each n."""
     rows = rows.assign(x=_values(rows["scenario_sweep"], parameter), curve=rows["method"])
     panels = [
         [
-            Panel(panel_title(n, name), part[at], looks, rest[rest["n"] == n])
+            Panel(panel_title(n, name), part[at], sheet.looks, rest[rest["n"] == n])
             for n in sizes
             if (at := part["n"] == n).any()
         ]
         for name, part, rest in _bands(rows[rows["n"].isin(sizes)])
     ]
-    return _draw(title, panels, [parameter] * len(panels))
+    return _draw(sheet, title, panels, [parameter] * len(panels))
 
 
 @style.styled
-def against_method_value(rows: pd.DataFrame, looks: dict[str, Look]) -> Figure:
+def against_method_value(rows: pd.DataFrame, sheet: Sheet) -> Figure:
     """Draw one scenario's risks against each swept parameter of each method, a curve for each n."""
     panels, parameters = [], []
     for _, pool, _ in pools(rows):
@@ -116,14 +123,14 @@ def against_method_value(rows: pd.DataFrame, looks: dict[str, Look]) -> Figure:
             part = part.sort_values("n", kind="stable")
             part = part.assign(x=_values(part["method_sweep"], parameter), bound=math.nan)
             part = part.assign(curve=[f"n = {n:,}" for n in part["n"]])
-            look, names = looks[part["method"].iloc[-1]], part["curve"].unique()
+            look, names = sheet.looks[part["method"].iloc[-1]], part["curve"].unique()
             shades = {
                 name: Look(tint, look.marker)
                 for name, tint in zip(names, style.tints(look.colour, len(names)), strict=True)
             }
             panels.append([Panel(title, part, shades, part.iloc[:0])])
             parameters.append(parameter)
-    return _draw(views.heading(rows), panels, parameters)
+    return _draw(sheet, views.heading(rows), panels, parameters)
 
 
 def sweeps(rows: pd.DataFrame, of: str) -> Iterator[tuple[str, str, pd.DataFrame]]:
@@ -162,7 +169,7 @@ def _bands(rows: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame
                 yield title, pool[inside], pd.concat([pool[~inside], others])
 
 
-def _draw(title: str, panels: list[list[Panel]], xlabels: list[str]) -> Figure:
+def _draw(sheet: Sheet, title: str, panels: list[list[Panel]], xlabels: list[str]) -> Figure:
     layout = []
     for row, xlabel in zip(panels, xlabels, strict=True):
         rows = pd.concat([panel.rows for panel in row])
@@ -175,7 +182,7 @@ def _draw(title: str, panels: list[list[Panel]], xlabels: list[str]) -> Figure:
             legend["other methods"] = {"color": style.FAINT, "linewidth": 0.9}
         height = 2.7 if len(panels) == len(row) == 1 else 2.1
         layout.append(Row([panel.title for panel in row], xlabel, axis_label(rows), legend, height))
-    figure, axes = grid(title, layout)
+    figure, axes = grid(sheet, title, layout)
     for row, row_axes in zip(panels, axes, strict=True):
         for panel, ax in zip(row, row_axes, strict=True):
             _fill(ax, panel)

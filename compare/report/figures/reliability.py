@@ -1,21 +1,19 @@
 """Calibration plots: what each method stated against what happened on held-out rows."""
 
-import math
 from collections.abc import Sequence
-from itertools import chain, cycle, zip_longest
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from compare.report import style, views
-from compare.report.figures.canvas import Row, grid
 from compare.report.figures.curves import error_bars
-from compare.report.style import Look
+from compare.report.figures.panels import Row, grid
+from compare.report.sheet import Sheet
 
 _DIAGONAL: dict[str, Any] = {"color": style.MUTED, "linewidth": 0.7, "linestyle": "--"}
 _SMALLER: dict[str, Any] = {"mfc": "white", "alpha": 0.55}
-_ACROSS = 3
 
 
 def points(heldout: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -38,29 +36,24 @@ def _axis_labels(labels: Sequence[str]) -> tuple[str, str]:
 
 @style.styled
 def against_stated(
-    rows: pd.DataFrame, curves: pd.DataFrame, looks: dict[str, Look], sizes: list[int], labels: Sequence[str]
+    rows: pd.DataFrame, curves: pd.DataFrame, sheet: Sheet, sizes: list[int], labels: Sequence[str]
 ) -> Figure:
     """Draw one table's calibration `curves`, a panel for each method. `labels` are the classes, if any."""
     methods, markers = list(rows["method"].unique()), dict(zip(sizes[::-1], cycle(style.MARKERS)))
     fills = {n: {"marker": markers[n]} | ({} if n == sizes[-1] else _SMALLER) for n in sizes}
     legend = {f"n = {n:,}": {"color": style.MUTED} | fills[n] for n in sizes} | {"calibrated": _DIAGONAL}
-    across = math.ceil(len(methods) / math.ceil(len(methods) / _ACROSS))
-    titles = [(methods[k : k + across] + [""] * across)[:across] for k in range(0, len(methods), across)]
-    layout = [
-        Row(row, *_axis_labels(labels), legend if row is titles[-1] else {}, min(2.8, 4.8 / across))
-        for row in titles
-    ]
-    figure, axes = grid(views.heading(rows), layout)
-    for method, ax in zip_longest(methods, chain(*axes)):
-        if method is None:
-            ax.set_axis_off()
-            continue
+    row = Row(methods, *_axis_labels(labels), legend, 1.3 if len(methods) > 2 else 2.4, least=1.6)
+    figure, [axes] = grid(sheet, views.heading(rows), [row])
+    for method, ax in zip(methods, axes, strict=True):
         ax.plot([0, 1], [0, 1], **_DIAGONAL)
         ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_ticks([0, 0.5, 1], ["0", "0.5", "1"])
         for n in sizes:
-            curve, colour = curves[(curves["n"] == n) & (curves["method"] == method)], looks[method].colour
+            curve, colour = (
+                curves[(curves["n"] == n) & (curves["method"] == method)],
+                sheet.looks[method].colour,
+            )
             stated, observed, se = curve[["stated", "observed", "se"]].to_numpy(float).T
             ax.plot(stated, observed, lw=1, ms=3.5, color=colour, label=style.text(method), **fills[n])
             error_bars(ax, stated, observed, se, colour, alpha=0.4)

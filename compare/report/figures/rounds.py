@@ -9,24 +9,25 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from compare.report import style, views
-from compare.report.figures.canvas import Row, fit_axis, grid
+from compare.report.figures.canvas import fit_axis
 from compare.report.figures.curves import BOUND_KEY, MEDIAN_KEY, line, panel_title, pools
+from compare.report.figures.panels import Row, grid
 from compare.report.numbers import tick
-from compare.report.style import Look
+from compare.report.sheet import Sheet
 
 _MOST_POINTS = 400
 _MOST_RATIO = 5
 
 
 @style.styled
-def against_round(rows: pd.DataFrame, curves: pd.DataFrame, looks: dict[str, Look]) -> Figure:
+def against_round(rows: pd.DataFrame, curves: pd.DataFrame, sheet: Sheet) -> Figure:
     """Draw each method's longest sequence of one scenario. Bounds get a panel of their own."""
     longest = rows[rows["n"] == rows.groupby("method")["n"].transform("max")]
     layout, parts = [], []
     for name, pool, _ in pools(longest):
         part = curves.merge(pool[["scenario", "method", "n"]])
         legend = {
-            method + ("" if n == pool["n"].max() else f" (n = {n:,})"): line(looks[method])
+            method + ("" if n == pool["n"].max() else f" (n = {n:,})"): line(sheet.looks[method])
             for method, n in zip(pool["method"], pool["n"], strict=True)
         }
         legend |= {} if np.isfinite(pool["risk"]).all() else MEDIAN_KEY
@@ -35,21 +36,21 @@ def against_round(rows: pd.DataFrame, curves: pd.DataFrame, looks: dict[str, Loo
             legend, titles = legend | BOUND_KEY, [*titles, "with the bounds"]
         layout.append(Row(titles, "Rows seen", "Regret (nats)", legend, 2.5))
         parts.append(part)
-    figure, axes = grid(views.heading(rows), layout)
+    figure, axes = grid(sheet, views.heading(rows), layout)
     for part, row in zip(parts, axes, strict=True):
         for with_bounds, ax in enumerate(row):
-            _fill(ax, part[part["regret_bound"].notna()] if with_bounds else part, looks, bool(with_bounds))
+            _fill(ax, part[part["regret_bound"].notna()] if with_bounds else part, sheet, bool(with_bounds))
     return figure
 
 
-def _fill(ax: Axes, curves: pd.DataFrame, looks: dict[str, Look], with_bounds: bool) -> None:
+def _fill(ax: Axes, curves: pd.DataFrame, sheet: Sheet, with_bounds: bool) -> None:
     shown, errors = [], []
     for k, (method, curve) in enumerate(curves.groupby("method", sort=False)):
         kept = np.unique(np.geomspace(1, len(curve), _MOST_POINTS).round().astype(int)) - 1
         t, mean, se, median, bound = (
             curve[["round", "regret", "regret_se", "regret_median", "regret_bound"]].to_numpy(float)[kept].T
         )
-        look, has_mean = looks[str(method)], np.isfinite(mean[-1])
+        look, has_mean = sheet.looks[str(method)], np.isfinite(mean[-1])
         hollow: dict[str, Any] = {} if has_mean else {"linestyle": "--", "mfc": "white"}
         height = mean if has_mean else median
         marked = np.searchsorted(t, t[-1] * (t[0] / t[-1]) ** (np.arange(4) / 4 + k % 5 / 20) - 1e-9)

@@ -47,7 +47,17 @@ def headings(page):
 
 def test_the_page_has_its_sections_in_order_and_links_only_to_its_own_files(folder):
     page = read(folder / "report.html")
-    assert headings(page)[:4] == ["Findings", "Risk against n", "Swept parameters", "Cost and risk"]
+    assert headings(page)[:5] == [
+        "In short",
+        "Findings",
+        "Risk against n",
+        "Swept parameters",
+        "Cost and risk",
+    ]
+    top, rest = page.split("<details", 1)
+    assert re.findall('class="(picture|topics|grid)"', top) == ["picture", "topics", "grid"]
+    assert "<section" not in rest
+    assert not re.search('<details class="section"[^>]* open', page)
     assert headings(page)[-1] == "Reproducing this"
     links = [
         link for link in re.findall('(?:href|src)="([^"]+)"', page) if not link.startswith(("#", "data:"))
@@ -78,10 +88,11 @@ def test_the_printed_study_gives_the_same_risks(folder):
 def test_the_page_alone_shows_its_figures_and_text_in_a_browser(folder, tmp_path):
     shutil.copy(folder / "report.html", tmp_path)
     (tmp_path / "probe.html").write_text(
-        """<iframe src="report.html" width="1000" onload="const page = this.contentDocument;
+        """<iframe src="report.html" width="400" onload="const page = this.contentDocument;
+        page.querySelectorAll('details').forEach(fold => fold.open = true);
         document.body.textContent = JSON.stringify({
           drawn: [...page.images].map(image => image.naturalWidth > 0), scripts: page.scripts.length,
-          fits: page.documentElement.scrollWidth <= 1000, text: page.body.innerText})"></iframe>"""
+          fits: page.documentElement.scrollWidth <= 400, text: page.body.innerText})"></iframe>"""
     )
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync "
     flags += "disable-component-update allow-file-access-from-files dump-dom"
@@ -90,7 +101,7 @@ def test_the_page_alone_shows_its_figures_and_text_in_a_browser(folder, tmp_path
     command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "probe.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=180, check=True).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
-    assert seen["drawn"] == [True] * 4
+    assert seen["drawn"] == [True] * 3
     assert seen["scripts"] == 0
     assert seen["fits"]
     assert all(label in seen["text"] for label in NASTY[:4])
@@ -104,7 +115,7 @@ def test_a_table_gets_learning_curves_and_calibration(kind, tmp_path):
     table = tables.load(pd.DataFrame({"<script>": x, "a_b & 5%": y}), "a_b & 5%")
     results = compare.run(tables.study(table, [20, 60], 4, ["smp-auto", "ridge-auto"]), workers=0)
     page = read(report.write(results, tmp_path))
-    assert headings(page)[:3] == ["Findings", "Learning curves", "Calibration"]
+    assert headings(page)[1:4] == ["Findings", "Learning curves", "Calibration"]
     assert "excess" not in page.lower()
     assert "<script" not in page
     [learning] = [line for line in figures.risk(results).axes[0].lines if line.get_label() == "smp-auto"]

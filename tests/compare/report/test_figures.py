@@ -111,14 +111,25 @@ def test_sweeps_plot_risk_against_any_values(values):
     assert curve(ax, "n = 100").get_ydata().tolist() == (10 * order).tolist()
 
 
-@pytest.mark.parametrize("draw", [figures.risk, figures.cost, figures.spread])
-def test_labels_stay_text_and_inside_the_figure(draw):
-    labels = [*NASTY, "a very long label " * 5]
-    figure = draw(
-        Planted(cell(label, around(k), NASTY[3], n) for k, label in enumerate(labels) for n in (5, 9))
-    )
+@pytest.mark.parametrize(
+    ("draw", "width"),
+    [
+        (figures.risk, None),
+        (figures.risk, 3.25),
+        (figures.cost, 3.25),
+        (figures.spread, 2.5),
+        (figures.overview, 3.25),
+    ],
+)
+def test_labels_stay_text_and_inside_the_figure(draw, width):
+    labels = [*NASTY, "a very long label " * 5, "W" * 90]
+    planted = Planted(cell(label, around(k), NASTY[3], n) for k, label in enumerate(labels) for n in (5, 9))
+    figure = draw(planted, width=width)
+    assert figure.get_figwidth() == (width or 6.5)
+    assert min(text.get_size() for text in texts(figure)) >= 8
+    assert min(ax.bbox.width for ax in figure.axes) > 0.35 * figure.bbox.width
     shown = [text for text in texts(figure) if text.axes is None]
-    assert {style.text(label) for label in NASTY} <= {text.get_text() for text in shown}
+    assert {style.text(label) for label in NASTY[:4]} <= {text.get_text().replace("\n", "") for text in shown}
     assert not any(mpl.cbook.is_math_text(text.get_text()) for text in shown)
     box = figure.get_tightbbox()
     assert min(box.x0, box.y0, figure.get_figwidth() - box.x1, figure.get_figheight() - box.y1) >= 0
@@ -151,7 +162,9 @@ def test_drawing_neither_changes_nor_depends_on_global_settings(results):
         (lambda r: figures.risk(r, "lwa"), "no scenario 'lwa'.*'law'"),
         (lambda r: figures.risk(r, methods=["spm"]), "no method 'spm'.*'smp'"),
         (lambda r: figures.cost(r, sizes=[7]), "no size 7.*10, 100 and 1000"),
-        (figures.calibration, "simulated"),
+        (lambda r: figures.risk(r, width=83), "inches"),
+        (lambda r: figures.overview(r, ["lwa"]), "no scenario 'lwa'"),
+        (figures.calibration, "held-out rows"),
         (figures.scenario_sweep, "no swept parameter"),
         (figures.method_sweep, "sweep ="),
     ],
