@@ -16,7 +16,7 @@ import pandas as pd
 from scipy.special import roots_hermitenorm, softmax
 
 from aggregate import AggregateClassifier, AggregateRegressor
-from benchmarks.aggregate_peers import COSTLY, PEERS, losses
+from benchmarks.aggregate_peers import NUMBERS_ONLY, PEERS, losses
 from benchmarks.aggregate_tables import split, tables
 from benchmarks.measure import Row, peak_bytes
 from improper import SMPClassifier, SMPRegressor
@@ -46,25 +46,25 @@ def _ours(X, y, queries, outcomes, seed):
     return {"loss": loss, "seconds": seconds, "covered": np.mean(np.abs(law.cdf(outcomes) - 0.5) < 0.475)}
 
 
-def _peer(key, name, sample, logarithm):
+def _peer(name, sample, logarithm):
     start = time.process_time()
     return {"loss": losses(PEERS[name], *sample, logarithm).mean(), "seconds": time.process_time() - start}
 
 
 def measure(part, kind, n, peers=tuple(PEERS), splits=SPLITS, most_tables=None):
-    """A row for each table, split and method. The costly peers run on each table's first split."""
+    """A row for each table, split and method."""
     found = {}
     for table, X, y in islice(tables(part, kind), most_tables):
         for index in range(splits[n] if split(table, y, n, 0) else 0):
             train, test = split(table, y, n, index)
-            sample, key = (X[train], y[train], X[test], y[test]), (part, kind, table, n, index)
+            sample = X[train], y[train], X[test], y[test]
             found[table, index, "aggregate"] = _ours(*sample, index)
             for name in peers:
-                if name not in COSTLY or (index == 0 and kind in COSTLY[name]):
-                    found[table, index, name] = plain = _peer(key, name, sample, False)
+                if kind == "numbers" or name not in NUMBERS_ONLY:
+                    found[table, index, name] = plain = _peer(name, sample, False)
                     if kind == "numbers":
                         found[table, index, f"{name} on log y"] = (
-                            _peer(key, name, sample, True) if y.min() > 0 else plain
+                            _peer(name, sample, True) if y.min() > 0 else plain
                         )
     return pd.DataFrame(found).T.rename_axis(["table", "split", "method"]).unstack("method")
 

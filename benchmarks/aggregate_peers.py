@@ -51,10 +51,13 @@ def ngboost(X, y, queries):
     from ngboost import NGBClassifier, NGBRegressor
     from ngboost.distns import k_categorical
 
-    settings = {"learning_rate": 0.04, "minibatch_frac": 0.7, "verbose": False, "random_state": 0}
-    model = (
-        NGBRegressor(**settings) if _is_number(y) else NGBClassifier(k_categorical(y.max() + 1), **settings)
-    )
+    settings = {"minibatch_frac": 0.7, "verbose": False, "random_state": 0}
+    if _is_number(y):
+        model = NGBRegressor(learning_rate=0.04, **settings)
+    else:  # with the natural gradient or a greater rate, one step overshoots, and the loss is many nats
+        model = NGBClassifier(
+            k_categorical(y.max() + 1), natural_gradient=False, learning_rate=0.005, **settings
+        )
     X, X_out, y, y_out = train_test_split(X, y, random_state=0, stratify=None if _is_number(y) else y)
     model.fit(X, y, X_out, y_out, early_stopping_rounds=10)
     law = model.pred_dist(queries, max_iter=model.best_val_loss_itr + 1)
@@ -66,9 +69,8 @@ def forest(X, y, queries):
     if _is_number(y):
         model = RandomForestRegressor(100, max_features=0.5, oob_score=True, random_state=0).fit(X, y)
         return model.predict(queries), np.sqrt(np.mean((y - model.oob_prediction_) ** 2))
-    method = "sigmoid" if y.max() == 1 else "temperature"
     trees = RandomForestClassifier(100, random_state=0)
-    model = CalibratedClassifierCV(trees, method=method, cv=_FOLDS, ensemble=False)
+    model = CalibratedClassifierCV(trees, cv=_FOLDS, ensemble=False)
     return model.fit(X, y).predict_proba(queries)
 
 
@@ -95,12 +97,7 @@ PEERS = {
     "Gaussian process with relevances": lambda X, y, queries: gaussian_process(X, y, queries, True),
     "Tuned linear model": linear,
 }
-# These run on fewer splits, and only on these kinds of table.
-COSTLY = {
-    "NGBoost": ("two classes", "more classes", "numbers"),
-    "Calibrated forest": ("two classes", "more classes", "numbers"),
-    "Gaussian process with relevances": ("numbers",),
-}
+NUMBERS_ONLY = {"Gaussian process with relevances"}
 
 
 def losses(peer, X, y, queries, outcomes, logarithm=False):
