@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from aggregate import forest, guests, probit, process
-from aggregate.columns import Columns, Training
+from aggregate.columns import Training, Viewer
 from aggregate.stacking import stack, towards_first
 from condmodel.blocks import row_blocks
 
@@ -46,7 +46,7 @@ class ClassAggregate:
     """`powers` and `weights` have an entry for each of `guests.BUILT_IN`, then for each guest."""
 
     classes: np.ndarray
-    columns: Columns
+    columns: Viewer
     processes: tuple[process.Process, ...]
     trees: forest.Forest
     guests: tuple[Any, ...]
@@ -79,7 +79,7 @@ def fit(
     training: Training, X: np.ndarray, y: np.ndarray, classes: np.ndarray, own: dict[str, Any]
 ) -> ClassAggregate:
     """y holds positions in `classes`. `own` are the user's experts, which see the labels themselves."""
-    labels, indicators = probit.Labels.of(y, len(classes)), np.eye(len(classes))[y].T
+    labels, indicators = probit.ProbitLabels.of(y, len(classes)), np.eye(len(classes))[y].T
     fits = [process.fit(recipe, training, labels) for recipe in process.RECIPES.values()]
     trees, shares = forest.fit(training, indicators[len(classes) == 2 :], indicators, leaf=1)
     others = [

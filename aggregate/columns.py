@@ -39,7 +39,7 @@ class Novelty(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Columns:
+class Viewer:
     """Makes `Views`. Constant columns are dropped; curve j is of column `owners[j]`, at `frequencies[j]`."""
 
     extremes: np.ndarray
@@ -51,7 +51,7 @@ class Columns:
     frequencies: np.ndarray
 
     @classmethod
-    def fit(cls, X: np.ndarray) -> "Columns":
+    def fit(cls, X: np.ndarray) -> "Viewer":
         extremes = np.array([X.min(axis=0), X.max(axis=0)])
         varying = np.flatnonzero(extremes[1] > extremes[0])
         X = X[:, varying]
@@ -97,7 +97,7 @@ def _evening_bends(Z: np.ndarray) -> np.ndarray:
 class Training:
     """The training rows, less y. Rows of one group are always left out together."""
 
-    columns: Columns
+    columns: Viewer
     views: Views
     groups: np.ndarray | None
     rng: np.random.Generator

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aggregate.columns import Columns, Views
+from aggregate.columns import Viewer, Views
 from condmodel.kernels import matern_and_slope
 
 # The scaled features, and the scaled coordinates of the Matérn term.
@@ -23,7 +23,7 @@ _PLAIN, _EVEN, _CURVES, _ROUGHNESS, _HEIGHT, _LENGTH, _SHARED, _NOISE, _COLUMNS 
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Ingredients:
     """An expert's terms, by their usual shares of the latent function's deviation. Zero leaves one out."""
 
     plain: float = 0
@@ -37,7 +37,7 @@ class Recipe:
 class Covariance:
     """One value of every scale."""
 
-    recipe: Recipe
+    recipe: Ingredients
     scales: np.ndarray
     rates: np.ndarray
     height: float
@@ -69,7 +69,7 @@ class Covariance:
 class Prior:
     """Scale i, in the order of `Covariance`, is usual[i]·exp(Σₖ spreads[k, i]·θ[places[k, i]])."""
 
-    recipe: Recipe
+    recipe: Ingredients
     usual: np.ndarray
     places: np.ndarray
     spreads: np.ndarray
@@ -77,7 +77,7 @@ class Prior:
     dimension: int
 
     @classmethod
-    def of(cls, recipe: Recipe, columns: Columns, size: float, noisy: bool, grouped: bool) -> "Prior":
+    def of(cls, recipe: Ingredients, columns: Viewer, size: float, noisy: bool, grouped: bool) -> "Prior":
         """`size` is the usual deviation of the latent function."""
         d = len(columns.varying)
         each, unit = _COLUMNS + np.arange(d), 1 / np.sqrt(max(d, 1))

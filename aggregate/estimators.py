@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from aggregate import classes, guests, reals
-from aggregate.columns import Columns, Training
+from aggregate.columns import Training, Viewer
 from condmodel.errors import InputError
 from condmodel.estimator import ConditionalClassifier, ConditionalRegressor
 from condmodel.predictive import Categorical, Predictive, Seed
@@ -47,7 +47,7 @@ def _training(sample: Sample, random_state: Any) -> Training:
         raise InputError(f"random_state must be None, a seed or a generator, not {random_state!r}.") from None
     # Until glibc has freed one large array, it hands each kernel matrix back to the system, page by page.
     np.empty(3 * 2**20)
-    columns = Columns.fit(sample.X)
+    columns = Viewer.fit(sample.X)
     return Training(
         columns, columns(sample.X), None if groups is None or groups.max() == n - 1 else groups, rng
     )

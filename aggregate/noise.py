@@ -25,7 +25,7 @@ _FARTHEST = 12  # in prior deviations
 _BEYOND, _UNSEEN, _ODD = 0.2, 0.22, 0.6
 
 
-class Rows(NamedTuple):
+class NoiseRows(NamedTuple):
     """The experts' laws of z, the rows' columns, and the least deviation that a component may have."""
 
     experts: Moments
@@ -44,7 +44,7 @@ class Features:
     centre: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows) -> "Features":
+    def of(cls, rows: NoiseRows) -> "Features":
         floors = 1e-2 * np.median(rows.experts.variance, axis=1) + 1e-3 * rows.experts.variance.mean(axis=1)
         raw = cls._raw(rows, floors + 1e-30)
         # Far from the training rows only the experts' own deviations go on growing.
@@ -52,13 +52,13 @@ class Features:
         return cls(floors + 1e-30, rows.experts.variance.max(axis=1), raw.min(axis=0), high, raw.mean(axis=0))
 
     @staticmethod
-    def _raw(rows: Rows, floors: np.ndarray) -> np.ndarray:
+    def _raw(rows: NoiseRows, floors: np.ndarray) -> np.ndarray:
         mean = rows.experts.mean.mean(axis=0)
         return np.column_stack(
             [np.log(rows.experts.variance.T + floors) / 2, mean, mean**2 / 2, rows.columns]
         )
 
-    def __call__(self, rows: Rows) -> np.ndarray:
+    def __call__(self, rows: NoiseRows) -> np.ndarray:
         return np.clip(self._raw(rows, self.floors), self.low, self.high) - self.centre
 
 
@@ -71,13 +71,13 @@ class NoiseLaw:
     slopes: np.ndarray
     features: Features
 
-    def components(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def components(self, rows: NoiseRows) -> tuple[np.ndarray, np.ndarray]:
         """The means and deviations, (7, rows), of the normal laws that `SHARES` mix."""
         scale, u = np.exp(self.log_scale + self.features(rows) @ self.slopes), np.exp(self.tail * _POINTS)
         loc = self.weights @ rows.experts.mean + np.outer(self.skew * (u - SHARES @ u), scale)
         return loc, np.maximum(np.outer(u, scale), rows.least)
 
-    def for_new(self, rows: Rows, novelty: Novelty) -> tuple[np.ndarray, np.ndarray]:
+    def for_new(self, rows: NoiseRows, novelty: Novelty) -> tuple[np.ndarray, np.ndarray]:
         """The components, with a heavy-tailed error for what left-out rows cannot show: extrapolation.
 
         Past a column's range the error grows with what a line missed within it. Nothing is known of the
@@ -90,7 +90,7 @@ class NoiseLaw:
         doubt = np.sqrt(beyond**2 + (_UNSEEN * novelty.unseen) ** 2 + _ODD**2 * excess)
         return loc, np.hypot(scale, np.outer(np.exp(_POINTS), doubt))
 
-    def log_density(self, rows: Rows, z: np.ndarray) -> np.ndarray:
+    def log_density(self, rows: NoiseRows, z: np.ndarray) -> np.ndarray:
         loc, scale = self.components(rows)
         terms = np.log(SHARES[:, None] / scale) - ((z - loc) / scale) ** 2 / 2
         return np.logaddexp.reduce(terms, axis=0) - np.log(2 * np.pi) / 2
@@ -99,13 +99,13 @@ class NoiseLaw:
         return replace(self, log_scale=self.log_scale + np.log1p(_WIDENING / rows))
 
 
-class Objective:
+class NoiseObjective:
     """Minus the log posterior, in standardised parameters: log weights, a, log tail, skew, b.
 
     The weights' prior is worth one row for each expert. A row is worth `worth` independent ones.
     """
 
-    def __init__(self, rows: Rows, z: np.ndarray, worth: float) -> None:
+    def __init__(self, rows: NoiseRows, z: np.ndarray, worth: float) -> None:
         self.rows, self.z, self.worth, self.features = rows, z, worth, Features.of(rows)
         self.matrix = self.features(rows)
         M, d = len(rows.experts.mean), rows.columns.shape[1]
@@ -164,8 +164,8 @@ class Objective:
         return (self.precision * theta) @ theta / 2 - value, self.precision * theta - slope * self.spread
 
 
-def fit(rows: Rows, z: np.ndarray, worth: float) -> NoiseLaw:
-    objective = Objective(rows, z, worth)
+def fit(rows: NoiseRows, z: np.ndarray, worth: float) -> NoiseLaw:
+    objective = NoiseObjective(rows, z, worth)
     # A parameter's curvature is its prior's and about one for each row, in its own units.
     units = 1 / np.sqrt(1 + objective.spread**2 * worth * len(z) / 10)
 
@@ -180,7 +180,7 @@ def fit(rows: Rows, z: np.ndarray, worth: float) -> NoiseLaw:
     return objective.law(found.x * units)
 
 
-def textbook(rows: Rows, z: np.ndarray) -> NoiseLaw:
+def textbook(rows: NoiseRows, z: np.ndarray) -> NoiseLaw:
     """The first expert's own law. Its tail is that which the uncertainty of its scale gives, as Student's."""
     features, first = Features.of(rows), np.eye(len(rows.experts.mean))[0]
     matrix = features(rows)

@@ -19,7 +19,7 @@ _LEAST_PRECISION = 1e-6
 
 
 @dataclass(frozen=True)
-class Labels:
+class ProbitLabels:
     """Class codes, with the normal observations of the latent values that stand for them."""
 
     codes: np.ndarray
@@ -29,27 +29,27 @@ class Labels:
     exact = False
 
     @classmethod
-    def of(cls, codes: np.ndarray, classes: int) -> "Labels":
+    def of(cls, codes: np.ndarray, classes: int) -> "ProbitLabels":
         """It starts as regression on the labels."""
         if classes == 2:
             return cls(codes, np.where(codes, 1.2, -1.2)[None], np.full((1, len(codes)), 1.6))
         is_own = codes == np.arange(classes)[:, None]
         return cls(codes, np.where(is_own, 2.0, -2 / (classes - 1)), np.where(is_own, 1.6, 1.6 + classes / 3))
 
-    def part(self, rows: np.ndarray) -> "Labels":
-        return Labels(self.codes[rows], self.targets[:, rows], self.noise[:, rows])
+    def part(self, rows: np.ndarray) -> "ProbitLabels":
+        return ProbitLabels(self.codes[rows], self.targets[:, rows], self.noise[:, rows])
 
     def noise_under(self, covariance: Covariance) -> np.ndarray:
         return self.noise
 
-    def updated(self, mean: np.ndarray, variance: np.ndarray) -> "Labels":
+    def updated(self, mean: np.ndarray, variance: np.ndarray) -> "ProbitLabels":
         """A damped step towards the observations that match moments, given each row's left-out law."""
         slope, curvature = (_two if len(mean) == 1 else _many)(self.codes, mean, variance)
         curvature = np.clip(curvature * (1 + variance), _LEAST_PRECISION, 1) / (1 + variance)
         share = _DAMPING / (1 - curvature * variance)
         precision = (1 - _DAMPING) / self.noise + share * curvature
         pull = (1 - _DAMPING) * self.targets / self.noise + share * (slope + curvature * mean)
-        return Labels(self.codes, pull / precision, 1 / precision)
+        return ProbitLabels(self.codes, pull / precision, 1 / precision)
 
 
 def _hazard(z: np.ndarray, log_cdf: np.ndarray) -> np.ndarray:

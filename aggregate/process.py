@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from aggregate.columns import Training, Views
-from aggregate.covariance import Covariance, Prior, Recipe
+from aggregate.covariance import Covariance, Ingredients, Prior
 from aggregate.posterior import Exact, FeatureBasis, LowRank, Moments, RowBasis, Solution
-from aggregate.probit import Labels
+from aggregate.probit import ProbitLabels
 from condmodel import limits
 
 RECIPES = {
-    "linear": Recipe(plain=0.7),
-    "additive": Recipe(even=0.5, curves=0.3, relevance=0.7),
-    "kernel": Recipe(plain=0.35, even=0.35, curves=0.17, smooth=0.6, relevance=0.6),
+    "linear": Ingredients(plain=0.7),
+    "additive": Ingredients(even=0.5, curves=0.3, relevance=0.7),
+    "kernel": Ingredients(plain=0.35, even=0.35, curves=0.17, smooth=0.6, relevance=0.6),
 }
 SEARCH_ROWS = 600  # from which a member learns its scales; five times as many where features suffice
 _MEMBERS = 3
@@ -46,7 +46,7 @@ class Numbers:
         return self
 
 
-Seen = Numbers | Labels
+Seen = Numbers | ProbitLabels
 
 
 def condition(
@@ -59,7 +59,7 @@ def condition(
     return list(solutions), Moments(*map(np.concatenate, zip(*moments, strict=True)))
 
 
-def prior_of(recipe: Recipe, training: Training, seen: Seen) -> Prior:
+def prior_of(recipe: Ingredients, training: Training, seen: Seen) -> Prior:
     return Prior.of(recipe, training.columns, seen.size, seen.exact, training.groups is not None)
 
 
@@ -115,7 +115,7 @@ def rank(seen: Seen) -> int:
     return max(_LEAST_RANK, min(wanted, _BASIS_CELLS // rows))
 
 
-def fit(recipe: Recipe, training: Training, seen: Seen) -> tuple[Process, Moments]:
+def fit(recipe: Ingredients, training: Training, seen: Seen) -> tuple[Process, Moments]:
     """The expert, and its left-out law of each training row."""
     prior, n = prior_of(recipe, training, seen), len(training)
     limits.check("features of an expert", min(n, prior.features), limits.MAX_COEFFICIENTS)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from aggregate import forest, guests, noise, process, targets
-from aggregate.columns import Columns, Training, Views
+from aggregate.columns import Training, Viewer, Views
 from aggregate.heaps import Resolution
 from aggregate.posterior import Moments
 from aggregate.stacking import stack, towards_first
@@ -77,20 +77,20 @@ class Form:
     resolution: Resolution
     span: tuple[float, float]
 
-    def rows(self, experts: list[Moments], points: list[np.ndarray], views: Views) -> noise.Rows:
+    def rows(self, experts: list[Moments], points: list[np.ndarray], views: Views) -> noise.NoiseRows:
         """`points` are the predictions of y by experts that have no law. They borrow the linear variance."""
         means = np.array([*(expert.mean[self.index] for expert in experts), *map(self.warp, points)])
         variances = np.array([expert.variance[self.index] for expert in experts + experts[:1] * len(points)])
         y = np.clip(self.warp.inverse(np.median(means, axis=0)), *self.span)
         least = _LEAST_DEVIATION * self.resolution(y) * self.warp.slope(y)
-        return noise.Rows(Moments(means, variances), views.even, least)
+        return noise.NoiseRows(Moments(means, variances), views.even, least)
 
 
 @dataclass(frozen=True)
 class RealAggregate:
     """`shares` mix the `laws` of the `forms`, and then the laws of the `lawful` guests."""
 
-    columns: Columns
+    columns: Viewer
     processes: tuple[Scaled, ...]
     trees: forest.Forest
     pointwise: dict[str, Any]
@@ -181,7 +181,7 @@ def fit(training: Training, X: np.ndarray, y: np.ndarray, own: dict[str, Any]) -
     )
 
 
-def _noise_law(rows: noise.Rows, z: np.ndarray, worth: float) -> noise.NoiseLaw:
+def _noise_law(rows: noise.NoiseRows, z: np.ndarray, worth: float) -> noise.NoiseLaw:
     law = noise.fit(rows, z, worth)
     linear = replace(law, weights=np.eye(len(law.weights))[0])
     gain = worth * np.sum(law.log_density(rows, z) - linear.log_density(rows, z))

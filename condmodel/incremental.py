@@ -18,7 +18,7 @@ MOST_CELLS_KEPT = 2**22  # by `fit`, most of whose callers will never add a row
 
 
 @dataclass(frozen=True)
-class Rows:
+class KeptRows:
     """Private copies of what was passed. `ranking` is the type of a y whose categories are ordered."""
 
     X: Any
@@ -30,7 +30,7 @@ class Rows:
     COLUMNS = ("sample_weight", "offset", "groups")
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> "Rows":
+    def of(cls, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any) -> "KeptRows":
         if validation.is_frame(X):
             from condmodel.frames.columns import as_frame
 
@@ -50,12 +50,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, rows: slice) -> "Rows":
+    def __getitem__(self, rows: slice) -> "KeptRows":
         X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
         sample_weight, offset, groups = (None if part is None else part[rows] for part in self.columns())
-        return Rows(X, self.y[rows], sample_weight, offset, groups, self.ranking)
+        return KeptRows(X, self.y[rows], sample_weight, offset, groups, self.ranking)
 
-    def __add__(self, new: "Rows") -> "Rows":
+    def __add__(self, new: "KeptRows") -> "KeptRows":
         for name in "offset", "groups":
             if (getattr(self, name) is None) != (getattr(new, name) is None):
                 raise InputError(f"`{name}` must be given with every batch of rows, or with none.")
@@ -64,7 +64,7 @@ class Rows:
             parts = [np.ones(len(r)) if r.sample_weight is None else r.sample_weight for r in (self, new)]
             weights = np.concatenate(parts)
         y, offset, groups = (_joined(getattr(self, k), getattr(new, k)) for k in ("y", "offset", "groups"))
-        return Rows(_stacked(self.X, new.X), y, weights, offset, groups, new.ranking or self.ranking)
+        return KeptRows(_stacked(self.X, new.X), y, weights, offset, groups, new.ranking or self.ranking)
 
     @property
     def keywords(self) -> dict[str, np.ndarray]:
@@ -115,7 +115,7 @@ class Incremental(ConditionalEstimator):
 
     __metadata_request__partial_fit: ClassVar[dict[str, bool]] = {"offset": True, "groups": True}
 
-    _seen: Rows | None = None
+    _seen: KeptRows | None = None
     _promised: Any = None  # the `classes` of an earlier call
 
     def partial_fit(
@@ -144,7 +144,7 @@ class Incremental(ConditionalEstimator):
         is_fitted = self.__sklearn_is_fitted__()
         if is_fitted:
             self._check_more(X)
-        rows = Rows.of(X, y, sample_weight, offset, groups)
+        rows = KeptRows.of(X, y, sample_weight, offset, groups)
         rows = self._seen + rows if is_fitted and self._seen is not None else rows
         fresh, own = copy.copy(self), getattr(self, "classes", None)
         if (promised := self._checked_classes(classes, is_fitted)) is not None:
@@ -160,7 +160,7 @@ class Incremental(ConditionalEstimator):
         self._seen, self._promised = None, None
         if math.prod(getattr(X, "shape", ())) <= MOST_CELLS_KEPT:
             with suppress(InputError):  # a NumPyro model may read what is neither a frame nor numbers
-                self._seen = Rows.of(X, y.squeeze(axis=1) if getattr(y, "ndim", 1) == 2 else y, *columns)
+                self._seen = KeptRows.of(X, y.squeeze(axis=1) if getattr(y, "ndim", 1) == 2 else y, *columns)
 
     def _check_more(self, X: Any) -> None:
         """Refuse other columns than the earlier rows had, and cells of another kind."""

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from condmodel import validation
 from condmodel.errors import FitError, InputError, check_count
 from condmodel.estimator import ConditionalEstimator
-from condmodel.incremental import Incremental, Rows
+from condmodel.incremental import Incremental, KeptRows
 from condmodel.predictive import Categorical
 from condmodel.validation import Sample
 from condmodel.wrappers import predict_dist
@@ -41,7 +41,7 @@ def online_loss(
     each "auto" setting again whenever the rows have grown by a quarter. Another library's estimator is
     updated by its `partial_fit`, and any other is refitted in every round. `estimator` does not change.
     """
-    rows = Rows.of(X, y, sample_weight, offset, groups)
+    rows = KeptRows.of(X, y, sample_weight, offset, groups)
     check_count("start", start, least=0)
     if start >= len(rows):
         raise InputError(f"start is {start:,}, which leaves none of the {len(rows):,} rows to predict.")
@@ -61,7 +61,9 @@ class Player:
     `classes` are every possible label, and `discrete` is what each law must be, if the caller knows.
     """
 
-    def __init__(self, estimator: Any, rows: Rows, classes: Any = None, discrete: bool | None = None) -> None:
+    def __init__(
+        self, estimator: Any, rows: KeptRows, classes: Any = None, discrete: bool | None = None
+    ) -> None:
         self.model, self.rows, self.classes, self.discrete = (
             clone(estimator, safe=False),
             rows,
@@ -139,7 +141,7 @@ class Player:
         return log_prob
 
 
-def _labels(validated: Any, rows: Rows) -> list[Any] | None:
+def _labels(validated: Any, rows: KeptRows) -> list[Any] | None:
     """Every label of the sequence, in the user's order. A NumPyro model may have none."""
     if hasattr(validated, "_labels"):
         return validated._labels

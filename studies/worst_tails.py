@@ -13,7 +13,6 @@ import numpy as np
 from scipy.special import expit, log_expit, softmax
 
 from compare import scenarios
-from compare.baselines.experts import Rule
 from compare.methods.builtin import build
 from compare.protocol import Setting
 from compare.results.quantiles import Summed, Weighted
@@ -25,11 +24,11 @@ from condmodel.prefixes import usual_smoothing
 
 LEVEL, SAMPLES, RANDOM_LAWS, MOVES = 0.999, 500, 20, 80
 RULES = {
-    "posterior": Rule("posterior"),
-    "mixture": Rule("progressive"),
-    "mixture-averaged": Rule("progressive", averaged=True),
-    "mixture-late": Rule("progressive", 0.5),
-    "shifted-mixture": Rule("shifted"),
+    "posterior": RuleOnExperts("posterior"),
+    "mixture": RuleOnExperts("progressive"),
+    "mixture-averaged": RuleOnExperts("progressive", averaged=True),
+    "mixture-late": RuleOnExperts("progressive", 0.5),
+    "shifted-mixture": RuleOnExperts("shifted"),
 }
 METHODS = ["mle-ball", "ridge", "smp", "star", *RULES]
 
@@ -70,7 +69,7 @@ def log_probs(method, counts, z, n):
 
 
 class Bisected(NamedTuple):
-    """A method that is no mixture over θ, with the interface of `grid.Grid`."""
+    """A method that is no mixture over θ, with the interface of `grid.ThetaGrid`."""
 
     method: str
     atoms: Atoms
@@ -92,7 +91,7 @@ def risks_of(method, law, n, rng, checked_on=None):
         return Bisected(method, atoms)
     smoothing = usual_smoothing(n, 1) if RULES[method].name == "shifted" else 0.0
     if checked_on is None:
-        return grid.Grid.of(atoms, RULES[method], Logistic(), n, np.log(n), smoothing, 0.3, rng)
+        return grid.ThetaGrid.of(atoms, RULES[method], Logistic(), n, np.log(n), smoothing, 0.3, rng)
     return grid.fine_enough(atoms, RULES[method], Logistic(), np.log(n), smoothing, checked_on, rng)
 
 

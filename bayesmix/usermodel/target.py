@@ -14,7 +14,7 @@ from bayesmix.usermodel.centring import Derivatives, Hierarchy, centred_frames, 
 from bayesmix.usermodel.modes import best_mode
 from condmodel.families import Array
 from condmodel.usermodel.model import UserModel
-from condmodel.usermodel.screen import Rows
+from condmodel.usermodel.screen import ModelRows
 from condmodel.usermodel.tiles import crossed, simulate
 
 _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
@@ -42,7 +42,7 @@ class ModelDensity:
 class ModelTarget(Target):
     """A user's model with its training rows."""
 
-    def __init__(self, model: UserModel, rows: Rows) -> None:
+    def __init__(self, model: UserModel, rows: ModelRows) -> None:
         self.model = model
         super().__init__(ModelDensity(model), tuple(rows), model.dim)
 

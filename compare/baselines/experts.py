@@ -37,7 +37,7 @@ def subsets(counts: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> 
 
 
 @dataclass(frozen=True)
-class Rule:
+class RuleOnExperts:
     """A rule of `aggregate.weights`. The progressive one may `start` late, and be `averaged` over orders."""
 
     name: str
@@ -70,7 +70,7 @@ class ExpertMixture:
     """`experts` are functions from rows to their predictive laws. `weights_` is what `rule` gives them."""
 
     experts: Sequence[Callable[[np.ndarray], Predictive]]
-    rule: Rule
+    rule: RuleOnExperts
     random_state: int | None = None
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:

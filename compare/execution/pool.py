@@ -21,7 +21,7 @@ POLL_SECONDS = 0.5
 WorkerDied = BrokenProcessPool  # what a task's future raises if its worker was lost
 
 
-class Pool(Protocol):
+class WorkerPool(Protocol):
     """Somewhere to run tasks. One that `can_grow` takes a task even when no worker is idle."""
 
     can_grow: bool

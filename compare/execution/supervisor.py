@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 from tqdm import tqdm
 
-from compare.execution.pool import POLL_SECONDS, Pool, WorkerDied, say, saying_after
+from compare.execution.pool import POLL_SECONDS, WorkerDied, WorkerPool, say, saying_after
 from compare.execution.reuse import Reuse
 from compare.execution.schedule import Schedule, Work
 from compare.execution.trial import Bench
@@ -47,7 +47,7 @@ class _Flight:
 
 class Supervisor:
     def __init__(
-        self, study: Study, saved: Store, reuse: Reuse, pool: Pool, time_limit: float | None, bar: tqdm
+        self, study: Study, saved: Store, reuse: Reuse, pool: WorkerPool, time_limit: float | None, bar: tqdm
     ) -> None:
         self.study, self.saved, self.reuse, self.pool, self.bar = study, saved, reuse, pool, bar
         self.time_limit, self.runs_here = time_limit, isinstance(pool, ThisProcess)

@@ -18,7 +18,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, proces
 from threadpoolctl import threadpool_limits
 
 from compare.execution.cluster import DaskCluster
-from compare.execution.pool import POLL_SECONDS, WORKER_ENVIRONMENT, Pool
+from compare.execution.pool import POLL_SECONDS, WORKER_ENVIRONMENT, WorkerPool
 from condmodel.errors import InputError
 
 MAX_WORKERS = 1024
@@ -102,7 +102,7 @@ def tolerate_growth() -> None:
     process_executor._MAX_MEMORY_LEAK_SIZE = MAX_GROWTH_BYTES
 
 
-def open_pool(workers: int | None = None, scheduler: str | None = None) -> closing[Pool]:
+def open_pool(workers: int | None = None, scheduler: str | None = None) -> closing[WorkerPool]:
     """A pool to use in a `with` block: one worker a core by default, and this process if `workers` is 0."""
     if scheduler is not None:
         if workers is not None:

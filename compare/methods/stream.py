@@ -44,7 +44,7 @@ class Stream:
     def losses(self, estimator: Any, rounds: int | None = None) -> np.ndarray:
         """Of all the rounds or the first few; NaN where there is no fit. Having none at all is a failure."""
         from compare.methods.adapter import Adapter  # planning a study needs no scikit-learn
-        from condmodel.incremental import Rows
+        from condmodel.incremental import KeptRows
         from condmodel.online import Player
 
         names, found, failure = taken(estimator, self.fit_params), np.empty(0), None
@@ -53,9 +53,11 @@ class Stream:
         end = len(self.y) if rounds is None else self.stages[0][0] + rounds
         for start, X in self.stages:
             if start < (stop := min(len(X), end)):
-                columns = [self.fit_params[name][:stop] if name in names else None for name in Rows.COLUMNS]
+                columns = [
+                    self.fit_params[name][:stop] if name in names else None for name in KeptRows.COLUMNS
+                ]
                 player = Player(
-                    estimator, Rows.of(X[:stop], self.y[:stop], *columns), self.classes, self.discrete
+                    estimator, KeptRows.of(X[:stop], self.y[:stop], *columns), self.classes, self.discrete
                 )
                 losses, failure = player.losses(start, has_fitted=not np.isnan(found).all())
                 found = np.append(found, losses)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from compare.baselines.experts import Rule
+from compare.baselines.experts import RuleOnExperts
 from compare.tails.atoms import Atoms
 
 _NUMBERS = 4_000_000  # log probabilities that are held at once
@@ -16,12 +16,12 @@ class Experts:
     """`table` has the log probability that each expert gives each outcome, (atoms, experts)."""
 
     atoms: Atoms
-    rule: Rule
+    rule: RuleOnExperts
     table: np.ndarray
     rng: np.random.Generator
 
     @classmethod
-    def of(cls, atoms: Atoms, rule: Rule, experts: Any, rng: np.random.Generator) -> "Experts":
+    def of(cls, atoms: Atoms, rule: RuleOnExperts, experts: Any, rng: np.random.Generator) -> "Experts":
         return cls(atoms, rule, np.stack([expert(atoms.X).log_prob(atoms.y) for expert in experts], -1), rng)
 
     def of_counts(self, counts: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from compare.baselines.experts import Rule, prefix_rule, subsets
+from compare.baselines.experts import RuleOnExperts, prefix_rule, subsets
 from compare.tails.atoms import Atoms
 from condmodel.fitting import newton
 from condmodel.fitting.objective import Objective
@@ -22,11 +22,11 @@ _CACHED = 50_000  # numbers that are worked on at once
 
 
 @dataclass(frozen=True)
-class Grid:
+class ThetaGrid:
     """Each node's log prior weight, and the log probability that it gives each outcome, (atoms, nodes)."""
 
     atoms: Atoms
-    rule: Rule
+    rule: RuleOnExperts
     prior: np.ndarray
     table: np.ndarray
     rng: np.random.Generator
@@ -35,14 +35,14 @@ class Grid:
     def of(
         cls,
         atoms: Atoms,
-        rule: Rule,
+        rule: RuleOnExperts,
         family: Any,
         n: int,
         tau: float,
         smoothing: float,
         step: float,
         rng: np.random.Generator,
-    ) -> "Grid":
+    ) -> "ThetaGrid":
         typical = Objective(family, atoms.X, atoms.y, tau**-2, n * atoms.probs)
         centre = newton.fit(typical).theta
         curvatures, axes = np.linalg.eigh(typical.hessian(typical.predictor(centre)))
@@ -106,16 +106,16 @@ class Grid:
 
 def fine_enough(
     atoms: Atoms,
-    rule: Rule,
+    rule: RuleOnExperts,
     family: Any,
     tau: float,
     smoothing: float,
     samples: np.ndarray,
     rng: np.random.Generator,
-) -> Grid | None:
+) -> ThetaGrid | None:
     """The first grid that a finer one confirms on these samples."""
     n, step, last = samples.shape[1], 0.3, None
-    while len((grid := Grid.of(atoms, rule, family, n, tau, smoothing, step, rng)).prior) <= _MAX_NODES:
+    while len((grid := ThetaGrid.of(atoms, rule, family, n, tau, smoothing, step, rng)).prior) <= _MAX_NODES:
         if rule.name == "shifted" and grid.prior[len(grid.prior) // 2] < -300:
             break  # its weights are not kept on the log scale, and the best ones would start at zero
         risks = replace(grid, rule=replace(rule, averaged=False)).of_samples(samples)

@@ -125,7 +125,7 @@ class _Unseen(Columns):
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedColumns:
     """A model of named columns, as a model of their matrix."""
 
     function: Callable[..., Any]

@@ -16,10 +16,10 @@ from condmodel import validation
 from condmodel.errors import FitError, InputError
 from condmodel.estimator import ConditionalEstimator
 from condmodel.predictive import Categorical
-from condmodel.usermodel.columns import Named, Schema
+from condmodel.usermodel.columns import NamedColumns, Schema
 from condmodel.usermodel.model import adapt
 from condmodel.usermodel.outline import Outline, sketch
-from condmodel.usermodel.screen import Rows, check_gradients, check_queries, training_rows
+from condmodel.usermodel.screen import ModelRows, check_gradients, check_queries, training_rows
 from condmodel.validation import Sample
 
 _remembered_sketch = lru_cache(maxsize=32)(sketch)
@@ -46,7 +46,7 @@ class UserModelEstimator(ConditionalEstimator):
         """The kind of the model's response, known before any fit. None if the model does not run."""
         if hasattr(self, "model_") and self.__sklearn_is_fitted__():
             return self.model_.outline
-        function = self.model if self.columns is None else Named(self.model, None)
+        function = self.model if self.columns is None else NamedColumns(self.model, None)
         return (_remembered_sketch if isinstance(self.model, Hashable) else sketch)(function, self.site)
 
     @property
@@ -101,7 +101,7 @@ class UserModelEstimator(ConditionalEstimator):
         if not callable(self.model):
             raise InputError(f"model must be a NumPyro function model(X, y=None), not {self.model!r}.")
         self._schema = None if self.columns is None else Schema.of(X, self.columns)
-        self._function = self.model if self._schema is None else Named(self.model, self._schema)
+        self._function = self.model if self._schema is None else NamedColumns(self.model, self._schema)
         return super()._training_rows(X if self._schema is None else self._schema.matrix(X))
 
     def _cells(self, X: Any, scan: bool = True) -> np.ndarray:
@@ -139,7 +139,7 @@ class UserModelEstimator(ConditionalEstimator):
         return labels
 
     @contextmanager
-    def _adapted(self, sample: Sample, standard: bool = False) -> Iterator[Rows]:
+    def _adapted(self, sample: Sample, standard: bool = False) -> Iterator[ModelRows]:
         """Validate the model, set `model_`, and give the rows to fit. If the fit fails, blame a row."""
         model = adapt(self._function, self.site, sample.X, sample.y, standard)
         labels = None if self._labels is None else np.asarray(self._labels)

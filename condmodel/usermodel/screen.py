@@ -15,7 +15,7 @@ from condmodel.usermodel.tiles import in_tiles
 _TILE = 256
 
 
-class Rows(NamedTuple):
+class ModelRows(NamedTuple):
     """Rows to fit, each with the power to which its likelihood is raised."""
 
     X: np.ndarray
@@ -59,7 +59,7 @@ def check_queries(model: UserModel, X: np.ndarray) -> None:
         _refuse_misread(model, X, screen(model, X, np.zeros(len(X))))
 
 
-def training_rows(model: UserModel, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> Rows:
+def training_rows(model: UserModel, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> ModelRows:
     """Refuse rows that the model cannot fit, and return copies of the others.
 
     A row whose response is certain has likelihood 1, but NumPyro's gradient there is 0/0. Another row takes
@@ -85,10 +85,10 @@ def training_rows(model: UserModel, X: np.ndarray, y: np.ndarray, weight: np.nda
     source = np.where(found.fixed, found.fixed.argmin(), np.arange(len(y)))
     if found.fixed.all():
         raise InputError(f"No row says anything about the parameters: {site!r} is certain in all of them.")
-    return Rows(X[source], y[source], ~found.fixed * (1.0 if weight is None else weight))
+    return ModelRows(X[source], y[source], ~found.fixed * (1.0 if weight is None else weight))
 
 
-def check_gradients(model: UserModel, rows: Rows) -> None:
+def check_gradients(model: UserModel, rows: ModelRows) -> None:
     """Name a row that spoils the gradient, if there is one. This compiles, so it is kept for failed fits."""
     points = trial_points(model.dim)
     bad = in_tiles(partial(run, _spoils_gradient, (model,), points), _TILE, rows.X, rows.y)

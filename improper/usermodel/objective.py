@@ -17,7 +17,7 @@ import numpy as np
 
 from condmodel.jaxenv import float64, run
 from condmodel.usermodel.model import UserModel
-from condmodel.usermodel.screen import Rows
+from condmodel.usermodel.screen import ModelRows
 from condmodel.usermodel.tiles import in_tiles, padded
 
 
@@ -56,7 +56,7 @@ class VirtualLoss:
     n: float  # the total weight, with that of rows whose response is certain
 
     @classmethod
-    def of(cls, model: UserModel, rows: Rows, n: float) -> "VirtualLoss":
+    def of(cls, model: UserModel, rows: ModelRows, n: float) -> "VirtualLoss":
         X, y, weight = rows
         capacity = max(32, 1 << (len(y) - 1).bit_length())
         return cls(model, padded(X, capacity), padded(y, capacity), np.pad(weight, (0, capacity - len(y))), n)

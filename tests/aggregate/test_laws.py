@@ -28,8 +28,8 @@ def test_moments_are_those_of_quadrature(bend, loc, scale):
 def test_the_noise_objective_has_the_slope_and_density_that_it_claims():
     rng = np.random.default_rng(0)
     experts = Moments(rng.normal(size=(3, 40)), rng.lognormal(size=(3, 40)))
-    rows, z = noise.Rows(experts, rng.normal(size=(40, 2)), np.full(40, 0.6)), rng.standard_t(3, 40)
-    objective = noise.Objective(rows, z, 0.7)
+    rows, z = noise.NoiseRows(experts, rng.normal(size=(40, 2)), np.full(40, 0.6)), rng.standard_t(3, 40)
+    objective = noise.NoiseObjective(rows, z, 0.7)
     theta = rng.normal(size=len(objective.usual))
     numeric = [(objective(theta + h)[0] - objective(theta - h)[0]) / 2e-6 for h in 1e-6 * np.eye(len(theta))]
     np.testing.assert_allclose(objective(theta)[1], numeric, atol=1e-5)

@@ -8,14 +8,14 @@ from scipy.integrate import quad
 from scipy.stats import multivariate_normal, norm
 
 from aggregate import probit, process
-from aggregate.columns import Columns, Training
+from aggregate.columns import Training, Viewer
 from aggregate.posterior import Exact, LowRank
 
 
 def sample(n=30, groups=None, seed=0):
     rng = np.random.default_rng(seed)
     X = np.column_stack([rng.normal(size=n), rng.lognormal(size=n), rng.integers(2, size=n)])
-    columns = Columns.fit(X)
+    columns = Viewer.fit(X)
     return Training(columns, columns(X), groups, rng), np.sin(2 * X[:, 0]) + 0.3 * rng.normal(size=n)
 
 
@@ -101,7 +101,7 @@ def test_the_probit_sites_match_the_moments_of_quadrature(latents):
             quad(lambda t: norm.pdf(t, m[0], scale[0]) * norm.cdf(t, m[1:], scale[1:]).prod(), -20, 20)[0]
         )
 
-    labels = probit.Labels.of(np.array([0]), max(2, latents))
+    labels = probit.ProbitLabels.of(np.array([0]), max(2, latents))
     for _ in range(40):
         labels = labels.updated(mean[:, None], variance[:, None])
     precision = 1 / variance + 1 / labels.noise[:, 0]

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from compare.tables.reading import limits
-from compare.tables.reading.layout import Grid, Request, Rows, arrange
+from compare.tables.reading.layout import Grid, RawRows, Request, arrange
 from compare.tables.reading.names import Names
 from compare.tables.reading.numbers import matches
 from condmodel.errors import InputError
@@ -134,7 +134,7 @@ def _split(data: bytes, separator: str, width: int) -> tuple[pa.Table, list[Any]
     return table, others
 
 
-def _rows(data: bytes, separator: str, usual: int, lines: int) -> Rows:
+def _rows(data: bytes, separator: str, usual: int, lines: int) -> RawRows:
     table, others = _split(data, separator, usual)
     fields = np.full(len(table) + len(others), usual)
     if len(fields) < lines:
@@ -156,7 +156,7 @@ def _rows(data: bytes, separator: str, usual: int, lines: int) -> Rows:
     if len(fields) < lines:
         spans += sum(pc.count_substring(cells, "\n").to_numpy() for cells in columns)
         _check_swallowed(columns, spans, separator, usual)
-    return Rows(columns, np.cumsum(spans) - spans + 1, fields)
+    return RawRows(columns, np.cumsum(spans) - spans + 1, fields)
 
 
 def _check_swallowed(columns: list[pa.Array], spans: np.ndarray, separator: str, width: int) -> None:

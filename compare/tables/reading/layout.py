@@ -39,7 +39,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RawRows:
     """All of a file's rows as columns of text, with the line and the number of fields of each."""
 
     columns: list[pa.Array]
@@ -151,7 +151,7 @@ def _subheaders(body: list[list[str]], request: Request) -> int:
     return count
 
 
-def _footnotes(rows: Rows, data: np.ndarray, width: int, new: bool) -> int:
+def _footnotes(rows: RawRows, data: np.ndarray, width: int, new: bool) -> int:
     """How many of the last rows are remarks: one cell of text, which is not a value of its column."""
     last = data[-_FOOT_ROWS - 1 :]
     count = 0
@@ -171,7 +171,7 @@ def _footnotes(rows: Rows, data: np.ndarray, width: int, new: bool) -> int:
     return count
 
 
-def _check_widths(rows: Rows, data: np.ndarray, header: list[str]) -> None:
+def _check_widths(rows: RawRows, data: np.ndarray, header: list[str]) -> None:
     """Only empty cells may be cut, and unnamed ones added."""
     named = max((j for j, name in enumerate(header, 1) if name), default=0)
     bad = rows.fields[data] < named
@@ -191,7 +191,7 @@ def _has_row_names(header: list[str], body: list[list[str]]) -> bool:
     return longer and any(cells[-1] for cells in body) and len({cells[0] for cells in body}) == len(body)
 
 
-def arrange(rows: Rows, owner: str, place: str, request: Request) -> Grid:
+def arrange(rows: RawRows, owner: str, place: str, request: Request) -> Grid:
     """Build the grid. A row that holds one of the expected names is preferred as the header."""
     options = request.options
     used = (rows.lines >= (options.header or 1)) & ~np.isin(rows.lines, options.skip)

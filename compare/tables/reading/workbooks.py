@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from compare.tables.reading import limits
-from compare.tables.reading.layout import UNCALCULATED, Grid, Request, Rows, arrange, cell_text, filled
+from compare.tables.reading.layout import UNCALCULATED, Grid, RawRows, Request, arrange, cell_text, filled
 from compare.tables.reading.names import Names, name_key, quoted, tidy
 from condmodel.errors import InputError
 
@@ -50,7 +50,7 @@ def read_workbook(path: Path, request: Request) -> Grid:
     for merge in merges:
         _fill(values, merge)
     columns = [pa.array(map(cell_text, column), pa.large_string()) for column in values.T]
-    rows = Rows(columns, np.arange(1, len(values) + 1), np.full(len(values), len(columns)))
+    rows = RawRows(columns, np.arange(1, len(values) + 1), np.full(len(values), len(columns)))
     grid = arrange(rows, f"Sheet {sheet.name!r}", "row", request)
     notes = [f"Read the sheet {sheet.name!r}; --sheet picks another."] if len(titles) > 1 else []
     return replace(grid, notes=(*notes, *grid.notes))

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import compare
 from compare import scenarios
-from compare.baselines.experts import Rule
+from compare.baselines.experts import RuleOnExperts
 from compare.methods.builtin import BuiltIn
 from compare.methods.catalog import named
 from compare.results.quantiles import Weighted
@@ -106,15 +106,15 @@ def worked(rule, smoothing=0.0):
         Atoms(X, np.array([1, 0, 0, 1, 1, 1, 1]), np.full(7, 1 / 7), np.zeros(7)),
         np.arange(5)[None],
     )
-    nodes = grid.Grid.of(atoms, rule, Logistic(), 5, 2.0, smoothing, 0.05, np.random.default_rng(0))
+    nodes = grid.ThetaGrid.of(atoms, rule, Logistic(), 5, 2.0, smoothing, 0.05, np.random.default_rng(0))
     alone = (Atoms(X, atoms.y, np.eye(7)[k], np.zeros(7)) for k in (5, 6))
     return [np.exp(-replace(nodes, atoms=each).of_samples(rows)[0]) for each in alone]
 
 
 def test_the_grid_gives_the_worked_mixtures():
-    assert worked(Rule("progressive")) == pytest.approx([0.75500, 0.38093], abs=2e-5)
-    assert worked(Rule("posterior")) == pytest.approx([0.80917, 0.38892], abs=2e-5)
-    assert worked(Rule("shifted"), 0.1) == pytest.approx([0.62424, 0.43719], abs=2e-5)
+    assert worked(RuleOnExperts("progressive")) == pytest.approx([0.75500, 0.38093], abs=2e-5)
+    assert worked(RuleOnExperts("posterior")) == pytest.approx([0.80917, 0.38892], abs=2e-5)
+    assert worked(RuleOnExperts("shifted"), 0.1) == pytest.approx([0.62424, 0.43719], abs=2e-5)
 
 
 @pytest.mark.parametrize("start", [0, 0.5])
@@ -122,7 +122,7 @@ def test_a_few_prefixes_and_a_checked_grid_stand_for_all_prefixes_and_all_of_the
     n, law, rng = 600, scenarios.build("two-point", chi=-1).at(600), np.random.default_rng(1)
     atoms = Atoms.of(law)
     samples = importance.Proposal.random(atoms.probs, n, 1e-4, rng).draw(8, rng)[0]
-    nodes = grid.fine_enough(atoms, Rule("progressive", start), law.family, law.B, 0.0, samples, rng)
+    nodes = grid.fine_enough(atoms, RuleOnExperts("progressive", start), law.family, law.B, 0.0, samples, rng)
     theta = np.linspace(-200, 40, 801)
     table = special.log_expit(np.outer(atoms.X[:, 0] * (2 * atoms.y - 1), theta))
     logs = np.pad(table[samples].cumsum(axis=1), ((0, 0), (1, 0), (0, 0))) + stats.norm.logpdf(
@@ -136,8 +136,8 @@ def test_a_few_prefixes_and_a_checked_grid_stand_for_all_prefixes_and_all_of_the
 def test_random_subsets_stand_for_all_the_orders():
     table, counts = np.log([[0.8, 0.2], [0.2, 0.8]]), np.array([1, 4])
     orders = np.array(list(itertools.permutations([0, 1, 1, 1, 1])))
-    drawn = Rule("progressive", 0.3, True).of_counts(
+    drawn = RuleOnExperts("progressive", 0.3, True).of_counts(
         table, np.tile(counts, (500, 1)), np.random.default_rng(0)
     )
-    exact = Rule("progressive", 0.3).of_rows(table[orders]).mean(axis=0)
+    exact = RuleOnExperts("progressive", 0.3).of_rows(table[orders]).mean(axis=0)
     assert abs(drawn[:, 0].mean() - exact[0]) < 4 * stats.sem(drawn[:, 0])
