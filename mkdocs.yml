@@ -48,6 +48,7 @@ nav:
       - studies.md
       - scenarios.md
       - regret.md
+      - deviations.md
       - reports.md
       - cluster.md
   - The source texts:

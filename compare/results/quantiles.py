@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +32,11 @@ class Interval(NamedTuple):
 def checked_levels(values: list[Any]) -> tuple[float, ...]:
     levels = list(map(unquoted, values))
     for level in levels:
-        if isinstance(level, bool) or not isinstance(level, Real) or not 1 - MAX_LEVEL <= level <= MAX_LEVEL:
+        if (
+            isinstance(level, bool)
+            or not isinstance(level, int | float)
+            or not 1 - MAX_LEVEL <= level <= MAX_LEVEL
+        ):
             raise InputError(
                 f"Each of quantiles must be a level from 1e-12 to 1 − 1e-12, such as 0.99, not {level!r}."
             )
@@ -53,7 +56,7 @@ def bound_levels(levels: Sequence[float]) -> list[float]:
 
 def _at(ordered: np.ndarray, beyond: np.ndarray, tail: float) -> float:
     """`ordered` is the worst first, and `beyond` the running sum of their probabilities."""
-    return float(ordered[min(np.searchsorted(beyond, tail * _TIE, "right"), len(ordered) - 1)])
+    return float(ordered[min(int(np.searchsorted(beyond, tail * _TIE, "right")), len(ordered) - 1)])
 
 
 def _worst_first(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

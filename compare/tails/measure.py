@@ -130,6 +130,5 @@ class Tail:
             return None
         smoothing = getattr(estimator, "smoothing", 0.0)
         smoothing = usual_smoothing(setting.n, size) if smoothing == "auto" else smoothing
-        return grid.fine_enough(
-            self.atoms, rule, setting.family, prepared.tau, smoothing, start.draw(32, rng)[0], rng
-        )
+        checks = start.draw(int(np.clip(4e7 // setting.n, 4, 32)), rng)[0]
+        return grid.fine_enough(self.atoms, rule, setting.family, prepared.tau, smoothing, checks, rng)
