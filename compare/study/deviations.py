@@ -39,7 +39,7 @@ class CloselyScored(Simulation):
     """The noise of a score leaves a mean unbiased, but widens the quantiles. So it is cut, and measured."""
 
     @classmethod
-    def of(cls, source: Source) -> "CloselyScored":
+    def of(cls, source: Source) -> Any:
         if type(source) is not Simulation:
             raise InputError("quantiles are those of the excess risk, so they need a simulated scenario.")
         return cls(**{each.name: getattr(source, each.name) for each in fields(source)})

@@ -30,6 +30,11 @@ def test_smp_on_two_points_has_its_worked_quantiles_and_they_are_stored(tmp_path
     assert not results.notes
 
 
+def test_the_worst_law_of_smp_has_the_quantile_that_the_search_found_by_bisection():
+    table = run({"name": "worst-tail", "of": "smp"}, ["smp"], [100, 1_000], [0.999]).quantiles()
+    assert (table["n"] * table["value"]).tolist() == pytest.approx([18.5, 61.2], abs=0.05)
+
+
 def test_a_failure_counts_as_infinite_from_its_own_probability():
     """Maximum likelihood does not exist when all ten labels agree."""
     failing = 0.7**10 + 0.3**10
