@@ -72,7 +72,7 @@ def section(parts: Sections) -> Section:
             caption = "n × each quantile against n. A tail that falls as 1/n is flat."
             drawings["quantiles"] = tails.against_n(reached, parts.sheet), caption
         if rows["level"].max() > 0.5:
-            caption = "The tail against log(1/δ), up to the first ∞. An exponential tail is straight."
+            caption = "The tail against log(1/δ), up to the first ∞."
             drawings["tail"] = tails.against_level(rows, parts.sheet, sizes), caption
         figures = (parts.files.figure(f"{name} {label}", *drawn) for name, drawn in sorted(drawings.items()))
         return [*figures, table]
