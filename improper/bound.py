@@ -5,10 +5,12 @@ point's. Lengths are in the norm of F's Hessian at some centre. docs/smp.md has 
 """
 
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
 Number = float | np.ndarray
+Real = TypeVar("Real", float, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,12 @@ class Convexity:
     floor: Number
     penalty_rate: Number
 
-    def gap(self, residual: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    def gap(self, residual: Number, distance: Number) -> Any:
         """How far the minimiser can be from a point at this distance where ‖∇(F + ℓ)‖ ≤ residual."""
         scaled = residual * np.exp(self.slope * distance)
         return np.fmin(scaled / np.maximum(1 - self.slope * scaled, 0), residual / self.floor)
 
-    def error(self, gap: np.ndarray, distance: np.ndarray, pull: np.ndarray, size: Number) -> np.ndarray:
+    def error(self, gap: Number, distance: Number, pull: Number, size: Number) -> Any:
         """The bound on the term's error, at a point where ‖∇F‖ and ‖∇ℓ‖ are at most `pull`.
 
         `size` is √λ‖θ‖ at the centre. NaN means that nothing is known.

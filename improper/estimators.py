@@ -143,6 +143,8 @@ class SMPClassifier(ConditionalClassifier, LinearEstimator, PlaysRounds):
     def _terms(self, queries: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
         """The logarithms of the numerators of (34), (rows, classes)."""
         design, tol = self.refitter_.base.problem.design, self._checked_tol() / max(self.calibration_, 1)
+        if (few := self.refitter_.few_terms(queries, tol, offset)) is not None:
+            return few
 
         # Until glibc has freed one array this large, it hands each block's workspace back to the system,
         # and the page faults then take a third of the time on small samples. The array is never touched.

@@ -23,8 +23,8 @@ def sigmoid(t: Array, xp: Any = np) -> Array:
 
 def log_softmax(logits: Array, xp: Any = np) -> Array:
     """Normalise log weights along the last axis."""
-    shifted = logits - xp.max(logits, axis=-1, keepdims=True)
-    return shifted - xp.log(xp.sum(xp.exp(shifted), axis=-1, keepdims=True))
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
 
 
 class ClassFamily(Family):

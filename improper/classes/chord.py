@@ -8,7 +8,6 @@ The stiffness is 1 at first, and then Barzilai and Borwein's estimate of F's cur
 Arrays hold one fit in each column.
 """
 
-import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,10 +16,7 @@ import numpy as np
 from improper.bound import Number
 from improper.classes.gradients import GradientSource
 from improper.classes.points import Points
-from improper.classes.whitened import Base
-
-# A step this short, relative to δ, may be lost to rounding, and must not pass for convergence.
-_ROUNDING = 1e-15
+from improper.classes.whitened import STEP_ROUNDING, Base
 
 
 class Iterates(NamedTuple):
@@ -62,7 +58,7 @@ def advance(
 def _mismatch(base: Base, before: np.ndarray, after: np.ndarray, stiffness: Number) -> np.ndarray:
     """A bound on ‖stiffness·I − ∇²F‖, averaged along a step between these distances from the base fit."""
     anywhere = np.maximum(base.ceiling - stiffness, stiffness)
-    near = np.abs(1 - stiffness) + base.defect + base.steepness / 2 * (before + after)
+    near = np.abs(1 - stiffness) + base.drift(before, after)
     return np.where(np.maximum(before, after) <= base.radius, np.minimum(near, anywhere), anywhere)
 
 
@@ -86,20 +82,19 @@ def solve(
     `sources` go from cheap to exact. None is asked for once every fit has stopped.
     """
     delta, losses, proved = np.zeros_like(fits.delta), np.zeros(len(tol)), np.zeros(len(tol), bool)
-    size = math.sqrt(base.problem.lam * (base.theta @ base.theta))
     for source in sources:
         last: list[np.ndarray] = []
         for _ in range(source.steps):
             old, gradient, error = fits, source.gradient(fits.delta), source.error(fits.distance)
             stiffness = _secant(base, last[0], gradient - last[1]) if last else 1.0
             fits, move, pull = advance(old, gradient, stiffness)
-            length = np.sqrt(_dot(move, move)) + _ROUNDING * fits.distance
+            length = np.sqrt(_dot(move, move)) + STEP_ROUNDING * fits.distance
             mismatch = _mismatch(base, old.distance, fits.distance, stiffness)
             residual = error + mismatch * length
             gap = base.convexity.gap(residual, fits.distance)
             if source.steps > 1 and mismatch.mean() > 2:  # below that, the second bound seldom helps
-                gap = np.fmin(gap, length + _gap_before(base, old, gradient, error + _ROUNDING * pull))
-            done = base.convexity.error(gap, fits.distance, pull + residual, size) <= tol[fits.columns]
+                gap = np.fmin(gap, length + _gap_before(base, old, gradient, error + STEP_ROUNDING * pull))
+            done = base.convexity.error(gap, fits.distance, pull + residual, base.size) <= tol[fits.columns]
             going = ~done & np.isfinite(length)
             count, last = np.count_nonzero(going), [move, gradient] if source.steps > 1 else []
             # Copying the others costs about ten rows of a pass each, so a few finished fits just go on.

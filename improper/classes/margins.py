@@ -4,6 +4,7 @@ A virtual point's K margins u are the logits of the other classes less that of i
 ℓ(u) = log(1 + Σₖ exp uₖ). Arrays hold one virtual fit in each column, that is, along their last axis.
 """
 
+import math
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from condmodel.families import Softmax, log_softmax, softplus
 # Newton's error after a step this short is below half its square.
 _LAST_STEP = 1e-6
 _MAX_STEPS = 3000
+TAME_GRAM = 3
 
 
 @cache
@@ -37,7 +39,7 @@ def balance(free: np.ndarray, gram: np.ndarray, start: np.ndarray) -> tuple[np.n
 
 def _balance_one(free: np.ndarray, q: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Solve u + q·sigmoid(u) = free. For q < 4, Newton's method converges from any start."""
-    u = np.where(q < 3, start, _far_start(free, q)) if (q >= 3).any() else start.copy()
+    u = np.where(q < TAME_GRAM, start, _far_start(free, q)) if (q >= TAME_GRAM).any() else start.copy()
     for _ in range(_MAX_STEPS):
         p = 1 / (1 + np.exp(-u))
         slope = p * (1 - p)
@@ -47,6 +49,17 @@ def _balance_one(free: np.ndarray, q: np.ndarray, start: np.ndarray) -> tuple[np
         if not going.any() or not (going & (np.abs(step) > 1e-14 * (np.abs(u) + q * (u > 0)))).any():
             return u, p + slope * step
     return np.where(going, np.nan, u), np.where(going, np.nan, p + slope * step)
+
+
+def balance_float(free: float, q: float, u: float) -> tuple[float, float]:
+    """`_balance_one` for one fit, with q below `TAME_GRAM`."""
+    while True:
+        p = 1 / (1 + math.exp(-u)) if u > -700 else 0.0
+        slope = p * (1 - p)
+        step = (free - u - q * p) / (1 + q * slope)
+        u += step
+        if not abs(step) > _LAST_STEP * (1 + abs(u) / 1e6):
+            return u, p + slope * step
 
 
 def _far_start(free: np.ndarray, q: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from threading import Lock
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ from improper.bound import Number
 from improper.classes import chord, gradients, moments, safeguard
 from improper.classes.gradients import GradientSource
 from improper.classes.labels import Labels, centred_contrasts
+from improper.classes.lone import Lone
 from improper.classes.margins import loss, margin_maps
 from improper.classes.points import Points, Separate, Shared
 from improper.classes.whitened import Base
@@ -23,6 +25,8 @@ from improper.coordinates import check_range
 _FEW_ROWS = 64
 _FEW_CELLS = 2**16
 _LEAST_SHARE = 0.1
+_LONE_QUERIES, _LONE_CELLS = 4, 2**17  # past these, arrays of fits and cheaper gradients repay their calls
+_SLIGHT_DEFECT = 1e-8  # with more, the rows are not whitened ahead of a pass
 _IMBALANCE = 1e-3  # the share of `tol` by which a softmax point's logits may miss their equation
 _SIGNS = np.array([1.0, -1.0])  # of the two labels' margins
 
@@ -44,6 +48,28 @@ class Refitter:
         return (
             self.base.family.n_classes * (min(self.base.family.outputs, 3) + 3) * (len(self.base.theta) + 4)
         )
+
+    @cached_property
+    def _lone(self) -> Lone | None:
+        base = self.base
+        suits = (
+            base.family.outputs == 1 and base.problem.Z.size <= _LONE_CELLS and base.defect < _SLIGHT_DEFECT
+        )
+        return Lone(base) if suits else None
+
+    @np.errstate(all="ignore")
+    def few_terms(self, queries: np.ndarray, tol: float, offset: np.ndarray | None) -> np.ndarray | None:
+        """The logarithms of `refit` from the user's columns, or None unless the queries are few and easy."""
+        if len(queries) > _LONE_QUERIES or (lone := self._lone) is None:
+            return None
+        problem, terms = self.base.problem, []
+        Z = problem.design.matrix(queries)
+        for row in range(len(Z)):
+            shift = problem.centre if offset is None else problem.centre + float(offset[row])
+            if (pair := lone.terms(Z[row], shift, tol)) is None:
+                return None
+            terms.append(pair)
+        return np.array(terms)
 
     @np.errstate(all="ignore")
     def refit(
@@ -112,7 +138,11 @@ class Refitter:
         """From the cheapest to the exact one. The first serves the step from δ = 0."""
         base, (n, d) = self.base, self.base.problem.Z.shape
         yield GradientSource(lambda delta: base.gradient[:, None], lambda distance: 0.0)
-        if n >= _FEW_ROWS and n * workload * base.family.outputs >= _FEW_CELLS and base.defect < 1e-8:
+        if (
+            n >= _FEW_ROWS
+            and n * workload * base.family.outputs >= _FEW_CELLS
+            and base.defect < _SLIGHT_DEFECT
+        ):
             if base.family.outputs > 1:
                 yield self._source(gradients.rough_softmax)
             else:

@@ -8,6 +8,7 @@ that. So in the ball ‖δ‖ ≤ radius the curvature has an envelope, which bo
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -20,9 +21,11 @@ from condmodel.fitting.leastsquares import RowSpan
 from condmodel.fitting.newton import NewtonFit
 from condmodel.fitting.products import Spreads, weighted_gram, whitened
 from condmodel.problem import Problem
-from improper.bound import Convexity
+from improper.bound import Convexity, Real
 
 MAX_CURVATURE = 0.25  # of one row's loss, in its predictor
+# A step this short, relative to δ, may be lost to rounding, and must not pass for convergence.
+STEP_ROUNDING = 1e-15
 
 
 def base_fit(problem: Problem) -> NewtonFit:
@@ -51,6 +54,15 @@ class Base:
     ceiling: float
     convexity: Convexity
 
+    @cached_property
+    def size(self) -> float:
+        """√λ‖θ‖."""
+        return math.sqrt(self.problem.lam * (self.theta @ self.theta))
+
+    def drift(self, before: Real, after: Real) -> Real:
+        """A bound on ‖∇²F − I‖, averaged along a step between these distances, both in the ball."""
+        return self.defect + self.steepness / 2 * (before + after)
+
     @classmethod
     def of(cls, problem: Problem, found: NewtonFit) -> "Base":
         family, precision = cast(ClassFamily, problem.family), problem.precision
@@ -65,7 +77,7 @@ class Base:
         )
         typical = math.sqrt(len(theta) / max(total, 1e-100))
         radius = max(2.5 * typical, 0.15 / typical)
-        defect = 8 * np.finfo(float).eps * float(variances @ np.diag(hessian))
+        defect = float(8 * np.finfo(float).eps * (variances @ hessian.diagonal()))
         slope, steepness, squares = (
             bound * (1 + defect) for bound in _row_bounds(problem, whitener, eta, radius)
         )

@@ -129,3 +129,23 @@ def test_the_safeguarded_method_alone(classes, tol):
         theta, u = safeguard.solve(base.problem, base.theta, directions, (base.theta @ directions).T, tol)
     terms = -margins.loss(u) - 1e-4 * np.sum(theta**2, axis=0)
     assert terms == pytest.approx(literal.terms(X, y, classes, 1e-4, queries)[:, 0], abs=tol)
+
+
+@given(sample=samples, tol=st.sampled_from([1e-2, 1e-5, 1e-9]), lam=st.sampled_from([1e-4, 1e-2]))
+def test_lone_queries_are_within_tol_or_left_to_the_batch(sample, tol, lam):
+    X, y, queries = labelled(**sample)
+    queries *= np.array([[0], [1], [1], [8]])
+    refitter = SMPClassifier(lam, classes=[0, 1], **PLAIN).fit(X, y).refitter_
+    for query, exact in zip(queries, literal.terms(X, y, 2, lam, queries), strict=True):
+        found = refitter.few_terms(query[None], tol, None)
+        assert found is None or np.abs(found - exact).sum() <= tol
+
+
+def test_ordinary_lone_queries_need_no_batch_even_with_weights_and_offsets():
+    X, y, queries = labelled(600, 8, queries=30)
+    model = SMPClassifier().fit(X, y, sample_weight=1 + np.arange(600) % 3, offset=X[:, 0] + 1)
+    exact = model.refitter_.refit(
+        model.refitter_.base.problem.design.matrix(queries), 1e-11, 30, queries[:, 0]
+    )[0]
+    found = np.vstack([model.refitter_.few_terms(query[None], 1e-5, query[:1]) for query in queries])
+    assert np.abs(found - exact).sum(axis=1).max() <= 1e-5
