@@ -16,7 +16,7 @@ import numpy as np
 from improper.bound import Number
 from improper.classes.gradients import GradientSource
 from improper.classes.points import Points
-from improper.classes.whitened import STEP_ROUNDING, Base
+from improper.classes.whitened import LOOSE_MISMATCH, STEP_ROUNDING, Base
 
 
 class Iterates(NamedTuple):
@@ -92,7 +92,7 @@ def solve(
             mismatch = _mismatch(base, old.distance, fits.distance, stiffness)
             residual = error + mismatch * length
             gap = base.convexity.gap(residual, fits.distance)
-            if source.steps > 1 and mismatch.mean() > 2:  # below that, the second bound seldom helps
+            if source.steps > 1 and mismatch.mean() > LOOSE_MISMATCH:
                 gap = np.fmin(gap, length + _gap_before(base, old, gradient, error + STEP_ROUNDING * pull))
             done = base.convexity.error(gap, fits.distance, pull + residual, base.size) <= tol[fits.columns]
             going = ~done & np.isfinite(length)

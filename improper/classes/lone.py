@@ -1,18 +1,17 @@
 """The frozen steps of `chord` for a lone query between two classes, with their scalars in Python floats.
 
-A step on arrays takes over a hundred NumPy calls, however few its fits. This one takes a dozen. It serves
-only while the steps shrink quickly at the stiffness 1, and leaves any other query to `chord`.
+A step on arrays takes over a hundred NumPy calls, however few its fits. This one takes about fifteen.
 """
 
 import math
 
 import numpy as np
 
-from improper.classes.margins import TAME_GRAM, balance_float
-from improper.classes.whitened import STEP_ROUNDING, Base
+from improper.classes.margins import balance_float
+from improper.classes.whitened import LOOSE_MISMATCH, STEP_ROUNDING, Base
 
-_MAX_STEPS = 12
-_SHRINKAGE = 0.4
+_MAX_STEPS = 100
+_FAR = 1e4  # a query with a larger squared length, or log odds, is left to `chord`
 
 
 class Lone:
@@ -30,53 +29,55 @@ class Lone:
         """The logarithms of both numerators of (34), whose errors add up to `tol` at most, or None."""
         direction = z.dot(self.base.whitener)
         eta, gram = float(z.dot(self.base.theta)) + shift, float(direction.dot(direction))
-        if not (gram < TAME_GRAM and abs(eta) < 500):
+        if not gram + abs(eta) < _FAR:
             return None
         # The likely label moves the fit less, and passes on what it leaves of `tol`.
-        sign, size = -math.copysign(1, eta), abs(eta)
-        likely = self._term(sign * direction, gram, -size, tol / 2)
-        unlikely = likely and self._term(-sign * direction, gram, size, tol - likely[1])
-        if likely is None or unlikely is None:
+        toward = -direction if eta > 0 else direction
+        if (likely := self._term(toward, gram, -abs(eta), tol / 2)) is None:
             return None
-        return [likely[0], unlikely[0]] if sign > 0 else [unlikely[0], likely[0]]
+        if (unlikely := self._term(-toward, gram, abs(eta), tol - likely[1])) is None:
+            return None
+        return [unlikely[0], likely[0]] if eta > 0 else [likely[0], unlikely[0]]
 
-    def _descended(self, delta: np.ndarray) -> np.ndarray:
-        """δ − ∇F(δ)."""
+    def _gradient(self, delta: np.ndarray) -> np.ndarray:
         tile = delta.dot(self.rows)
         tile += self.margins
         np.exp(tile, tile)
         tile += 1.0
-        return (
-            self.rows.dot(np.divide(self.weights, tile, tile)) + delta - self.penalty.dot(delta) - self.drag
-        )
+        return self.penalty.dot(delta) + self.drag - self.rows.dot(np.divide(self.weights, tile, tile))
 
     def _term(
         self, direction: np.ndarray, gram: float, offset: float, tol: float
     ) -> tuple[float, float] | None:
         """The term of the point whose margin is offset + direction'δ, and the bound on its error."""
-        base, norm = self.base, math.sqrt(gram)
+        base, convexity, norm = self.base, self.base.convexity, math.sqrt(gram)
         margin, force = balance_float(offset, gram, offset)
-        delta, distance = direction * -force, force * norm
-        longest = math.inf
+        delta, distance, stiffness = direction * -force, force * norm, 1.0
+        gradient = self._gradient(delta)
         for _ in range(_MAX_STEPS):
-            old, before, old_force, free = delta, distance, force, self._descended(delta)
-            margin, force = balance_float(offset + float(direction.dot(free)), gram, margin)
-            delta = free - direction * force
+            old, before, old_force = delta, distance, force
+            free = delta - gradient / stiffness
+            margin, force = balance_float(offset + float(direction.dot(free)), gram / stiffness, margin)
+            delta = free - direction * (force / stiffness)
             move, distance = delta - old, math.sqrt(delta.dot(delta))
             length, pull = math.sqrt(move.dot(move)) + STEP_ROUNDING * distance, force * norm
-            mismatch = base.drift(before, distance) if max(before, distance) <= base.radius else math.inf
-            residual = min(mismatch, base.ceiling) * length
+            if not length < math.inf:
+                break
+            mismatch = max(base.ceiling - stiffness, stiffness)
+            if max(before, distance) <= base.radius:
+                mismatch = min(mismatch, abs(1 - stiffness) + base.drift(before, distance))
+            residual = mismatch * length
             if min(residual, length) * pull <= tol:  # no gap is smaller
-                if mismatch < 2:
-                    gap = base.convexity.gap(residual, distance)
-                else:
-                    earlier = length + abs(force - old_force) * norm + STEP_ROUNDING * pull
-                    gap = length + base.convexity.gap(earlier, before)
-                if (error := base.convexity.error(float(gap), distance, pull + residual, base.size)) <= tol:
+                gap = convexity.gap(residual, distance)
+                if mismatch > LOOSE_MISMATCH:
+                    earlier = stiffness * length + abs(force - old_force) * norm + STEP_ROUNDING * pull
+                    gap = np.fmin(gap, length + convexity.gap(earlier, before))
+                if (error := convexity.error(float(gap), distance, pull + residual, base.size)) <= tol:
                     theta = base.theta + base.whitener.dot(delta)
                     loss = max(margin, 0) + math.log1p(math.exp(-abs(margin)))
                     return -loss - self.lam * theta.dot(theta), error
-            if not length < longest:
-                break
-            longest = _SHRINKAGE * length
+            gradient, last = self._gradient(delta), gradient
+            change = gradient - last
+            estimate = float(change.dot(change) / move.dot(change))
+            stiffness = min(estimate, base.ceiling) if estimate > 1 / _FAR else 1.0
         return None

@@ -10,11 +10,12 @@ from functools import cache
 import numpy as np
 
 from condmodel.families import Softmax, log_softmax, softplus
+from improper.bound import Number
 
 # Newton's error after a step this short is below half its square.
 _LAST_STEP = 1e-6
 _MAX_STEPS = 3000
-TAME_GRAM = 3
+_TAME = 3
 
 
 @cache
@@ -39,7 +40,7 @@ def balance(free: np.ndarray, gram: np.ndarray, start: np.ndarray) -> tuple[np.n
 
 def _balance_one(free: np.ndarray, q: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Solve u + q·sigmoid(u) = free. For q < 4, Newton's method converges from any start."""
-    u = np.where(q < TAME_GRAM, start, _far_start(free, q)) if (q >= TAME_GRAM).any() else start.copy()
+    u = np.where(q < _TAME, start, _far_start(free, q)) if (q >= _TAME).any() else start.copy()
     for _ in range(_MAX_STEPS):
         p = 1 / (1 + np.exp(-u))
         slope = p * (1 - p)
@@ -51,18 +52,20 @@ def _balance_one(free: np.ndarray, q: np.ndarray, start: np.ndarray) -> tuple[np
     return np.where(going, np.nan, u), np.where(going, np.nan, p + slope * step)
 
 
-def balance_float(free: float, q: float, u: float) -> tuple[float, float]:
-    """`_balance_one` for one fit, with q below `TAME_GRAM`."""
-    while True:
+def balance_float(free: float, q: float, start: float) -> tuple[float, float]:
+    """`_balance_one` for one fit."""
+    u = start if q < _TAME else float(_far_start(free, q))
+    for _ in range(_MAX_STEPS):
         p = 1 / (1 + math.exp(-u)) if u > -700 else 0.0
         slope = p * (1 - p)
         step = (free - u - q * p) / (1 + q * slope)
         u += step
-        if not abs(step) > _LAST_STEP * (1 + abs(u) / 1e6):
+        if not abs(step) > _LAST_STEP:
             return u, p + slope * step
+    return math.nan, math.nan
 
 
-def _far_start(free: np.ndarray, q: np.ndarray) -> np.ndarray:
+def _far_start(free: Number, q: Number) -> np.ndarray:
     """A point near the root, on its side of the inflection at 0, from the asymptote of Lambert's W."""
     positive = free > q / 2
     mirrored, log_half = np.where(positive, q - free, free), np.log(q / 2)

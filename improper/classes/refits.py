@@ -25,7 +25,8 @@ from improper.coordinates import check_range
 _FEW_ROWS = 64
 _FEW_CELLS = 2**16
 _LEAST_SHARE = 0.1
-_LONE_QUERIES, _LONE_CELLS = 4, 2**17  # past these, arrays of fits and cheaper gradients repay their calls
+_LONE_QUERIES, _LONE_CELLS = 4, 2**18  # past these, arrays of fits and cheaper gradients repay their calls
+_EXP_CELLS = 16  # a row's exponential costs about as much as this many columns
 _SLIGHT_DEFECT = 1e-8  # with more, the rows are not whitened ahead of a pass
 _IMBALANCE = 1e-3  # the share of `tol` by which a softmax point's logits may miss their equation
 _SIGNS = np.array([1.0, -1.0])  # of the two labels' margins
@@ -50,23 +51,21 @@ class Refitter:
         )
 
     @cached_property
-    def _lone(self) -> Lone | None:
-        base = self.base
-        suits = (
-            base.family.outputs == 1 and base.problem.Z.size <= _LONE_CELLS and base.defect < _SLIGHT_DEFECT
-        )
-        return Lone(base) if suits else None
+    def _lone(self) -> Lone:
+        return Lone(self.base)
 
     @np.errstate(all="ignore")
     def few_terms(self, queries: np.ndarray, tol: float, offset: np.ndarray | None) -> np.ndarray | None:
-        """The logarithms of `refit` from the user's columns, or None unless the queries are few and easy."""
-        if len(queries) > _LONE_QUERIES or (lone := self._lone) is None:
-            return None
+        """The logarithms of `refit` from the user's columns, or None unless the queries are few and near."""
         problem, terms = self.base.problem, []
+        (n, d), count = problem.Z.shape, len(queries)
+        is_small = count <= _LONE_QUERIES and count * n * (d + _EXP_CELLS) <= _LONE_CELLS
+        if not (is_small and problem.family.outputs == 1 and self.base.defect < _SLIGHT_DEFECT):
+            return None
         Z = problem.design.matrix(queries)
         for row in range(len(Z)):
             shift = problem.centre if offset is None else problem.centre + float(offset[row])
-            if (pair := lone.terms(Z[row], shift, tol)) is None:
+            if (pair := self._lone.terms(Z[row], shift, tol)) is None:
                 return None
             terms.append(pair)
         return np.array(terms)

@@ -26,6 +26,7 @@ from improper.bound import Convexity, Real
 MAX_CURVATURE = 0.25  # of one row's loss, in its predictor
 # A step this short, relative to δ, may be lost to rounding, and must not pass for convergence.
 STEP_ROUNDING = 1e-15
+LOOSE_MISMATCH = 2  # below it, the bound from the residual before a step seldom helps
 
 
 def base_fit(problem: Problem) -> NewtonFit:
@@ -106,11 +107,11 @@ def _row_bounds(problem: Problem, whitener: np.ndarray, eta: np.ndarray, radius:
         if K == 1:  # the logistic loss has |ℓ'''| = ℓ''·|tanh(predictor/2)|
             envelope *= np.tanh((np.abs(here) + radius * reach[:, None]) / 2)[:, None]
         weights = [each * reach[:, None, None] for each in (family.curvature(here), envelope)]
-        weights.append(np.broadcast_to(np.eye(K), envelope.shape))
-        return np.stack([weighted_gram(Z, problem.weigh(each, rows)) for each in weights])
+        weights.append(np.eye(K)[None].repeat(len(Z), axis=0))
+        return np.array([weighted_gram(Z, problem.weigh(each, rows)) for each in weights])
 
     sums = sum_blocks(add_up, row_blocks(len(eta), spreads.width, cells=max(2**16, 2 * len(whitener) ** 2)))
-    return [largest_eigenvalue(total if K == 1 else whitener.T @ total @ whitener) for total in sums]
+    return np.linalg.eigvalsh(sums if K == 1 else whitener.T @ sums @ whitener)[:, -1].tolist()
 
 
 def largest_eigenvalue(matrix: np.ndarray) -> float:
