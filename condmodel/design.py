@@ -16,7 +16,7 @@ def freeze(*arrays: np.ndarray | None) -> None:
     """Make a record's arrays read-only, so that records can share them."""
     for array in arrays:
         if array is not None:
-            array.flags.writeable = False
+            array.setflags(write=False)
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,10 @@ class ColumnMap:
     ) -> "ColumnMap":
         """Learn the map from training rows. Without an intercept, columns are scaled but not centred."""
         rows, columns = X.shape
-        n, counts = (rows, np.broadcast_to(1.0, rows)) if weights is None else (weights.sum(), weights)
+        n = rows if weights is None else weights.sum()
         centre, spread = np.zeros(columns), np.ones(columns)
         if standardize:
+            counts = np.ones(rows) if weights is None else weights
             low, high = X.min(axis=0), X.max(axis=0)
             if fit_intercept:
                 centre = np.where(low == high, low, X.mean(axis=0) if weights is None else weights / n @ X)

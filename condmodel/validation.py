@@ -77,7 +77,7 @@ def matrix(X: Any) -> np.ndarray:
 
 def settled(rows: np.ndarray, narrow: np.ndarray | bool) -> np.ndarray:
     """Training rows, in which a `narrow` (float32) column is constant if it varies by rounding alone."""
-    if not np.any(narrow):
+    if not np.count_nonzero(narrow):
         return rows
     low, high = rows.min(axis=0), rows.max(axis=0)
     flat = narrow & (low < high) & (high - low <= 2 * np.finfo(np.float32).eps * np.abs(high))

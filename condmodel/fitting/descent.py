@@ -1,17 +1,23 @@
 """Damped Newton steps on many problems at once. The caller proposes each step, and says when to stop."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-_MAX_HALVINGS = 200
+_LEAST_SHARE = 0.5**200
 
 # Both get points (fits, dim), and their places among those that started. `Propose` also gets their losses,
 # and returns the full moves, the falls in loss that the slopes predict, and which moves are the last.
 Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 Proposal = tuple[np.ndarray, np.ndarray, np.ndarray]
 Propose = Callable[[np.ndarray, np.ndarray, np.ndarray], Proposal]
+
+
+def _falls(value: Any, before: Any, gain: Any, rounding: float) -> Any:
+    """Armijo's condition."""
+    return value <= before + 1e-12 * abs(before) + rounding - 1e-4 * gain
 
 
 def descend(
@@ -34,12 +40,12 @@ def descend(
             if not count:
                 return points, converged
             here, todo, value, move, gain = here[going], todo[going], value[going], move[going], gain[going]
-        allowed, trial = value + 1e-12 * np.abs(value) + rounding, here + move
+        before, trial = value, here + move
         value = loss(trial, todo)
         share: Any = 1.0
-        while np.count_nonzero(lower := value <= allowed - 1e-4 * share * gain) < len(todo):
+        while np.count_nonzero(lower := _falls(value, before, share * gain, rounding)) < len(todo):
             share, long = np.where(lower, share, share / 2), ~lower
-            if share.min() < 0.5**_MAX_HALVINGS:
+            if share.min() < _LEAST_SHARE:
                 points[todo] = here
                 if not lower.any():
                     return points, converged
@@ -61,13 +67,16 @@ def descend_one(
     rounding: float = 0.0,
 ) -> np.ndarray | None:
     """`descend` for one point of any shape, or None if it is given up. Each proposal is at the last loss."""
-
-    def proposals(points: np.ndarray, _: np.ndarray, values: np.ndarray) -> Proposal:
-        move, gain, last = propose(points.reshape(start.shape), values[0])
-        return move.reshape(1, -1), np.array([gain]), np.array([last])
-
-    def losses(points: np.ndarray, _: np.ndarray) -> np.ndarray:
-        return np.array([loss(points.reshape(start.shape))])
-
-    points, converged = descend(losses, proposals, start.reshape(1, -1), max_steps, rounding)
-    return points.reshape(start.shape) if converged[0] else None
+    point = np.array(start, dtype=float)
+    value: Any = loss(point)
+    for _ in range(max_steps):
+        move, gain, last = propose(point, value)
+        move = move.reshape(point.shape)
+        if last or not math.isfinite(gain):
+            return point + move if last else None
+        before, share = value, 1.0
+        while not _falls(value := loss(trial := point + share * move), before, share * gain, rounding):
+            if (share := share / 2) < _LEAST_SHARE:
+                return None
+        point = trial
+    return None

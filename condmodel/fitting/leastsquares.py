@@ -19,8 +19,11 @@ def triangle(
     So R'R = Z'Z + ridge·I, and ‖y − Zθ‖² + ridge‖θ‖² = ‖b − Rθ‖² + r². The diagonal is not negative.
     Each row of [Z, y] is first multiplied by the root of its weight.
     """
-    upper = extend_triangle(np.diag(np.append(np.full(Z.shape[1], np.sqrt(ridge)), 0)), Z, y, None, weights)
-    return upper * np.where(np.diag(upper) < 0, -1, 1)[:, None]
+    side = Z.shape[1] + 1
+    upper = np.zeros((side, side))
+    upper.ravel()[: -1 : side + 1] = np.sqrt(ridge)
+    upper = extend_triangle(upper, Z, y, None, weights)
+    return upper * np.where(upper.diagonal() < 0, -1.0, 1.0)[:, None]
 
 
 def extend_triangle(

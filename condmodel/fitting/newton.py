@@ -12,6 +12,7 @@ from condmodel.fitting.descent import descend_one
 from condmodel.fitting.objective import Objective
 
 _DEAR, _STALE_STEPS = 160, 12  # from this many coefficients, a Hessian costs several gradients
+_LOOSE = 0.01
 _NO_MINIMISER = {
     "class": "the classes are separated, wholly or in part",
     "count": "the columns single out some rows whose counts are all 0",
@@ -52,6 +53,11 @@ class _Stale:
         return step
 
 
+def is_dear(objective: Objective) -> bool:
+    """Whether the Hessians are most of what a fit costs."""
+    return objective.Z.shape[1] * objective.family.outputs >= _DEAR
+
+
 def _least_squares(objective: Objective) -> NewtonFit:
     scale = objective.family.scale
     upper = objective.triangle(objective.precision * np.ravel(objective.stiffness) * scale**2)
@@ -75,6 +81,7 @@ def fit(
     """Damped Newton steps, until the decrement √(g'H⁻¹g) is below `tol` or rounding stops its fall.
 
     Where a Hessian is dear, quasi-Newton steps come between. The first of them use that of a fit `near` by.
+    The Hessian at θ = 0 is then a rough one, and with a `tol` of 0.01 or more so is the result's.
 
     With `precision` 0 the columns must be independent. Since |ℓ'''| ≤ ℓ'', a minimiser then exists exactly
     when decrement × `reach` falls below 1. If it does not, this raises FitError.
@@ -83,7 +90,8 @@ def fit(
         return _least_squares(objective)
     precision, shape = objective.precision, (objective.Z.shape[1], objective.family.outputs)
     eta = factor = np.empty(0)
-    previous, spares = np.inf, precision and shape[0] * shape[1] >= _DEAR
+    previous, spares = np.inf, precision and is_dear(objective)
+    patience = max(_STALE_STEPS, shape[0] // 32)
     stale = _Stale(near.factor) if spares and near is not None else None
 
     def loss(theta: np.ndarray) -> float:
@@ -94,16 +102,19 @@ def fit(
     def propose(theta: np.ndarray, value: float) -> tuple[np.ndarray, float, bool]:
         nonlocal factor, previous, stale
         downhill = -objective.gradient(theta, eta).ravel()
-        if stale is not None and len(stale.points) < _STALE_STEPS:
+        if stale is not None and len(stale.points) < patience:
             step = stale.step(theta.ravel(), downhill)
             if (gain := step @ downhill) > tol**2 / 4 * min(1.0, abs(value)):
                 return step, gain, False
-        factor, singular = dpotrf(objective.hessian(eta).T, overwrite_a=True)
+        is_guide = bool(spares) and start is None and previous == np.inf
+        rough = is_guide or bool(spares and tol >= _LOOSE)
+        factor, singular = dpotrf(objective.hessian(eta, rough).T, overwrite_a=True)
         step = dpotrs(factor, downhill)[0]
         gain = np.nan if singular else abs(step @ downhill)
         # A loss near zero means separated classes, where a small decrement is not yet a small error.
         size = min(1.0, value) if precision and objective.family.response != "real" else 1.0
         last, previous = gain <= tol**2 * size or previous / 2 < gain < 1e-13 * size, gain
+        last = last and not is_guide
         stale = _Stale(factor, [(theta.ravel().copy(), downhill)]) if spares else None
         return 0 * step if last else step, gain, last
 

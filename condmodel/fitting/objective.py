@@ -13,6 +13,8 @@ from condmodel.families import Family
 from condmodel.fitting.leastsquares import triangle
 from condmodel.fitting.products import weighted_gram
 
+_ROUGHNESS = 100 * 2.0**-24  # a rounding of the whole trace is then 1% of the penalty at most
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -70,15 +72,17 @@ class Objective:
         score = score if self.weights is None else score * self.weights[:, None]
         return self.precision * self.stiffness * theta - self.Z.T @ score
 
-    def hessian(self, eta: np.ndarray) -> np.ndarray:
-        """The (dK, dK) Hessian, at one θ."""
+    def hessian(self, eta: np.ndarray, rough: bool = False) -> np.ndarray:
+        """The (dK, dK) Hessian, at one θ. A `rough` one is in float32, if the penalty dwarfs its error."""
         d, K = self.Z.shape[1], self.family.outputs
 
         def part(block: slice) -> np.ndarray:
             curvature = self.family.curvature(eta[block], self.y[block])
-            return weighted_gram(self.Z[block], self.weigh(curvature, block))
+            return weighted_gram(self.Z[block], self.weigh(curvature, block), rough)
 
         matrix = sum_blocks(part, row_blocks(len(eta), (d + K) * K, cells=max(2**18, 8 * (d * K) ** 2)))
+        if rough and not 1e-20 < _ROUGHNESS * matrix.trace() < self.precision:
+            return self.hessian(eta)
         diagonal = matrix.reshape(-1)[:: d * K + 1].reshape(d, K)
         diagonal += self.precision * self.stiffness
         return matrix

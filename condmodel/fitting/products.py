@@ -28,12 +28,15 @@ def _products(Z: np.ndarray) -> np.ndarray:
     return columns[first] * columns[second]
 
 
-def weighted_gram(Z: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Σᵢ zᵢzᵢ' ⊗ weights[i], as (dK, dK), for positive semi-definite weights of shape (rows, K, K)."""
+def weighted_gram(Z: np.ndarray, weights: np.ndarray, single: bool = False) -> np.ndarray:
+    """Σᵢ zᵢzᵢ' ⊗ weights[i], as (dK, dK), for positive semi-definite weights of shape (rows, K, K).
+
+    `single` allows float32, which halves the time if K is 1.
+    """
     (rows, d), K = Z.shape, weights.shape[1]
     if K == 1:
-        scaled = Z * np.sqrt(weights[:, 0])
-        return scaled.T @ scaled
+        scaled = np.multiply(Z, np.sqrt(weights[:, 0]), dtype=np.float32 if single else float)
+        return (scaled.T @ scaled).astype(float, copy=False)
     if by_pairs(d, K):
         sums = (_products(Z) @ weights.reshape(rows, K * K)).reshape(-1, K, K)
         return sums[_pairs(d)[2]].swapaxes(1, 2).reshape(d * K, d * K)

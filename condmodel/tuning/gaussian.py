@@ -76,7 +76,7 @@ def _left_out_ridge(problem: Problem) -> float:
         squares = leave_out(unit, found, lambda part: part.total((part.y - part.eta[:, 0]) ** 2))
         return unit.n / 2 * math.log(squares + least_noise(unit) ** 2)
 
-    return search(problem, Criterion(loss))[1]
+    return search(problem, Criterion(loss)).precision
 
 
 def _raised_ridge(problem: Problem, ridge: float, rows: float, criterion: Criterion) -> float:

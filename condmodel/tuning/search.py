@@ -17,6 +17,7 @@ from condmodel.tuning.shapes import shapes
 INTERCEPT_SCALE = 2.5  # the least prior standard deviation of the intercept: in log odds, or in those of y
 _STEP = math.log(2.5)  # between the precisions that are tried
 _MAX_STEPS = 25
+_CLEAR = 3.0  # nats
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,29 @@ def at_precision(problem: Problem, precision: float, intercept_scale: float = IN
     return replace(problem, design=design, Z=problem.Z * units, upper=upper, precision=precision)
 
 
+@dataclass(frozen=True)
+class Walk:
+    """The least loss found, its step, and the chosen precision."""
+
+    loss: float
+    step: int
+    precision: float
+
+
 def search(
-    problem: Problem, criterion: Criterion, known: dict[int, np.ndarray] | None = None
-) -> tuple[float, float]:
-    """The least loss found, and the chosen precision.
+    problem: Problem,
+    criterion: Criterion,
+    known: dict[int, np.ndarray] | None = None,
+    last: Walk | None = None,
+) -> Walk:
+    """Choose the precision.
 
     Walks both ways from a middle precision, until the loss has clearly risen or is flat far out. With groups,
     the loss is scaled to the number of independent rows that they are worth. `known` keeps the fits, by
-    step, for another search on the same problem.
+    step, for another search on the same problem. Where fits are dear, the walk starts where the `last` did
+    best, and does not go back past a start that is clearly worse than the best.
     """
-    n, d, first = effective_rows(problem), problem.Z.shape[1], problem.design.first
+    n, first = effective_rows(problem), problem.design.first
     squares = problem.mean_squares(problem.Z)[first:].sum() or 1.0
     columns = max(1, int(np.count_nonzero(problem.design.weight)))
     unit = squares * (problem.n / n)
@@ -87,39 +101,47 @@ def search(
     usual = math.log(unit / columns / 100), math.log(4 * unit * max(n / columns, 4))
     losses: dict[int, float] = {}
     known = {} if known is None else known
-    thetas = {0: np.zeros((d, problem.family.outputs))}
+    thetas: dict[int, np.ndarray] = {}
+    low, high = ((end - middle) / _STEP for end in usual)
+    origin = int(min(max(last.step, low), high)) if last and newton.is_dear(problem) else 0
     found: NewtonFit | None = None
     for direction in (1, -1):
-        for step in range(0 if direction > 0 else -1, direction * _MAX_STEPS, direction):
-            log_precision = middle + step * _STEP
-            precision = math.exp(log_precision)
+        if losses and newton.is_dear(problem) and losses[origin] > min(losses.values()) + _CLEAR:
+            break
+        for step in range(origin if direction > 0 else origin - 1, direction * _MAX_STEPS, direction):
+            precision = math.exp(middle + step * _STEP)
             posed = replace(problem, precision=precision, stiffness=_units(problem, precision)[:, None] ** -2)
-            start = thetas[step - direction if step else 0]
-            if step and step - 2 * direction in thetas:
-                start = 2 * start - thetas[step - 2 * direction]
+            start = thetas.get(step - direction)
+            if step - 2 * direction in thetas:
+                start = 2 * thetas[step - direction] - thetas[step - 2 * direction]
             found = newton.fit(posed, known.get(step, start), 0.03, found)
             known[step] = found.theta
             thetas[step], losses[step] = found.theta, criterion.loss(posed, found) * (n / problem.n)
             flat = losses[step] > losses.get(step - direction, math.inf) - 0.1
-            if losses[step] > min(losses.values()) + 3 or (flat and not usual[0] < log_precision < usual[1]):
+            if losses[step] > min(losses.values()) + _CLEAR or (flat and not low < step < high):
                 break
     best = weighted_mean(np.array(list(losses)), np.array(list(losses.values())))
     least = squares / criterion.widest**2 if problem.design.standardized else 0.0
-    return min(losses.values()), max(math.exp(middle + best * _STEP), least)
+    loss, step = min((loss, step) for step, loss in losses.items())
+    return Walk(loss, step, max(math.exp(middle + best * _STEP), least))
 
 
 def tune_precision(problem: Problem, criterion: Criterion) -> Problem:
     """The marginal likelihood chooses every estimator's shape, and its own criterion the precision."""
     tried = shapes(problem)
     fits: list[dict[int, np.ndarray]] = [{} for _ in tried]
-    best = 0
-    if len(tried) > 1:
-        (_, precision), best = min((search(each, EVIDENCE, fits[k]), k) for k, each in enumerate(tried))
-    problem = tried[best]
-    if len(tried) == 1 or criterion.loss is not EVIDENCE.loss:
-        precision = search(problem, criterion, fits[best])[1]
-    return at_precision(problem, precision)
+    if len(tried) == 1:
+        return at_precision(tried[0], search(tried[0], criterion).precision)
+    walks: list[Walk] = []
+    for each, known in zip(tried, fits, strict=True):
+        walks.append(search(each, EVIDENCE, known, walks[-1] if walks else None))
+    walk = walks[best := int(np.argmin([each.loss for each in walks]))]
+    if criterion.loss is not EVIDENCE.loss:
+        walk = search(tried[best], criterion, fits[best], walk)
+    return at_precision(tried[best], walk.precision)
 
 
 def at_scale(problem: Problem, scale: float) -> Problem:
+    if scale == problem.family.scale:
+        return problem
     return replace(problem, family=replace(problem.family, scale=scale))  # type: ignore[type-var]

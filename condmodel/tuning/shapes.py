@@ -9,10 +9,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
+from condmodel.fitting.products import weighted_gram
 from condmodel.problem import Problem
 from condmodel.tuning.groups import group_sums
 
 _LARGEST_RATIO = 20.0
+_MANY_COLUMNS = 160  # from here the correlations are taken in float32
 NOVELTY = 4.0  # standard deviations: about the step of a dummy that is 1 in one row of fifteen
 _ISOTROPIC_SHARE = 0.1  # keeps directions that the training rows do not explore uncertain
 
@@ -37,11 +39,13 @@ def _relevance(problem: Problem, columns: np.ndarray, count: int) -> np.ndarray:
 
 def _correlated(problem: Problem, count: int) -> Problem:
     """The problem with a prior covariance proportional to C + 0.1·I, C being that of the columns."""
-    columns = problem.Z[:, 1:]
-    values, vectors = np.linalg.eigh(columns.T @ problem.weigh(columns) / problem.n)
+    shares = problem.weigh(np.full((len(problem.y), 1, 1), 1 / problem.n))
+    values, vectors = np.linalg.eigh(weighted_gram(problem.Z[:, 1:], shares, count >= _MANY_COLUMNS))
     variances = values + _ISOTROPIC_SHARE
     mixing = (vectors * np.sqrt(variances * count / (values @ variances))) @ vectors.T
-    Z = np.column_stack([problem.Z[:, 0], columns @ mixing])
+    Z = np.empty_like(problem.Z)
+    Z[:, 0] = problem.Z[:, 0]
+    np.matmul(problem.Z[:, 1:], mixing, out=Z[:, 1:])
     return replace(problem, design=replace(problem.design, mixing=mixing), Z=Z)
 
 

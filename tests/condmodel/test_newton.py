@@ -72,3 +72,19 @@ def test_a_hessian_of_many_blocks_is_the_same_on_one_thread_and_two():
             found.append(Objective(Logistic(), Z, np.zeros(len(Z))).hessian(np.zeros((len(Z), 1))))
     np.testing.assert_array_equal(*found)
     np.testing.assert_allclose(found[0], Z.T @ Z / 4, atol=1e-7)
+
+
+@pytest.mark.parametrize(("unit", "precision"), [(1, 30), (1, 1e-3), (1e25, 1e52), (1e-25, 1e-48)])
+def test_a_rough_hessian_errs_by_little_beside_the_penalty(unit, precision):
+    rng = np.random.default_rng(0)
+    Z = unit * rng.normal(size=(100, 170))
+    objective, eta = Objective(Logistic(), Z, rng.integers(2, size=100), precision), np.zeros((100, 1))
+    with np.errstate(all="ignore"):
+        error = objective.hessian(eta, rough=True) - Z.T @ Z / 4 - precision * np.eye(170)
+    assert np.linalg.norm(error, 2) < 1e-3 * precision
+
+
+def test_a_tight_fit_keeps_an_exact_hessian_even_if_it_stays_at_zero():
+    Z = np.tile(np.random.default_rng(0).normal(size=(50, 170)), (2, 1))
+    found = newton.fit(Objective(Logistic(), Z, np.repeat([0, 1], 50), 30.0))
+    assert found.factor.T @ found.factor == pytest.approx(Z.T @ Z / 4 + 30 * np.eye(170), abs=1e-11)

@@ -156,3 +156,13 @@ def test_a_known_noise_scale_sets_the_prior_by_the_size_of_the_signal(noise):
 
     # Given three coefficients, the posterior of log τ has a standard deviation of 1/√6.
     assert np.log(problem.prior_scale) == pytest.approx(minimize_scalar(loss, bounds=(-5, 5)).x, abs=6**-0.5)
+
+
+@pytest.mark.parametrize("signal", [0, 1, 30])
+def test_the_shortcuts_for_many_columns_keep_the_tuned_precision(signal, monkeypatch):
+    rng = np.random.default_rng(signal)
+    X = rng.normal(size=(300, 170))
+    y = (signal * X[:, :9].mean(axis=1) + rng.logistic(size=300) > 0).astype(int)
+    quick = settle_lam(problem := pose(X, y, Logistic(), True, True), "auto", None)
+    monkeypatch.setattr(newton, "_DEAR", 10**6)
+    assert quick.precision == pytest.approx(settle_lam(problem, "auto", None).precision, rel=0.1)
