@@ -84,12 +84,12 @@ class Viewer:
 
 def _evening_bends(Z: np.ndarray) -> np.ndarray:
     """For each standardised column, the least bend that leaves its skewness mild."""
-    signs = np.sign(np.vecdot(Z * Z, Z, axis=0))
+    signs = np.sign(np.vecdot((Z * Z).T, Z.T))
     bends, skewed = np.zeros(Z.shape[1]), np.arange(Z.shape[1])
     for bend in _BENDS:
         bends[skewed] = bend * signs[skewed]
         warped = Warp.standardising(Z[:, skewed], bends[skewed])(Z[:, skewed])
-        skewed = skewed[signs[skewed] * np.vecdot(warped * warped, warped, axis=0) > _MILD_SKEWNESS * len(Z)]
+        skewed = skewed[signs[skewed] * np.vecdot((warped * warped).T, warped.T) > _MILD_SKEWNESS * len(Z)]
     return bends
 
 

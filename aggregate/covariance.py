@@ -8,6 +8,7 @@ terms share.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +85,7 @@ class Prior:
         own, none = (each, recipe.relevance), (0, 0.0)
         roughness = _ROUGHNESS, np.log(columns.frequencies) / 2
         curves_own = each[columns.owners], recipe.relevance
-        terms = [
+        terms: list[Any] = [
             (1.5 * size, none, none, none),
             (size * recipe.plain * unit, (_PLAIN, 1), own, none),
             (size * recipe.even * unit, (_EVEN, 1), own, none),
@@ -106,7 +107,7 @@ class Prior:
         return cls(recipe, table[0], table[1::2].astype(int), table[2::2], features, _COLUMNS + 2 * d)
 
     def at(self, theta: np.ndarray) -> Covariance:
-        values = self.usual * np.exp(np.vecdot(self.spreads, theta[self.places], axis=0))
+        values = self.usual * np.exp(np.vecdot(self.spreads.T, theta[self.places].T))
         return Covariance(self.recipe, values[: self.features], values[self.features : -3], *values[-3:])
 
     def pulled_back(self, slopes: np.ndarray) -> np.ndarray:

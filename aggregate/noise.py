@@ -155,7 +155,7 @@ class NoiseObjective:
         slope = self.worth * np.concatenate(
             [
                 law.weights * (by_weights - law.weights @ by_weights),
-                [by_log_s.sum(), law.tail * by_tail * (law.tail < np.e), by_offsets @ centred],
+                [by_log_s.sum(), law.tail * by_tail * (law.tail < np.exp(1)), by_offsets @ centred],
                 by_log_s @ self.matrix,
             ]
         )

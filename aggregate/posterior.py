@@ -119,11 +119,11 @@ class Exact:
         by_rates, by_height = np.empty(0), 0.0
         if covariance.height:
             V = W * self._slope
-            by_rates = 5 / 3 * covariance.height**2 * (np.vecdot(V @ Z, Z, axis=0) - V.sum(axis=0) @ Z**2)
+            by_rates = 5 / 3 * covariance.height**2 * (np.vecdot((V @ Z).T, Z.T) - V.sum(axis=0) @ Z**2)
             by_height = float(np.vdot(W, self._smooth))
         by_shared = np.vdot(W, self._shared) if covariance.shared else 0
         singles = np.array([by_height, by_shared, covariance.noise**2 * np.trace(W)])
-        return np.concatenate([np.vecdot(W @ F, F, axis=0), by_rates, singles])
+        return np.concatenate([np.vecdot((W @ F).T, F.T), by_rates, singles])
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ gives the left-out predictions of that fold alone. New rows get the mean of the 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -130,7 +131,7 @@ def fit(recipe: Ingredients, training: Training, seen: Seen) -> tuple[Process, M
     if n > rank(seen):  # a few scales cannot overfit so many rows, and one member is a third of the work
         thetas, folds = [np.mean(thetas, axis=0)], [everything]
 
-    members, left_out = [], Moments(*np.empty((2, *seen.targets.shape)))
+    members, left_out = list[Any](), Moments(*np.empty((2, *seen.targets.shape)))
     for theta, fold in zip(thetas, folds, strict=True):
         covariance, views = prior.at(theta), training.views
         anchors = views[training.some(everything, rank(seen))]

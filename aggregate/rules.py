@@ -105,7 +105,7 @@ def weights(log_probs: ArrayLike, rule: str) -> np.ndarray:
     if rule not in RULES:
         raise InputError(f"rule must be one of {', '.join(map(repr, RULES))}, not {rule!r}.")
     try:
-        table = np.ma.filled(np.ma.asarray(log_probs, dtype=float), np.nan)
+        table: np.ndarray = np.ma.filled(np.ma.asarray(log_probs, dtype=float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"log_probs must be an array of numbers: {error}") from None
     if table.ndim < 2 or not table.shape[-1]:

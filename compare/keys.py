@@ -56,9 +56,10 @@ def whole(name: str, value: Any, least: int = 1) -> int:
     return int(number)  # type: ignore[call-overload]
 
 
-def share(name: str, value: Any) -> None:
+def share(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
+    return value
 
 
 def flag(name: str, value: Any) -> None:

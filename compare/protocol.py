@@ -112,5 +112,5 @@ class Source(Protocol):
     def setting(self, n: int) -> Setting:
         """What methods are told at this size. Raises InputError if the size is impossible."""
 
-    def draw(self, n: int, rng: np.random.Generator) -> Replicate:
-        """A replicate of n training rows. Preprocessing is learnt here, once for all methods."""
+    def draw(self, n: int, rng: np.random.Generator) -> Any:
+        """A `Replicate` of n rows, or online a `Stream`. All methods share its preprocessing."""

@@ -142,7 +142,7 @@ def compiler_options() -> dict[str, Any]:
     """XLA's older CPU code generator, where it still has it: it compiles our programs twice as fast."""
     import jax
 
-    options = {"xla_cpu_use_fusion_emitters": False}
+    options: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
     try:
         jax.jit(lambda: ()).lower().compile(options)
     except jax.errors.JaxRuntimeError:

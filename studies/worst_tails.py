@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import expit, log_expit, softmax
 
 from compare import scenarios
+from compare.baselines.experts import RuleOnExperts
 from compare.methods.builtin import build
 from compare.protocol import Setting
 from compare.results.quantiles import Summed, Weighted

@@ -43,8 +43,8 @@ def find_hierarchy(
     )
     information = total - precision
     scaled = np.zeros((dim, dim), bool)
-    scaled[:, is_scale] = (np.abs(information[1:] / information[0] * np.e**2 - 1) < 1e-6).T
-    scaled &= ~scaled.any(axis=0)[:, None] & (precision[0] > 0)[:, None]
+    scaled[:, is_scale] = (np.abs(information[1:] / information[0] * np.exp(2) - 1) < 1e-6).T
+    scaled &= ~scaled.any(axis=0).reshape(-1, 1) & (precision[0] > 0)[:, None]
     return Hierarchy(scaled * 1.0, precision[0])
 
 

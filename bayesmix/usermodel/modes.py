@@ -26,9 +26,12 @@ def best_mode(
         return None
     modes = laplace(derivatives, starts[np.where(sound, np.arange(len(sound)), sound.argmax())])[0]
     value, gradient, hessian = derivatives(modes)
-    found = np.flatnonzero(np.isfinite(value + hessian.sum(axis=(1, 2))))
-    found = found[_is_convex(hessian[found])]
-    found = [k for k in found if gradient[k] @ np.linalg.solve(hessian[k], gradient[k]) < 1]
+    finite = np.flatnonzero(np.isfinite(value + hessian.sum(axis=(1, 2))))
+    found = [
+        k
+        for k in finite[_is_convex(hessian[finite])]
+        if gradient[k] @ np.linalg.solve(hessian[k], gradient[k]) < 1
+    ]
     loss = value + np.linalg.slogdet(hessian)[1] / 2
     if not found:
         return None

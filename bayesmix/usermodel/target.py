@@ -55,7 +55,7 @@ class ModelTarget(Target):
             return autodiff(self.density, (), data, np.full((LANES, self.n), seen))
 
         def log_lik(z: np.ndarray) -> np.ndarray:
-            return crossed(self.model, "log_prob", z, *self.rows[:2], _PROBE_TILE)
+            return crossed(self.model, "log_prob", z, self.rows[0], self.rows[1], _PROBE_TILE)
 
         starts = np.random.default_rng(0).normal(size=(LANES, self.dim))
         mode = best_mode(derivatives(), log_lik, starts)

@@ -1,7 +1,6 @@
 """The folder with which a referee repeats a run: its study, the user's code, and the libraries' versions."""
 
 import json
-import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -178,7 +177,7 @@ def _replace(folder: Path, files: dict[str, Any], in_use: Iterable[Path]) -> Non
     with suppress(OSError, ValueError, KeyError):
         earlier = json.loads((folder / "contents.json").read_bytes())["files"]
     for name, content in files.items():
-        save_whole(folder / name, content.read_bytes() if isinstance(content, os.PathLike) else content)
+        save_whole(folder / name, content.read_bytes() if isinstance(content, Path) else content)
     for name in set(earlier) - files.keys():
         path = (folder / name).resolve()
         if path.is_relative_to(folder.resolve()) and path not in map(Path.resolve, in_use):

@@ -54,7 +54,7 @@ class OwnBound:
             raise InputError(f"risk_bound raised {type(error).__name__}: {error}") from error
         value = value.item() if getattr(value, "shape", None) == () else value
         if value is not None and (
-            isinstance(value, bool) or not isinstance(value, Real) or not value > -math.inf
+            isinstance(value, bool) or not isinstance(value, Real) or not float(value) > -math.inf
         ):
             raise InputError(
                 f"risk_bound must return a number, or None where it does not hold, not {value!r}."

@@ -24,6 +24,10 @@ class Simulated:
     y: np.ndarray
     evaluation: Evaluation
 
+    @property
+    def fit_params(self) -> dict[str, np.ndarray]:
+        return {}
+
     def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         return self.law.sample(count, rng)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -23,7 +24,7 @@ from improper import SMPClassifier, SMPRegressor
 Method = Callable[[np.ndarray, np.ndarray, np.ndarray], Predictive]
 
 D, SIZES = 5, (20, 60, 180)
-PLAIN = {"fit_intercept": False, "standardize": False}
+PLAIN: dict[str, Any] = {"fit_intercept": False, "standardize": False}
 RISK = "Excess risk (nats)"
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from condmodel.errors import InputError
+from condmodel.families import Array
 from condmodel.jaxenv import run
 from condmodel.usermodel.model import UserModel, trial_points
 from condmodel.usermodel.tiles import in_tiles
@@ -26,12 +27,12 @@ class ModelRows(NamedTuple):
 class Screened(NamedTuple):
     """What holds for each pair (x, y), whatever the parameters."""
 
-    misread: np.ndarray  # (rows, model.misreadings)
-    lower: np.ndarray  # the ends of the response's support at x
-    upper: np.ndarray
-    fixed: np.ndarray  # y can only be `lower`, as with an exposure of zero
-    allowed: np.ndarray
-    log_probs: np.ndarray  # (rows, trial points)
+    misread: Array  # (rows, model.misreadings)
+    lower: Array  # the ends of the response's support at x
+    upper: Array
+    fixed: Array  # y can only be `lower`, as with an exposure of zero
+    allowed: Array
+    log_probs: Array  # (rows, trial points)
 
 
 def screen(model: UserModel, X: np.ndarray, y: np.ndarray) -> Screened:
@@ -75,7 +76,7 @@ def training_rows(model: UserModel, X: np.ndarray, y: np.ndarray, weight: np.nda
             f"{site!r} has invalid arguments, such as a negative exposure or a fractional count",
         ),
         (
-            (~np.isfinite(found.log_probs).any(axis=1) | np.isposinf(found.log_probs).any(axis=1))
+            (~np.any(np.isfinite(found.log_probs), 1) | np.any(np.isposinf(found.log_probs), 1))
             & ~found.fixed,
             f"the density of {site!r} is zero or infinite, as Gamma's and Beta's are at y = 0",
         ),

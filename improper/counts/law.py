@@ -30,7 +30,7 @@ def _edges(family: Family, octaves: int) -> np.ndarray:
 
 def panel_end(family: Family, y: np.ndarray) -> np.ndarray:
     """The last count of the panel that holds each y."""
-    edges = _edges(family, int(y.max()).bit_length())
+    edges = _edges(family, int(y.max()).bit_length())  # type: ignore[arg-type]
     return edges[np.searchsorted(edges, y, side="right")] - 1
 
 
@@ -89,7 +89,7 @@ class SummedCounts:
         """Rows of like range; their panels' edges; and (rows, panels, 3) nodes, weights and log terms."""
         octaves = np.frexp(self.last)[1]
         for octave in np.unique(octaves).tolist():
-            alike, edges = np.flatnonzero(octaves == octave), _edges(self.family, octave)
+            alike, edges = np.flatnonzero(octaves == octave), _edges(self.family, octave)  # type: ignore[arg-type]
             edges = edges[: np.searchsorted(edges, self.last[alike].max(), side="right") + 1]
             # A range that is not cut may as well be summed to the common end.
             nodes, weights = _rule(

@@ -25,7 +25,7 @@ def checked_max_count(max_count: object, y: np.ndarray) -> float | None:
     whole = (
         isinstance(max_count, int | float | np.number)
         and not isinstance(max_count, bool)
-        and max_count % 1 == 0
+        and float(max_count) % 1 == 0
     )
     if not whole or not 1 <= max_count <= MAX_COUNT:  # type: ignore[operator]
         raise InputError(

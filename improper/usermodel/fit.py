@@ -137,7 +137,7 @@ def _refuse_funnel(objective: VirtualLoss) -> None:
     z = np.concatenate([depth * shrunk for depth in (-20.0, -40.0, -60.0)])
     with np.errstate(invalid="ignore"):
         falls = -np.diff(objective.value(z, objective.nothing(len(z))).objective.reshape(3, -1), axis=0)
-    for k in np.flatnonzero((falls > 0.01).all(axis=0) & np.isclose(*falls, rtol=1e-3)):
+    for k in np.flatnonzero((falls > 0.01).all(axis=0) & np.isclose(falls[0], falls[1], rtol=1e-3)):
         name = parameters[k].name
         raise FitError(
             f"SMP does not exist for this model: the posterior density grows without bound as {name!r} goes "

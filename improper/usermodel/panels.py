@@ -12,7 +12,7 @@ in the built-in model, counts beyond a range share the virtual fit of its last o
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebval, chebvander
@@ -127,7 +127,8 @@ def _line(base_fit: BaseFit, X: np.ndarray) -> Line:
         reach = np.fmax(REACH * largest, np.minimum(own, FURTHEST * largest)) - found.lower
         last = found.lower + _FITS * 2 ** np.ceil(np.log2(np.fmax(reach + 1, _FITS) / _FITS)) - 1
         last = np.where(np.isinf(found.upper), last, np.inf)
-    return Line(found.lower, np.where(found.fixed, found.lower, found.upper), last, discrete)
+    upper: Any = np.where(found.fixed, found.lower, found.upper)
+    return Line(found.lower, upper, last, discrete)
 
 
 @np.errstate(all="ignore")
@@ -161,7 +162,7 @@ def cover(base_fit: BaseFit, X: np.ndarray) -> tuple[Line, Panels]:
     if not discrete:
         row, side, low, high = np.r_[row, row], np.r_[side, -side], np.r_[low, low - width], np.r_[high, low]
     ends = np.array([line.upper, line.lower])
-    kept, log_total = [], np.full(count, -np.inf)
+    kept, log_total = list[Any](), np.full(count, -np.inf)
     for turn in range(2 * _ROUNDS):
         if not len(row):
             panels = Panels(*map(np.concatenate, zip(*kept, strict=True)))
