@@ -15,6 +15,7 @@ from condmodel.errors import InputError
 
 _STYLES = {"group": Style("text"), "offset": Style("number"), "weight": Style("number")}
 _WIDEST_OFFSET = 25  # exposures that differ by a factor of e²⁵ were not logged
+_PLAIN_GAIN = 10  # nats of quasi-likelihood
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ class Named:
             if not named or name in named or "index" not in left_out.get(name, "")
         }
 
-    def check(self, parsed: Mapping[str, Parsed], response: Response, place: str, lines: np.ndarray) -> None:
+    def check(
+        self, parsed: Mapping[str, Parsed], response: Response, place: str, lines: np.ndarray, kept: set[str]
+    ) -> None:
         """Refuse an empty cell, a negative weight, and an offset that the family cannot use."""
         for role, name in self.columns.items():
             values = parsed[name].values
@@ -104,11 +107,29 @@ class Named:
             raise InputError(
                 "--offset has no meaning with three or more classes. For counts, give --family poisson."
             )
-        if response_of(response.model) == "count" and np.ptp(offset) > _WIDEST_OFFSET:
+        if response_of(response.model) != "count":
+            return
+        if np.ptp(offset) > _WIDEST_OFFSET:
             raise InputError(
                 f"--offset {self.columns['offset']!r} runs from {offset.min():.6g} to {offset.max():.6g}, "
                 "and is added to the log of the mean. Give a column with the log of the exposure."
             )
+        if (name := self.columns["offset"]) not in kept and _is_exposure(offset, response.y):
+            raise InputError(
+                f"The counts are about proportional to --offset {name!r}, but it is added to the log of the "
+                f"mean. Give a column with the log of the exposure, or --keep {name!r} to fit its slope too."
+            )
+
+
+def _is_exposure(offset: np.ndarray, y: np.ndarray) -> bool:
+    """Whether a mean proportional to the column beats its powers 0 and 2, and by far its exponential."""
+    if offset.min() <= 0 or not y.any():
+        return False
+    logs = np.vstack([np.outer([1, 0, 2], np.log(offset)), offset])
+    logs -= np.logaddexp.reduce(logs, axis=1, keepdims=True)
+    fits, means = logs @ y, y.sum() * np.exp(logs[0])
+    dispersion = max(1.0, np.mean((y - means) ** 2 / means))
+    return bool(fits.argmax() == 0 and fits[0] - fits[-1] > _PLAIN_GAIN * dispersion)
 
 
 def _filled_down(values: Values) -> Values:

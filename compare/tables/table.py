@@ -202,7 +202,7 @@ def load(
     remark = parsed.pop(target).remark
     columns = {name: _rows(column, response.known) for name, column in parsed.items()}
     lines = grid.lines[response.known]
-    named.check(columns, response, grid.place, lines)
+    named.check(columns, response, grid.place, lines, kept)
 
     left_out = {name: "--drop" for name in grid.columns if name in dropped}
     left_out |= {name: reason for name, reason in named.reasons.items() if name not in kept}

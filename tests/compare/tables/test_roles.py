@@ -162,3 +162,15 @@ def test_a_target_that_is_a_ratio_of_columns_is_a_question():
     with pytest.raises(InputError, match="'height' multiplies up to the target with 'mass'"):
         load(data, "y")
     assert list(load(data, "y", keep="height").features) == ["height", "mass"]
+
+
+@pytest.mark.parametrize("longest", [4, 20])
+def test_an_exposure_is_told_from_its_log(longest):
+    rng = np.random.default_rng(0)
+    years = rng.uniform(1.1, longest, 200)
+    y = rng.poisson(2 * years * rng.gamma(4, 0.25, 200))
+    with pytest.raises(InputError, match="about proportional to --offset 'w'"):
+        load(frame(y, w=years), "y", offset="w", family="poisson")
+    assert "w" in load(frame(y, w=years), "y", offset="w", family="poisson", keep=["w"]).features
+    for unit in 1, 365:
+        assert load(frame(y, w=np.log(unit * years)), "y", offset="w", family="poisson").offset is not None
