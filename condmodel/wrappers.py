@@ -81,3 +81,13 @@ def fit_routes(estimator: Any) -> dict[str, str]:
         return {name: route for name, route in routes.items() if route != "groups"}
     names = ("sample_weight", "groups", *(["offset"] if hasattr(estimator, "predict_dist") else []))
     return {name: name for name in names if name in signature(estimator.fit).parameters}
+
+
+def names_columns(estimator: Any) -> bool:
+    """Whether it starts with a `ColumnTransformer` that picks by name or by kind, and so needs a frame."""
+    if hasattr(estimator, "steps"):
+        return names_columns(estimator.steps[0][1])
+    if hasattr(estimator, "transformers"):
+        picks = [columns for *_, columns in estimator.transformers]
+        return any(callable(pick) or any(isinstance(one, str) for one in np.ravel(pick)) for pick in picks)
+    return hasattr(estimator, "estimator") and names_columns(estimator.estimator)

@@ -1,6 +1,7 @@
 """A law for a scikit-learn estimator, learnt from its cross-validated answers."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,9 +18,13 @@ from condmodel.estimator import ConditionalClassifier, ConditionalEstimator, Con
 from condmodel.families.counts import NegativeBinomial
 from condmodel.predictive import Categorical, Normal
 from condmodel.validation import Sample
-from condmodel.wrappers import fit_routes
+from condmodel.wrappers import fit_routes, names_columns
 
 _FOLDS = 5
+
+
+def _rows(X: Any, rows: Any) -> Any:
+    return getattr(X, "iloc", X)[rows]
 
 
 class _Crossed(ConditionalEstimator):
@@ -31,6 +36,20 @@ class _Crossed(ConditionalEstimator):
 
     estimator: Any
     random_state: Any
+
+    def _validated(self, X: Any, *others: Any, **keywords: Any) -> Sample:
+        """An estimator that picks its own columns gets the frame as it is."""
+        if not self._passes(X):
+            return super()._validated(X, *others, **keywords)
+        sample = super()._validated(np.arange(len(X))[:, None], *others, **keywords)
+        self.n_features_in_ = X.shape[1]
+        return replace(sample, X=X.iloc[sample.X[:, 0].astype(int)])
+
+    def _cells(self, X: Any, scan: bool = True) -> np.ndarray:
+        return X if self._passes(X) else super()._cells(X, scan)
+
+    def _passes(self, X: Any) -> bool:
+        return hasattr(X, "iloc") and names_columns(self)
 
     def _model(self, sample: Sample) -> Any:
         return self.estimator
@@ -67,7 +86,7 @@ class _Crossed(ConditionalEstimator):
     def _crossed(self, folds: list[Any], settings: dict[str, Any], sample: Sample) -> np.ndarray:
         """Each fold keeps its model from one setting to the next, which may then start warm."""
         answers = [
-            self._ask(self._fitted(m, settings, sample, kept), sample.X[out]) for m, kept, out in folds
+            self._ask(self._fitted(m, settings, sample, kept), _rows(sample.X, out)) for m, kept, out in folds
         ]
         return np.concatenate(answers)[np.argsort(np.concatenate([out for _, _, out in folds]))]
 
@@ -80,7 +99,7 @@ class _Crossed(ConditionalEstimator):
         if settings:
             model.set_params(**settings)
         with config_context(enable_metadata_routing=False):
-            model.fit(sample.X[rows].copy(), y[rows].copy(), **told)
+            model.fit(_rows(sample.X, rows).copy(), y[rows].copy(), **told)
         return model
 
     def _target(self, sample: Sample) -> tuple[np.ndarray, np.ndarray | None]:
@@ -164,7 +183,7 @@ class CrossValidatedClassifier(_Crossed, ConditionalClassifier):
     def _fitted(self, model: Any, settings: dict[str, Any], sample: Sample, rows: Any) -> Any:
         if np.ptp(sample.y[rows]):
             return super()._fitted(model, settings, sample, rows)
-        return DummyClassifier().fit(sample.X[rows], sample.y[rows])
+        return DummyClassifier().fit(_rows(sample.X, rows), sample.y[rows])
 
     def _ask(self, model: Any, X: np.ndarray) -> np.ndarray:
         probs = np.zeros((len(X), len(self.classes_)))

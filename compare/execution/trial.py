@@ -20,6 +20,7 @@ from compare.protocol import Source
 from compare.results.records import Trial
 from compare.tails.measure import Tail
 from condmodel.errors import FitError, InputError
+from condmodel.wrappers import names_columns
 
 _ALL_TIMED = 200
 Names = tuple[str, int, int]  # the source, n and the replicate, from which seeds are derived
@@ -37,7 +38,8 @@ class Bench:
     queries: int
     prepared: dict[int, Prepared] = field(default_factory=dict)
     warm: set[int] = field(default_factory=set)  # the cells that this process has run
-    raw: set[int] = field(default_factory=set)  # the cells whose method reads a table's columns by name
+    # The cells whose method reads a table's columns by name, and whether it reads more than the predictors.
+    raw: dict[int, bool] = field(default_factory=dict)
 
     def run(self, n: int, replicate: int, cells: list[int], clock: Clock) -> Iterator[Trial]:
         """The trials of some cells of size n, all on one replicate."""
@@ -76,7 +78,7 @@ class Bench:
                 if cell not in self.prepared:
                     self._prepare(cell, names[1])
                 if cell in self.raw and hasattr(sample, "raw"):
-                    sample = sample.raw()
+                    sample = sample.raw(self.raw[cell])
                     queries = self._queries(sample, names)
                 first, fit_params = cell not in self.warm, getattr(sample, "fit_params", None)
                 if isinstance(sample, Stream):
@@ -109,8 +111,8 @@ class Bench:
 
     def _prepare(self, cell: int, n: int) -> None:
         prepared = self.methods[cell].prepare(self.source.setting(n))
-        if reads_columns(prepared.make(0)):
-            self.raw.add(cell)
+        if (others := reads_columns(estimator := prepared.make(0))) or names_columns(estimator):
+            self.raw[cell] = others
         self.prepared[cell] = prepared
 
 

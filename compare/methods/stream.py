@@ -30,14 +30,17 @@ class Stream:
     discrete: bool
     fit_params: Mapping[str, np.ndarray] = field(default_factory=dict)
     frame: Any = None
+    predictors: Sequence[str] = ()
 
     def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         return ()
 
-    def raw(self) -> "Stream":
-        """For a model that reads a table's columns by name, the offset's among them."""
+    def raw(self, others: bool = True) -> "Stream":
+        """With a table's own predictors, by name. A model reads its offset among the `others`."""
         if self.frame is None:
             return self
+        if not others:
+            return replace(self, stages=[(self.stages[0][0], self.frame[list(self.predictors)])])
         params = {name: values for name, values in self.fit_params.items() if name != "offset"}
         return replace(self, stages=[(self.stages[0][0], self.frame)], fit_params=params)
 

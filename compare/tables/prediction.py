@@ -62,6 +62,7 @@ def predict(
     from compare.tables.splits import TableSource
     from condmodel.coefficients import check_linear, coefficient_table
     from condmodel.frames.encoder import Completed
+    from condmodel.wrappers import names_columns
 
     if not 0 < level < 1:
         raise InputError(f"--level is a probability between 0 and 1, such as 0.9, not {level}.")
@@ -79,8 +80,9 @@ def predict(
         raise InputError(
             f"In {'the new rows' if isinstance(new, pd.DataFrame) else Path(new).name}: {error}"
         ) from error
-    encoder = None if raw else source.encoder(slice(None))
-    X = source.frame if encoder is None else encoder.transform(source.cells)
+    encoder = None if raw or names_columns(estimator) else source.encoder(slice(None))
+    named = source.frame if raw else source.predictors
+    X = named if encoder is None else encoder.transform(source.cells)
     estimator.fit(X, table.y, **{keyword: source.per_row[keyword] for keyword in keywords})
 
     def answer(block: slice) -> pd.DataFrame:

@@ -89,6 +89,7 @@ def stream(source: TableSource, n: int, warm_up: int) -> Stream:
         source.family.response != "real",
         per_row,
         source.frame.iloc[order].reset_index(drop=True),
+        list(source.predictors),
     )
 
 

@@ -32,7 +32,7 @@ def family_of(table: Table) -> Family:
 class Split:
     """Training rows and held-out rows, at the positions `train` and `rows` of the source.
 
-    `seed` gives every method the same random numbers in its scoring. `X` is a frame if the split `is_raw`.
+    `seed` gives every method the same random numbers in its scoring. If it `is_raw`, `X` has the offset.
     """
 
     source: "TableSource"
@@ -70,11 +70,11 @@ class Split:
             if not (self.is_raw and name == "offset")
         }
 
-    def raw(self) -> "Split":
-        """The same split with the table's own named columns, for a model that reads its offset among them."""
-        frame = self.source.frame
+    def raw(self, others: bool = True) -> "Split":
+        """The same split with the table's own predictors. A model reads its offset among the `others`."""
+        frame = self.source.frame if others else self.source.predictors
         X, X_held = (frame.iloc[rows].reset_index(drop=True) for rows in (self.train, self.rows))
-        return replace(self, X=X, held=Completed(X_held), is_raw=True)
+        return replace(self, X=X, held=Completed(X_held), is_raw=others)
 
     def queries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         chosen = rng.integers(len(self.rows), size=count)
@@ -194,9 +194,13 @@ class TableSource:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"origin": {}}
 
+    @property
+    def predictors(self) -> pd.DataFrame:
+        return self.frame.iloc[:, : self.layout.numbers.size]
+
     @cached_property
     def cells(self) -> np.ndarray:
-        return self.layout.coded(self.frame.iloc[:, : self.layout.numbers.size])
+        return self.layout.coded(self.predictors)
 
     @cached_property
     def identity(self) -> Mapping[str, Any]:

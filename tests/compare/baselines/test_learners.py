@@ -2,11 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
-from sklearn.linear_model import LinearRegression, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import compare
@@ -78,3 +79,21 @@ def test_a_pipeline_that_predicts_a_point_is_a_method_and_is_labelled(target, la
     assert summary["cv_law"].to_dict() == {"mine": True, "ridge-auto": False}
     assert abs(summary["log_loss"].diff().iloc[-1]) < 0.1
     assert any(note.startswith("mine") and words in note for note in results.notes)
+
+
+@pytest.mark.parametrize("last", [LinearRegression(), LogisticRegression(C=np.inf, tol=1e-9)])
+@pytest.mark.parametrize("protocol", ["batch", "online"])
+def test_a_pipeline_that_names_columns_gets_the_predictors_as_a_frame(last, protocol):
+    frame = pd.DataFrame({"x": X[:, 1], "soil": np.resize(["clay", "loam"], 80), "y": Y, "w": NEW[:80, 0]})
+    if is_class := hasattr(last, "predict_proba"):
+        frame["y"] = Y > 0
+    table = tables.load(frame.iloc[:, : 4 - is_class], "y", offset=None if is_class else "w")
+    named = make_pipeline(make_column_transformer((OneHotEncoder(), ["soil"]), remainder="passthrough"), last)
+    keys = {"warm_up": 35} if protocol == "online" else {}
+    study = tables.study(table, [40], 1, [named, last], protocol=protocol, **keys)
+    by_name, encoded = compare.run(study, workers=0).trials()["log_loss"]
+    assert by_name == pytest.approx(encoded, abs=1e-4)
+    by_name, encoded = (
+        tables.predict(table, frame[:5], method).frame.iloc[:, 1:] for method in (named, last)
+    )
+    pd.testing.assert_frame_equal(by_name, encoded, atol=1e-4)
