@@ -14,6 +14,7 @@ from condmodel.blocks import row_blocks
 _POWERS = np.geomspace(0.25, 4, 25)
 _USUAL_POWER, _POWER_SPREAD = 1.1, 0.25  # a log-normal prior
 _VOTE_FLOOR = 0.02  # added to each class's share of the trees
+_BELIEF = 0.5  # rows' worth, in each expert
 _GUEST_FLOOR = 1e-6
 _MOST_DOUBT = 0.5  # the share of the uniform law, far outside the training range
 
@@ -102,7 +103,7 @@ def fit(
             for power, each in zip(powers, left_out, strict=True)
         ]
     )
-    weights = stack(observed, prior=1 / worth)
+    weights = stack(observed, prior=_BELIEF / worth)
     gain = worth * np.sum(np.logaddexp.reduce(observed + np.log(weights), axis=1) - observed[:, 0])
     return ClassAggregate(
         classes,
