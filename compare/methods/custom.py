@@ -18,6 +18,7 @@ from compare.methods.builtin import NotDefined, Prepared
 from compare.methods.catalog import CATALOG
 from compare.protocol import Setting
 from condmodel.errors import InputError
+from condmodel.estimator import ConditionalRegressor
 from condmodel.wrappers import fit_routes, has_law, innermost
 
 # What a law can tell of its comparator, and no user of real data knows.
@@ -156,11 +157,14 @@ def _adapted(estimator: Any, setting: Setting, seed: int) -> Any:
     numeric = setting.classes is None
     if getattr(tags, "estimator_type", None) == ("classifier" if numeric else "regressor"):
         raise NotDefined(f"it is not defined for the {setting.model} model")
+    last = innermost(estimator)
+    has_offset = "offset" in setting.fit_params and isinstance(last, ConditionalRegressor)
+    if has_offset and last._family().response != setting.family.response:
+        raise NotDefined(f"it would not add the offset on the scale of the {setting.model} model")
     if hasattr(estimator, "predict_dist"):
         return estimator
     if not has_law(estimator):
         return _given_a_law(estimator, setting, seed)
-    last = innermost(estimator)
     if not hasattr(last, "predict_dist") and hasattr(last, "predict_proba") == numeric:
         raise NotDefined(f"it is not defined for the {setting.model} model")
     return Adapter(estimator, None if numeric else np.asarray(setting.classes))

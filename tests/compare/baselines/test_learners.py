@@ -14,7 +14,7 @@ import compare
 from compare import tables
 from compare.baselines import learners
 from compare.baselines.crossed import CrossValidatedClassifier, CrossValidatedRegressor
-from condmodel.errors import FitError
+from condmodel.errors import FitError, InputError
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(80, 3)), RNG.normal(size=(2000, 3))
@@ -97,3 +97,12 @@ def test_a_pipeline_that_names_columns_gets_the_predictors_as_a_frame(last, prot
         tables.predict(table, frame[:5], method).frame.iloc[:, 1:] for method in (named, last)
     )
     pd.testing.assert_frame_equal(by_name, encoded, atol=1e-4)
+
+
+def test_a_log_exposure_is_not_added_to_a_normal_mean():
+    frame = pd.DataFrame({"x": X[:, 0], "w": X[:, 1], "y": np.arange(80) % 7})
+    table = tables.load(frame, "y", family="poisson", offset="w")
+    with pytest.raises(InputError, match="offset on the scale of the poisson model"):
+        tables.predict(
+            table, frame, make_pipeline(StandardScaler(), CrossValidatedRegressor(DummyRegressor()))
+        )
