@@ -1,6 +1,7 @@
 """The scikit-learn side of every estimator. A subclass writes `_fit` and `_predict`, on clean arrays."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from condmodel import limits, validation
 from condmodel.derived import moved
 from condmodel.errors import InputError
+from condmodel.exposure import is_exposure
 from condmodel.families import Family, class_family, family_named
 from condmodel.frames.encoder import Completed, Encoder
 from condmodel.loo import elpd, refitted
@@ -187,6 +189,8 @@ class ConditionalEstimator(BaseEstimator):
         y = self._response(y, order, reset)
         if offset is not None and self._shifts():
             y, offset = y - offset, None
+        if reset and offset is not None and self._family().response == "count" and is_exposure(offset, y):
+            warnings.warn("The counts are about proportional to `offset`. Pass its log.", stacklevel=4)
         weights = None if weights is None or (weights == 1).all() else weights
         if reset:
             self._encoder, rows = _encoded(rows, y, weights) if framed else (None, rows)

@@ -12,10 +12,10 @@ from compare.tables.reading.names import Names
 from compare.tables.roles import IDENTIFIER, identifies, may_identify
 from compare.tables.target import Response, response_of
 from condmodel.errors import InputError
+from condmodel.exposure import is_exposure
 
 _STYLES = {"group": Style("text"), "offset": Style("number"), "weight": Style("number")}
 _WIDEST_OFFSET = 25  # exposures that differ by a factor of e²⁵ were not logged
-_PLAIN_GAIN = 10  # nats of quasi-likelihood
 
 
 @dataclass(frozen=True)
@@ -114,22 +114,11 @@ class Named:
                 f"--offset {self.columns['offset']!r} runs from {offset.min():.6g} to {offset.max():.6g}, "
                 "and is added to the log of the mean. Give a column with the log of the exposure."
             )
-        if (name := self.columns["offset"]) not in kept and _is_exposure(offset, response.y):
+        if (name := self.columns["offset"]) not in kept and is_exposure(offset, response.y):
             raise InputError(
                 f"The counts are about proportional to --offset {name!r}, but it is added to the log of the "
                 f"mean. Give a column with the log of the exposure, or --keep {name!r} to fit its slope too."
             )
-
-
-def _is_exposure(offset: np.ndarray, y: np.ndarray) -> bool:
-    """Whether a mean proportional to the column beats its powers 0 and 2, and by far its exponential."""
-    if offset.min() <= 0 or not y.any():
-        return False
-    logs = np.vstack([np.outer([1, 0, 2], np.log(offset)), offset])
-    logs -= np.logaddexp.reduce(logs, axis=1, keepdims=True)
-    fits, means = logs @ y, y.sum() * np.exp(logs[0])
-    dispersion = max(1.0, np.mean((y - means) ** 2 / means))
-    return bool(fits.argmax() == 0 and fits[0] - fits[-1] > _PLAIN_GAIN * dispersion)
 
 
 def _filled_down(values: Values) -> Values:

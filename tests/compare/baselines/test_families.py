@@ -104,3 +104,10 @@ def test_a_negative_binomial_fits_poisson_counts_in_the_millions(kind):
     law = kind(family="negative-binomial").fit(X, rng.poisson(mean)).predict_dist(X[:3])
     np.testing.assert_allclose(law.mean, mean[:3], rtol=5e-4)
     assert (law.variance < 2.5 * mean[:3]).all()
+
+
+@pytest.mark.parametrize("kind", [MLERegressor, SMPRegressor])
+def test_an_exposure_in_place_of_its_log_is_pointed_out(kind):
+    X, y, offset, _ = counts(level=1.0)
+    with pytest.warns(UserWarning, match="Pass its log"):
+        kind(family="poisson").fit(X, y, offset=5 * np.exp(offset))

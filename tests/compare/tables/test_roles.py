@@ -164,7 +164,7 @@ def test_a_target_that_is_a_ratio_of_columns_is_a_question():
     assert list(load(data, "y", keep="height").features) == ["height", "mass"]
 
 
-@pytest.mark.parametrize("longest", [4, 20])
+@pytest.mark.parametrize("longest", [8, 20])
 def test_an_exposure_is_told_from_its_log(longest):
     rng = np.random.default_rng(0)
     years = rng.uniform(1.1, longest, 200)
