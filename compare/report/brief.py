@@ -19,11 +19,9 @@ def sentences(ranked: pd.DataFrame, pairs: pd.DataFrame, means: pd.DataFrame) ->
 
     `means` are the standings by mean risk, which differ from `ranked` in a study of quantiles.
     """
-    judged = ranked[ranked["verdict"] != "unranked"]
-    pool = judged[judged["apart"] == judged["apart"].all()]
+    pool, scope = _main_pool(ranked)
     found = {"Nothing is ranked": "that takes two methods with a finite mean risk, and two replicates"}
     if len(pool):
-        scope = ", with σ fixed" if len(pool) < len(judged) else ""
         smp, mixture = _plainest(pool, costs.SMP), _plainest(pool, costs.MIXTURE)
         if pool["scenario"].nunique() == 1:
             largest, smallest = pool["n"].max(), pool["n"].min()
@@ -31,15 +29,26 @@ def sentences(ranked: pd.DataFrame, pairs: pd.DataFrame, means: pd.DataFrame) ->
             found["At any n"] = _safest(pool)
         else:
             found = {f"Overall{scope}": _overall(pool)}
+        if means is not ranked and len(by_mean := _main_pool(means)[0]):
+            found[f"On average{scope}"] = _overall(by_mean)
         found |= {
             "SMP": _standing(smp, pool, costs.SMP),
             "The mixture": _standing(mixture, pool, costs.MIXTURE),
             "Head to head": _duel(smp, mixture, pairs, pool),
         }
-    cautions = list(dict.fromkeys([*_broken_bounds(means), *_broken_bounds(ranked), *_cautions(means, pool)]))
+    cautions = list(
+        dict.fromkeys([*_broken_bounds(means), *_broken_bounds(ranked), *_cautions(means, ranked)])
+    )
     closing = [("Keep in mind", "; ".join(cautions[:2]))] if cautions else []
     kept = [(topic, text) for topic, text in found.items() if text][: MOST - len(closing)]
     return {topic: f"{text}." for topic, text in kept + closing}
+
+
+def _main_pool(ranked: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Return the ranked rows, less those that learn σ if others fix it, and words that say so."""
+    judged = ranked[ranked["verdict"] != "unranked"]
+    pool = judged[judged["apart"] == judged["apart"].all()]
+    return pool, ", with σ fixed" if len(pool) < len(judged) else ""
 
 
 def _sizes(some: Sequence[int], every: Sequence[int]) -> str:
@@ -59,7 +68,7 @@ def _places(rows: pd.DataFrame, pool: pd.DataFrame) -> str:
     if len(sizes) > 4:
         return f"in {share(sizes.map(len).sum(), every.map(len).sum())}"
     return "on " + listed(
-        str(label) if len(some) == len(every[label]) else f"{label} at {_sizes(some, every[label])}"
+        str(label) if len(some) == len(every[label]) else f"{label} ({_sizes(some, every[label])})"
         for label, some in sizes.items()
     )
 
@@ -67,8 +76,8 @@ def _places(rows: pd.DataFrame, pool: pd.DataFrame) -> str:
 def _worst_loss(rows: pd.DataFrame, pool: pd.DataFrame) -> str:
     worst = max(rows.itertuples(), key=lambda row: row.difference)
     place = _places(rows.loc[[worst.Index]], pool)
-    gap = f"{number(worst.difference, 2)} nats behind {worst.reference} {place}"
-    return f"at worst it is {gap}" if len(rows) > 1 else f"it is {gap}"
+    gap = f"{number(worst.difference, 2 + (worst.difference >= 1))} nats"
+    return f"its {'worst' if len(rows) > 1 else 'one'} clear loss is by {gap}, to {worst.reference} {place}"
 
 
 def _overall(pool: pd.DataFrame) -> str:
@@ -76,10 +85,12 @@ def _overall(pool: pd.DataFrame) -> str:
     if (pool["verdict"] == "tied").all():
         return f"no method is clearly lowest in {measure} anywhere, so add replicates"
     leaders = pool[pool["verdict"].isin(LEADING)]
-    counts = leaders["verdict"].eq("best").groupby(leaders["method"], sort=False).agg(["size", "sum"])
-    name = counts.sort_values(["size", "sum"], ascending=False, kind="stable").index[0]
+    counts = leaders["method"].value_counts(sort=False)
+    name = counts.idxmax()
     lost = pool[(pool["method"] == name) & (pool["verdict"] == "behind")]
-    wins = share(counts.loc[name, "size"], settings)
+    wins = share(counts.max(), settings)
+    if len(level := counts.index[counts == counts.max()]) > 1:
+        return f"{listed(level, 4)} each have the lowest {measure}, alone or tied, in {wins}"
     return f"{name} has the lowest {measure}, alone or tied, in {wins}" + (
         f"; {_worst_loss(lost, pool)}" if len(lost) else ""
     )
@@ -108,7 +119,7 @@ def _safest(pool: pd.DataFrame) -> str:
     return f"{worst.idxmin()} is the safest: it came within {number(worst.min(), 2)} nats of the lowest"
 
 
-def _plainest(pool: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+def _plainest(pool: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Return the rows of one form of an estimator on each scenario: the least changed."""
     rows = pool[pool["method_name"].isin(names)]
     ranks = rows.assign(
@@ -125,7 +136,7 @@ def _name(rows: pd.DataFrame, general: str) -> str:
     return rows["method"].iloc[0] if rows["method"].nunique() == 1 else general
 
 
-def _standing(own: pd.DataFrame, pool: pd.DataFrame, names: tuple[str, ...]) -> str:
+def _standing(own: pd.DataFrame, pool: pd.DataFrame, names: list[str]) -> str:
     """Say where the plainest form of an estimator leads, and where another form mends its losses."""
     if own.empty or (pool["verdict"] == "tied").all():
         return ""
@@ -166,15 +177,17 @@ def _broken_bounds(ranked: pd.DataFrame) -> Iterator[str]:
         yield f"the {measure} of {methods} is clearly above its bound {_places(rows, ranked)}"
 
 
-def _cautions(means: pd.DataFrame, pool: pd.DataFrame) -> Iterator[str]:
+def _cautions(means: pd.DataFrame, ranked: pd.DataFrame) -> Iterator[str]:
     def methods(mask: pd.Series) -> str:
         return listed(means.loc[mask, "series"].unique(), 4)
 
+    if len(ranked) < len(means):
+        yield f"too few replicates withhold that quantile in {counted(len(means) - len(ranked), 'case')}"
     if failed := means["failed"].sum():
         yield f"{counted(failed, 'fit')} of {methods(means['failed'] > 0)} failed"
     if means["mc_flag"].any():
         yield f"Monte Carlo error inflates the risk of {methods(means['mc_flag'])}, so lower mc_tol"
-    if pool["told_b"].any():
+    if means["told_b"].any():
         told = methods(means["told_b"])
         yield f"the comparator's radius B, which no user of real data knows, is told to {told}"
     if flagged := means["flagged"].sum():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import tomli_w
 
-from compare.report import deviations, opening, page, regret
+from compare.report import deviations, faults, opening, page, regret
 from compare.report.files import Files
 from compare.report.labels import Labels
 from compare.report.numbers import counted, listed
@@ -64,8 +64,8 @@ def _batch(parts: Sections) -> list[Section]:
         parts.cost(),
         parts.break_even(),
         parts.spread(),
-        parts.monte_carlo(),
-        parts.failures(),
+        faults.monte_carlo(parts),
+        faults.failures(parts),
     ]
 
 

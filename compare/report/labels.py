@@ -29,7 +29,7 @@ class Labels:
 
     def pieces(self, text: str) -> list[tuple[str, bool]]:
         """Return the stretches of `text`, each with whether it is maths."""
-        found = []
+        found: list[tuple[str, bool]] = []
         for k, part in enumerate(self._found.split(text) if self._found else [text]):
             found += tex.pieces(self._forms[part]) if k % 2 and part in self._forms else [(part, False)]
         return found

@@ -26,7 +26,7 @@ _MOST_ROWS = 12
 def section(parts: Sections, notices: list[Block]) -> Section:
     """In a study of quantiles, methods are judged by the highest one that the run supports."""
     ranked, pairs = deviations.standings(parts) or (parts.ranked, parts.pairs)
-    blocks = [_picture(parts, ranked), Topics(brief.sentences(ranked, pairs, parts.ranked))]
+    blocks: list[Block] = [_picture(parts, ranked), Topics(brief.sentences(ranked, pairs, parts.ranked))]
     return Section("In short", [*notices, *blocks, *_leaders(parts, ranked)], "opening")
 
 
@@ -61,7 +61,7 @@ def _leaders(parts: Sections, ranked: pd.DataFrame) -> list[Listing]:
         rows = ranked[ranked["method"].isin(leaders["method"]) | (ranked["method"].nunique() <= _MOST_ROWS)]
         shown, strong = views.by_method_and_size(rows, _gap)
         colours = np.where(strong, views.by_method_and_size(rows, lambda row: row.colour)[0], "")
-        caption = f"Who has the lowest {measure}, and by how many nats the others trail."
+        caption = f"Who has the lowest {measure}, and by how many nats the others trail. Bold: tied with it."
     else:
         shown, strong, colours = _by_scenario(ranked, leaders)
         caption = f"Who has the lowest {measure}. Bold: alone. Otherwise they tie, the lowest first."
@@ -72,16 +72,16 @@ def _leaders(parts: Sections, ranked: pd.DataFrame) -> list[Listing]:
 
 
 def _gap(row: Any) -> str:
-    if row.verdict == "behind":
-        return f"+{number(row.difference, 2)}"
-    return row.verdict if row.verdict in LEADING else "unranked"
+    if row.verdict == "unranked":
+        return "unranked"
+    return "lowest" if np.isnan(row.difference) else "+" * (row.difference >= 0) + number(row.difference, 2)
 
 
 def _by_scenario(ranked: pd.DataFrame, leaders: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """Return a row for each scenario and a column for each n, the mask of sole leaders, and their colours."""
     cells = leaders.sort_values("risk", kind="stable").groupby(["scenario", "apart", "n"])
     wide = cells.agg(text=("method", _names), count=("method", "size"), colour=("colour", "first")).unstack()
-    order = [(label, apart) for label in ranked["scenario"].unique() for apart in (False, True)]
+    order = [(label, apart) for apart in (False, True) for label in ranked["scenario"].unique()]
     wide = wide.loc[[key for key in order if key in wide.index]]
     shown = wide["text"].rename(columns=lambda n: f"n = {n:,}").reset_index(drop=True)
     shown.insert(0, "scenario", [label + ", σ learnt" * apart for label, apart in wide.index])

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LEVEL = 0.05
 ROUNDING = 1e-9  # In nats. Two ways of computing one estimator can differ by this much in every replicate.
 SETTING = ["scenario", "n"]
+CELL = [*SETTING, "method"]
 POOL = [*SETTING, "apart"]
 LEADING = ["best", "tied"]
 

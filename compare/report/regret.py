@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from compare.report import views
+from compare.report import faults, views
 from compare.report.figures.rounds import against_round
 from compare.report.numbers import duration, number
 from compare.report.page import Block, Section
@@ -63,5 +63,5 @@ def sections(parts: Sections) -> list[Section]:
         Section("Regret", [_PROTOCOL, *parts.each_scenario(regret)]),
         Section("Cost of a round", [_COST, *parts.each_scenario(cost)]),
         parts.sweeps(),
-        parts.failures(),
+        faults.failures(parts),
     ]

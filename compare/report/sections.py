@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from compare.report import costs, findings, verdicts, views
 from compare.report.figures import boxes, curves, front, reliability
 from compare.report.files import Files
-from compare.report.numbers import duration, estimate, listed, number
+from compare.report.numbers import duration, estimate, number
 from compare.report.page import Block, Bullets, Fold, Listing, Section
-from compare.report.ranking import SETTING, comparisons, judged, measured
+from compare.report.ranking import CELL, SETTING, comparisons, judged, measured
 from compare.report.sheet import Sheet
 from compare.results.summary import TABLE_SCORES
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 _MOST_OPEN = 6  # With more parts than this in a section, all but the first start folded.
 _FEWEST_FOR_BOXES = 50  # replicates; with fewer, the tails of a box are mostly noise
 _BARS = "Bars are ± 2 standard errors."
-_CELL = [*SETTING, "method"]
 _SCORES = dict(
     zip(TABLE_SCORES, ("Brier score", "AUC", "calibration slope", "CRPS", "coverage"), strict=True)
 )
@@ -49,7 +48,7 @@ class Sections:
         pairs = self.pairs
         self.files.table("summary", self.results.summary(), shown=views.summary(self.ranked))
         self.files.table(
-            "paired", self.results.paired().merge(pairs[[*_CELL, "reference", "clear"]], how="left")
+            "paired", self.results.paired().merge(pairs[[*CELL, "reference", "clear"]], how="left")
         )
         topics = findings.headlines(self.ranked, pairs, self.crossings)
         board = findings.scoreboard(self.ranked)
@@ -67,7 +66,7 @@ class Sections:
     def risk(self) -> Section:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
             grid, leaders = views.by_method_and_size(rows, views.risk_text)
-            numbers = rows[[*_CELL, "mean_status", "risk", "risk_se", "median", "bound", "verdict"]]
+            numbers = rows[[*CELL, "mean_status", "risk", "risk_se", "median", "bound", "verdict"]]
             caption = f"Mean {self.measure} ± one standard error. Bold: lowest, or tied for lowest."
             is_drawn = label in self.drawn and (rows["n"].nunique() > 1 or not rows["scenario_sweep"].iloc[0])
             drawings = [curves.against_n(rows, self.sheet)] if is_drawn else []
@@ -138,7 +137,7 @@ class Sections:
     def scores(self) -> Section:
         def blocks(label: str, rows: pd.DataFrame) -> list[Block]:
             present = [name for name in _SCORES if rows[name].notna().any()]
-            table = rows[[*_CELL, *(name + suffix for name in present for suffix in ("", "_se"))]]
+            table = rows[[*CELL, *(name + suffix for name in present for suffix in ("", "_se"))]]
             shown = rows[["n", "method"]].assign(
                 **{_SCORES[name]: list(map(estimate, rows[name], rows[f"{name}_se"])) for name in present}
             )
@@ -170,10 +169,12 @@ class Sections:
             return [*self.cost_figure(label, rows), *_fronts(rows)]
 
         times = ["compile_seconds", "fit_seconds", "predict_seconds", "cost_seconds"]
-        table = self.ranked[[*_CELL, *times, "queries", "processor"]].assign(
+        table = self.ranked[[*CELL, *times, "queries", "processor"]].assign(
             on_front=costs.on_front(self.ranked)
         )
-        shown = _shown(table.drop(columns="processor"), dict.fromkeys(times, duration) | {"queries": number})
+        shown = views.formatted(
+            table.drop(columns="processor"), dict.fromkeys(times, duration) | {"queries": number}
+        )
         opening = (
             "Cost is one fit and one batch of predictions, on one thread, without compilation. A method is "
             "on the Pareto front if no other has both a lower cost and a lower mean risk; neighbours on it "
@@ -227,66 +228,18 @@ class Sections:
             "A low mean can hide bad samples, and the theorems bound only the mean. A failed fit counts as "
             "+∞ here."
         )
-        table = self.ranked[[*_CELL, "replicates", "median", "q90", "q99"]]
+        table = self.ranked[[*CELL, "replicates", "median", "q90", "q99"]]
         listing = self.files.table("quantiles", table, f"Quantiles of the {self.measure}.")
         parts = self.each_scenario(blocks)
         return Section(
             "Spread over replicates", [opening, *parts, Fold("All quantiles", [listing], not parts)]
         )
 
-    def monte_carlo(self) -> Section:
-        sampled = self.ranked[(self.ranked["mc_excess"].fillna(0) != 0) | (self.ranked["flagged"] > 0)]
-        if sampled.empty:
-            return Section("Monte Carlo error", [])
-        table = sampled[[*_CELL, "mc_excess", "risk_se", "mc_flag", "flagged"]].sort_values(
-            "mc_flag", ascending=False, kind="stable"
-        )
-        headers = ["added risk", "standard error of the risk", "exceeds it", "fits flagged by diagnostics"]
-        shown = _shown(table, dict.fromkeys(["mc_excess", "risk_se"], lambda value: number(value, 2)))
-        shown = shown.set_axis([*_CELL, *headers], axis="columns")
-        opening = (
-            "Finitely many draws add to the mixture's log loss. That added risk is estimated from "
-            "independent parts of the draws, and is included in every risk above. It exceeds the standard "
-            f"error in {sampled['mc_flag'].sum():,} of {len(sampled):,} cases."
-        )
-        return Section("Monte Carlo error", [opening, self.files.table("monte carlo", table, "", shown)])
-
-    def failures(self) -> Section:
-        failed = self.trials[self.trials["failed"]]
-        meanless = self.ranked[(self.ranked["mean_status"] != "finite") | (self.ranked["failed"] > 0)]
-        blocks: list[Block] = ["No trial failed."]
-        if len(failed):
-            reasons = failed.groupby([*_CELL, "reason"]).size().reset_index(name="trials")
-            grouped = reasons.groupby(["method", "reason"]).agg(
-                trials=("trials", "sum"), scenarios=("scenario", lambda labels: listed(labels.unique(), 4))
-            )
-            shown = grouped.reset_index().sort_values("trials", ascending=False).head(200)
-            caption = "Why trials failed, commonest first. The CSV lists every reason for every setting."
-            blocks = [self.files.table("failures", reasons, caption, shown)]
-        if len(meanless):
-            given = ["mean_given_success", "mean_given_success_se"]
-            table = meanless[[*_CELL, "mean_status", "failed", "replicates", "median", *given]]
-            shown = table.drop(columns=given).rename(columns={"mean_status": "mean"})
-            shown["mean"] = shown["mean"].replace(
-                {"failures": "unknown", "no-variance": "finite, no variance"}
-            )
-            shown["mean given success"] = [
-                estimate(mean, se) if status == "failures" else number(mean)
-                for status, mean, se in table[["mean_status", *given]].to_numpy()
-            ]
-            caption = (
-                "Cases without a finite mean and variance. The median counts failures as +∞. The mean "
-                "given success averages only the fits that worked: it flatters the method, and may itself "
-                "not converge."
-            )
-            blocks.append(self.files.table("no mean", table, caption, shown))
-        return Section("Failures", blocks)
-
     def gaps(self, label: str, rows: pd.DataFrame) -> list[Block]:
         rows = rows[rows["verdict"] != "unranked"]
         if rows.empty:
             return []
-        numbers = rows[[*_CELL, "verdict", "reference", "difference", "difference_se"]]
+        numbers = rows[[*CELL, "verdict", "reference", "difference", "difference_se"]]
         caption = (
             "Log loss less that of the best method, on the same samples. Pairing removes the noise that "
             "methods share, so these gaps, and not the overlap of error bars, decide the ties."
@@ -321,12 +274,6 @@ def _folded(parts: dict[str, list[Block]]) -> list[Block]:
         Fold(title, blocks, open=k == 0 or len(parts) <= _MOST_OPEN)
         for k, (title, blocks) in enumerate(parts.items())
     ]
-
-
-def _shown(table: pd.DataFrame, formats: dict[str, Callable[[Any], str]]) -> pd.DataFrame:
-    """Return `table` with some columns formatted, under headers in plain words."""
-    shown = table.assign(**{column: table[column].map(show) for column, show in formats.items()})
-    return shown.rename(columns=lambda name: name.removesuffix("_seconds").replace("_", " "))
 
 
 def _fronts(rows: pd.DataFrame) -> list[Block]:

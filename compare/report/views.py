@@ -76,6 +76,12 @@ def by_method_and_size(rows: pd.DataFrame, show: Callable[[Any], str]) -> tuple[
     return grid, np.insert(wide["verdict"].isin(["best", "tied"]).to_numpy(), 0, False, axis=1)
 
 
+def formatted(table: pd.DataFrame, formats: dict[str, Callable[[Any], str]]) -> pd.DataFrame:
+    """Return `table` with some columns formatted, under headers in plain words."""
+    shown = table.assign(**{column: table[column].map(show) for column, show in formats.items()})
+    return shown.rename(columns=lambda name: name.removesuffix("_seconds").replace("_", " "))
+
+
 def quantiles(details: pd.DataFrame) -> pd.DataFrame:
     """Return the detailed quantiles of a run as text."""
     rows = list(details.itertuples())

@@ -41,7 +41,7 @@ def _quantiles(risks: pd.Series | None) -> np.ndarray:
 
 
 def _fill(ax: Axes, boxes: np.ndarray, looks: list[Look]) -> None:
-    fit_axis(ax, "x", boxes.ravel(), ticks=tick_room(ax, 1.5 if len(ax.get_yticks()) else 2))
+    fit_axis(ax, "x", boxes.ravel(), ticks=tick_room(ax, 2))
     ax.set(ylim=(len(looks) - 0.3, -0.7), xlim=ax.get_xlim())
     edge = ax.get_xlim()[1]
     cut = np.minimum(boxes, edge)

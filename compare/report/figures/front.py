@@ -24,7 +24,7 @@ def against_cost(rows: pd.DataFrame, sheet: Sheet, sizes: list[int]) -> Figure:
     for name, pool, _ in pools(rows):
         pool = pool[pool["n"].isin(sizes)] if pool["n"].isin(sizes).any() else pool
         titles = [panel_title(n, name) for n in sizes]
-        layout.append(Row(titles, time_label(pool), axis_label(pool), legend(pool, sheet), 2.1))
+        layout.append(Row(titles, _time_label(pool), axis_label(pool), legend(pool, sheet), 2.1))
         parts.append(pool)
     figure, axes = grid(sheet, views.heading(rows), layout)
     for pool, row in zip(parts, axes, strict=True):
@@ -33,8 +33,7 @@ def against_cost(rows: pd.DataFrame, sheet: Sheet, sizes: list[int]) -> Figure:
     return figure
 
 
-def time_label(rows: pd.DataFrame) -> str:
-    """Return what the cost is the time of."""
+def _time_label(rows: pd.DataFrame) -> str:
     return (
         "Time of a round" if "regret" in rows else f"Time to fit and answer {rows['queries'].max():,} queries"
     )

@@ -55,7 +55,11 @@ class _Strip:
         room = (sheet.width - aside - (0.55 if beside and self.keys else 0) - 0.25) / self.across - 0.45
         self.titles = [sheet.label(title, room, 2, size) for title in row.titles]
         self.xlabel = wrapped(row.xlabel, room, 2, size)
-        panel = row.height * math.sqrt(sheet.width / WIDTH)
+        panel = (
+            row.height
+            * math.sqrt(sheet.width / WIDTH)
+            * (0.8 if self.across < count and sheet.is_narrow else 1)
+        )
         if self.names:
             panel = (len(self.names) + 0.4) * (0.08 + _lines(self.names, small))
         self.ylabel = wrapped(row.ylabel, panel + 0.1, 2, size)
@@ -80,7 +84,7 @@ class _Strip:
                 ax.tick_params(axis="y", length=0)
         if self.keys:
             handles = [Line2D([], [], **properties) for properties in self.row.legend.values()]
-            where = "outside right upper" if self.beside else "outside lower center"
+            where: Any = "outside right upper" if self.beside else "outside lower center"
             place.legend(
                 handles, self.keys, loc=where, ncols=self.columns, fontsize=self.sheet.small, **_LEGEND
             )

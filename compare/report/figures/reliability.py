@@ -40,7 +40,9 @@ def against_stated(
 ) -> Figure:
     """Draw one table's calibration `curves`, a panel for each method. `labels` are the classes, if any."""
     methods, markers = list(rows["method"].unique()), dict(zip(sizes[::-1], cycle(style.MARKERS)))
-    fills = {n: {"marker": markers[n]} | ({} if n == sizes[-1] else _SMALLER) for n in sizes}
+    fills: dict[int, dict[str, Any]] = {
+        n: {"marker": markers[n]} | ({} if n == sizes[-1] else _SMALLER) for n in sizes
+    }
     legend = {f"n = {n:,}": {"color": style.MUTED} | fills[n] for n in sizes} | {"calibrated": _DIAGONAL}
     row = Row(methods, *_axis_labels(labels), legend, 1.3 if len(methods) > 2 else 2.4, least=1.6)
     figure, [axes] = grid(sheet, views.heading(rows), [row])

@@ -58,8 +58,10 @@ def at_one_size(rows: pd.DataFrame, sheet: Sheet) -> Figure:
     ]
     least = 1.6 if sheet.is_narrow and len(parts) > 2 else 2.1
     height = 1.45 if len(parts) > 3 else 2.0
-    row = Row(titles, "Time", axis_label(rows), front.legend(rows, sheet), height, least)
-    title = f"{'Regret' if 'regret' in rows else 'Risk'} against the {front.time_label(rows).lower()}"
+    is_online = "regret" in rows
+    xlabel = "Time of a round" if is_online else f"Fit + {rows['queries'].max():,} queries"
+    row = Row(titles, xlabel, axis_label(rows), front.legend(rows, sheet), height, least)
+    title = f"{'Regret' if is_online else 'Risk'} against time"
     title += f", at n = {rows['n'].iloc[0]:,}" if is_one_n else ""
     figure, [axes] = grid(sheet, title, [row])
     for ax, part in zip(axes, parts, strict=True):

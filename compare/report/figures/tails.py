@@ -16,17 +16,17 @@ from compare.report.figures.canvas import fit_axis, tick_room, value_axis
 from compare.report.figures.curves import line, panel_title
 from compare.report.figures.panels import Row, grid
 from compare.report.numbers import percent, tick
+from compare.report.ranking import CELL
 from compare.report.sheet import Sheet
 
 _BOUND: dict[str, Any] = {"linestyle": ":", "linewidth": 1.1}
 _SCALED = "n × excess risk (nats)"
 _MOST_PANELS = 3
-_CELL = ["scenario", "method", "n"]
 
 
 def joined(quantiles: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """Return the supported quantiles of some rows of `measured`, each beside its row's other columns."""
-    return rows.drop(columns="bound").merge(quantiles.dropna(subset="value"), on=_CELL)
+    return rows.drop(columns="bound").merge(quantiles.dropna(subset="value"), on=CELL)
 
 
 def at_level(rows: pd.DataFrame, level: float) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from compare.report import figures
 from compare.report.files import Files
 from condmodel.errors import InputError
 from tests.compare.report.planted import NASTY, Planted, around, cell
+from tests.compare.test_store import old_store
 
 STUDY = {
     "sizes": [10, 40],
@@ -169,3 +170,8 @@ def test_labels_cannot_collide_or_leave_the_folder(tmp_path):
 def test_results_without_a_folder_ask_for_one():
     with pytest.raises(InputError, match="folder"):
         report.write(Planted([]))
+
+
+def test_a_store_of_format_1_has_a_report(tmp_path):
+    old_store(tmp_path)
+    assert headings(read(report.write(compare.load(tmp_path))))[:2] == ["In short", "Findings"]

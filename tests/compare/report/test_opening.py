@@ -27,11 +27,15 @@ def test_the_sentences_say_who_wins_and_who_loses():
         )
     )
     assert found["Overall"].startswith(
-        "ridge has the lowest excess risk, alone or tied, in 4 of 6 settings; at worst it is 0.8 nats behind "
-        "mixture on wrong"
+        "ridge has the lowest excess risk, alone or tied, in 4 of 6 settings; its worst clear loss is by "
+        "0.8 nats, to mixture on wrong"
     )
-    assert found["SMP"].startswith("smp never leads; at worst it is 0.4 nats behind mixture on wrong")
-    assert found["The mixture"].startswith("mixture leads or ties on wrong; at worst it is 0.2 nats")
+    assert found["SMP"].startswith(
+        "smp never leads; its worst clear loss is by 0.4 nats, to mixture on wrong"
+    )
+    assert found["The mixture"].startswith(
+        "mixture leads or ties on wrong; its worst clear loss is by 0.2 nats"
+    )
     assert found["Head to head"] == (
         "smp wins on right and also; mixture wins on wrong; mixture takes 10 times as long."
     )

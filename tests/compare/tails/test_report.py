@@ -8,7 +8,7 @@ import pytest
 
 import compare
 from compare.cli import main
-from compare.report import deviations, figures
+from compare.report import brief, deviations, figures
 from compare.report.files import Files
 from compare.report.sections import Sections
 from condmodel.errors import InputError
@@ -49,6 +49,13 @@ def test_the_report_and_the_command_give_the_same_table(results, tmp_path, capsy
     printed = capsys.readouterr().out
     assert printed == (tmp_path / "tables/deviations.csv").read_text()
     assert pd.read_csv(io.StringIO(printed))["value"].tolist() == pytest.approx(results.quantiles()["value"])
+
+
+def test_the_opening_judges_by_the_highest_quantile(results, tmp_path):
+    parts = Sections(results, results.trials(), Files(tmp_path))
+    ranked, pairs = deviations.standings(parts)
+    assert ranked.groupby("method")["verdict"].agg(set).to_dict() == {"mle": {"behind"}, "smp": {"best"}}
+    assert brief.sentences(ranked, pairs, parts.ranked)["At n = 100"].startswith("smp has the lowest 99.9%")
 
 
 def test_a_study_without_the_key_has_no_quantiles():
