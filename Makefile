@@ -30,7 +30,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks --large
 
 reference: $(VENV)/.has-core
-	$(BIN)/klrisk run studies/reference.toml
+	for study in reference counts deviations online; do $(BIN)/klrisk run studies/$$study.toml || exit; done
 	$(BIN)/python studies/reference_figures.py results/reference docs/images
 
 $(BIN)/python:
