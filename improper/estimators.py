@@ -215,10 +215,10 @@ class SMPRegressor(ConditionalRegressor, LinearEstimator, PlaysRounds):
         problem = tuning.settle(self._posed(sample, self.lam), self.lam, self.x_bound, self.noise_scale)
         self._coefficients = kept = PenalisedFit.of(problem, self.noise_scale == "auto")
         self.lam_, self.noise_scale_ = problem.lam, problem.noise_scale
+        if kept.problem is not problem:
+            problem = replace(problem, upper=kept.problem.upper)
         self.solution_: GaussianFit | CountFit = (
-            GaussianFit.fit(replace(problem, upper=kept.problem.upper))
-            if family.quadratic
-            else CountFit.fit(problem, max_count)
+            GaussianFit.fit(problem) if family.quadratic else CountFit.fit(problem, max_count)
         )
 
     def _predict(self, X: np.ndarray, offset: np.ndarray | None = None) -> Predictive:

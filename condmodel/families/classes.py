@@ -13,7 +13,7 @@ from condmodel.predictive import Categorical
 def softplus(t: Array, xp: Any = np) -> Array:
     """log(1 + eᵗ) without overflow. In this form its automatic derivative is right at 0 too."""
     size = xp.abs(t)
-    return (t + size) / 2 + xp.log1p(xp.exp(-size))
+    return (t + size) * 0.5 + xp.log1p(xp.exp(-size))
 
 
 def sigmoid(t: Array, xp: Any = np) -> Array:
@@ -48,19 +48,19 @@ class Logistic(ClassFamily):
     name, n_classes = "logistic", 2
 
     def log_prob(self, eta: Array, y: Array, xp: Any = np) -> Array:
-        return -softplus((1 - 2 * y) * eta[..., 0], xp)
+        return -softplus((1.0 - 2.0 * y) * eta[..., 0], xp)
 
     def log_probs(self, eta: Array, xp: Any = np) -> Array:
         return -softplus(xp.concatenate([eta, -eta], axis=-1), xp)
 
     def gradient(self, eta: Array, y: Array, xp: Any = np) -> Array:
-        sign = (2 * y - 1)[..., None]
+        sign = (2.0 * y - 1.0)[..., None]
         with np.errstate(over="ignore"):
-            return sign / (1 + xp.exp(sign * eta))
+            return sign / (1.0 + xp.exp(sign * eta))
 
     def curvature(self, eta: Array, y: Array = None, xp: Any = np) -> Array:
         odds = xp.exp(-xp.abs(eta))
-        return (odds / (1 + odds) ** 2)[..., None]
+        return (odds / xp.square(1.0 + odds))[..., None]
 
 
 @dataclass(frozen=True)

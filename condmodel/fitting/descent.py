@@ -74,9 +74,10 @@ def descend_one(
         move = move.reshape(point.shape)
         if last or not math.isfinite(gain):
             return point + move if last else None
-        before, share = value, 1.0
-        while not _falls(value := loss(trial := point + share * move), before, share * gain, rounding):
+        before, share, trial = value, 1.0, point + move
+        while not _falls(value := loss(trial), before, share * gain, rounding):
             if (share := share / 2) < _LEAST_SHARE:
                 return None
+            trial = point + share * move
         point = trial
     return None

@@ -110,7 +110,7 @@ def fit(
         rough = is_guide or bool(spares and tol >= _LOOSE)
         factor, singular = dpotrf(objective.hessian(eta, rough).T, overwrite_a=True)
         step = dpotrs(factor, downhill)[0]
-        gain = np.nan if singular else abs(step @ downhill)
+        gain = np.nan if singular else abs(float(step.dot(downhill)))
         # A loss near zero means separated classes, where a small decrement is not yet a small error.
         size = min(1.0, value) if precision and objective.family.response != "real" else 1.0
         last, previous = gain <= tol**2 * size or previous / 2 < gain < 1e-13 * size, gain

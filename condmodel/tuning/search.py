@@ -18,6 +18,7 @@ INTERCEPT_SCALE = 2.5  # the least prior standard deviation of the intercept: in
 _STEP = math.log(2.5)  # between the precisions that are tried
 _MAX_STEPS = 25
 _CLEAR = 3.0  # nats
+_KEPT_CELLS = 2**20  # a larger factor is computed again, to spare memory
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Walk:
 def search(
     problem: Problem,
     criterion: Criterion,
-    known: dict[int, np.ndarray] | None = None,
+    known: dict[int, NewtonFit] | None = None,
     last: Walk | None = None,
 ) -> Walk:
     """Choose the precision.
@@ -114,8 +115,11 @@ def search(
             start = thetas.get(step - direction)
             if step - 2 * direction in thetas:
                 start = 2 * thetas[step - direction] - thetas[step - 2 * direction]
-            found = newton.fit(posed, known.get(step, start), 0.03, found)
-            known[step] = found.theta
+            if (kept := known.get(step)) and kept.factor.size:
+                found = kept
+            else:
+                found = newton.fit(posed, kept.theta if kept else start, 0.03, found)
+            known[step] = found if found.factor.size <= _KEPT_CELLS else NewtonFit(found.theta, np.empty(0))
             thetas[step], losses[step] = found.theta, criterion.loss(posed, found) * (n / problem.n)
             flat = losses[step] > losses.get(step - direction, math.inf) - 0.1
             if losses[step] > min(losses.values()) + _CLEAR or (flat and not low < step < high):
@@ -129,7 +133,7 @@ def search(
 def tune_precision(problem: Problem, criterion: Criterion) -> Problem:
     """The marginal likelihood chooses every estimator's shape, and its own criterion the precision."""
     tried = shapes(problem)
-    fits: list[dict[int, np.ndarray]] = [{} for _ in tried]
+    fits: list[dict[int, NewtonFit]] = [{} for _ in tried]
     if len(tried) == 1:
         return at_precision(tried[0], search(tried[0], criterion).precision)
     walks: list[Walk] = []

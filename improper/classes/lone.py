@@ -56,7 +56,7 @@ class Lone:
         gradient = self._gradient(delta)
         for _ in range(_MAX_STEPS):
             old, before, old_force = delta, distance, force
-            free = delta - gradient / stiffness
+            free = delta - (gradient if stiffness == 1 else gradient / stiffness)
             margin, force = balance_float(offset + float(direction.dot(free)), gram / stiffness, margin)
             delta = free - direction * (force / stiffness)
             move, distance = delta - old, math.sqrt(delta.dot(delta))
