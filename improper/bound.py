@@ -26,8 +26,7 @@ class Convexity:
 
     def gap(self, residual: Number, distance: Number) -> Any:
         """How far the minimiser can be from a point at this distance where ‖∇(F + ℓ)‖ ≤ residual."""
-        scaled = residual * np.exp(self.slope * distance)
-        return np.fmin(scaled / np.maximum(1 - self.slope * scaled, 0), residual / self.floor)
+        return residual / np.fmax(np.exp(-self.slope * distance) - self.slope * residual, self.floor)
 
     def error(self, gap: Number, distance: Number, pull: Number, size: Number) -> Any:
         """The bound on the term's error, at a point where ‖∇F‖ and ‖∇ℓ‖ are at most `pull`.
