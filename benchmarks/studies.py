@@ -21,10 +21,10 @@ def cases() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         run = run_command([*KLRISK, "run", "--out", folder], env={"KLRISK_CACHE": f"{folder}/cache"})
         summary = compare.load(folder).summary()
-    accurate = not summary.query("method != 'mle'")["failed"].any()
+    accurate = not (summary["failed"].any() or summary["mc_flag"].any())
     note = f"{summary['replicates'].sum():,} trials and the report, with an empty compilation cache"
     work = "the quick study, cold, two cores"
-    yield Row(work, run.seconds, target_seconds=90, accurate=accurate, peak_bytes=run.peak_bytes, note=note)
+    yield Row(work, run.seconds, target_seconds=20, accurate=accurate, peak_bytes=run.peak_bytes, note=note)
 
 
 def large_cases() -> Iterator[Row]:

@@ -19,18 +19,20 @@ def sentences(ranked: pd.DataFrame, pairs: pd.DataFrame, means: pd.DataFrame) ->
 
     `means` are the standings by mean risk, which differ from `ranked` in a study of quantiles.
     """
+    by_mean, is_only = means is ranked, means["scenario"].nunique() == 1
+    ranked, means = (frame.assign(is_only=is_only) for frame in (ranked, means))
     pool, scope = _main_pool(ranked)
     found = {"Nothing is ranked": "that takes two methods with a finite mean risk, and two replicates"}
     if len(pool):
         smp, mixture = _plainest(pool, costs.SMP), _plainest(pool, costs.MIXTURE)
-        if pool["scenario"].nunique() == 1:
+        if is_only:
             largest, smallest = pool["n"].max(), pool["n"].min()
             found = {f"At n = {n:,}{scope}": _at_size(pool[pool["n"] == n]) for n in (largest, smallest)}
             found["At any n"] = _safest(pool)
         else:
             found = {f"Overall{scope}": _overall(pool)}
-        if means is not ranked and len(by_mean := _main_pool(means)[0]):
-            found[f"On average{scope}"] = _overall(by_mean)
+        if not by_mean and len(averages := _main_pool(means)[0]):
+            found[f"On average{scope}"] = _overall(averages)
         found |= {
             "SMP": _standing(smp, pool, costs.SMP),
             "The mixture": _standing(mixture, pool, costs.MIXTURE),
@@ -61,9 +63,9 @@ def _sizes(some: Sequence[int], every: Sequence[int]) -> str:
 
 
 def _places(rows: pd.DataFrame, pool: pd.DataFrame) -> str:
-    """Say where these rows are, among the settings of `pool`."""
+    """Say where these rows are, among the settings of `pool`. The study's only scenario is not named."""
     sizes, every = (frame.groupby("scenario", sort=False)["n"].unique() for frame in (rows, pool))
-    if len(every) == 1:
+    if pool["is_only"].all():
         return f"at {_sizes(sizes.iloc[0], every.iloc[0])}"
     if len(sizes) > 4:
         return f"in {share(sizes.map(len).sum(), every.map(len).sum())}"
@@ -89,6 +91,8 @@ def _overall(pool: pd.DataFrame) -> str:
     name = counts.idxmax()
     lost = pool[(pool["method"] == name) & (pool["verdict"] == "behind")]
     wins = share(counts.max(), settings)
+    if pool["scenario"].nunique() == 1 and not pool["is_only"].all():
+        wins += f" of {pool['scenario'].iloc[0]}"
     if len(level := counts.index[counts == counts.max()]) > 1:
         return f"{listed(level, 4)} each have the lowest {measure}, alone or tied, in {wins}"
     return f"{name} has the lowest {measure}, alone or tied, in {wins}" + (
@@ -157,7 +161,7 @@ def _standing(own: pd.DataFrame, pool: pd.DataFrame, names: list[str]) -> str:
 def _duel(smp: pd.DataFrame, mixture: pd.DataFrame, pairs: pd.DataFrame, pool: pd.DataFrame) -> str:
     columns = [*SETTING, "method", "cost_seconds", "processor"]
     rivals = smp[columns].rename(columns={"method": "reference"})
-    duels = mixture[columns].merge(rivals, on=SETTING, suffixes=("", "_smp")).merge(pairs)
+    duels = mixture[[*columns, "is_only"]].merge(rivals, on=SETTING, suffixes=("", "_smp")).merge(pairs)
     if duels.empty:
         return ""
     first, second, clear = _name(smp, "SMP"), _name(mixture, "the mixture"), duels[duels["clear"]]

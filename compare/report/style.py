@@ -136,6 +136,7 @@ def looks(frame: pd.DataFrame) -> dict[str, Look]:
             bases[series] = look(names[series])
     taken = {base.colour for base in bases.values()}
     colours = [colour for colour in reversed(COLOURS) if colour not in taken] + sorted(taken)
+    colours.sort(key=lambda colour: colour == "#888888")  # Its tints look like the faint other methods.
     spare = map(Look, cycle(colours), cycle(MARKERS[3:] + MARKERS[:3]))
     unused = (candidate for candidate in spare if candidate not in bases.values())
     chosen: dict[str, Look] = {}

@@ -102,6 +102,8 @@ def against_scenario_value(
     title: str, parameter: str, rows: pd.DataFrame, sheet: Sheet, sizes: list[int]
 ) -> Figure:
     """Draw the risks of scenarios that differ in `parameter` alone against it, a panel for each n."""
+    points = rows.groupby("method")["scenario"].transform("nunique")
+    rows = rows[points >= min(2, points.max())]  # A method that ran at one point has no curve.
     rows = rows.assign(x=_values(rows["scenario_sweep"], parameter), curve=rows["method"])
     panels = [
         [

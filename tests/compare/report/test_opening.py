@@ -59,6 +59,18 @@ def test_a_mean_just_above_its_bound_raises_no_alarm():
     assert "Keep in mind" not in sentences(cell("a", around(0.301), bound=0.3), cell("b", around(0.5)))
 
 
+def test_a_scenario_is_named_when_the_others_cannot_be_ranked():
+    found = sentences(cell("smp", around(0.2)), cell("ridge", around(0.1)), cell("smp", around(0), "lone"))
+    assert found["Overall"].endswith("in the one setting of law.")
+    assert found["SMP"].endswith("to ridge on law.")
+
+
+def test_a_method_that_ran_at_one_point_of_a_sweep_has_no_curve():
+    once = cell("z", around(0), "s (a=1)", 50, scenario_group="s", scenario_sweep={"a": 1})
+    [ax] = figures.scenario_sweep(Planted([*swept(3, [50]).cells, once])).axes
+    assert [line.get_label() for line in ax.lines if line.get_label()[0] != "_"] == ["x", "y"]
+
+
 def swept(count, sizes):
     return Planted(
         cell(m, around(k + j), f"s (a={k})", n, scenario_group="s", scenario_sweep={"a": k})
