@@ -87,6 +87,13 @@ class ProgressiveMixtureClassifier(LinearMixture, ConditionalClassifier, Mixture
 class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor, MixtureRounds):
     """Mourtada's (25) for a linear model of numbers or counts. The other keywords are the classifier's.
 
+    The prior of σ is log-normal. Its median is an estimate of σ from the training rows, or a third of the
+    root mean square of the centred y if that is more. log σ has standard deviation 0.5, rising to 1 as the
+    estimate falls below the median. σ never goes under a millionth of the median, so that data without noise
+    can be fitted.
+
+    For counts, y's coefficient of variation takes the place of its root mean square.
+
     Args:
         family: "gaussian", or "poisson" or "negative-binomial" for counts, with the log link.
         noise_scale: σ, or "auto" to give it a log-normal prior. A negative binomial's variance is μ + σ²μ².
@@ -124,6 +131,9 @@ class ProgressiveMixtureRegressor(LinearMixture, ConditionalRegressor, MixtureRo
 
         The prior makes a count's mean and variance enormous, however little weight it has. So for counts this
         is the median, over the mixture, of the expected count, with a standard deviation to match.
+
+        That is the family's at this count, with half of the expected count's central 68% range added in
+        quadrature.
         """
         if self._family().response != "count":
             return super().predict(X, return_std, offset)

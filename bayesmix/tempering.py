@@ -1,4 +1,9 @@
-"""The prior's tuning, and a likelihood that does not count the rows of one subject as independent."""
+"""The prior's tuning, and a likelihood that does not count the rows of one subject as independent.
+
+The design effect is the ratio of the clustered sandwich variance of the fitted values to that of independent
+rows, and at least 1. It is k for k copies of each row, and it is one number for all the coefficients. Exact
+copies of rows with a real response are taken for groups unasked.
+"""
 
 from dataclasses import replace
 

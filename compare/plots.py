@@ -32,6 +32,8 @@ def coefficients(mixture: Any, names: Sequence[str] | None = None) -> Figure:
     """Each parameter's posterior median against i, with its central 50% and 90% intervals.
 
     `names` picks variables ("intercept"), columns ("age") or single entries ("coef[age]").
+
+    There are at most 24 panels. Like every plot here, it begins at the mixture's `start`.
     """
     path = _path(mixture)
     chosen = []
@@ -106,6 +108,10 @@ def regret(mixture: Any) -> Figure:
 
     The bound holds for every sequence of rows. It is known for classes, and for the Gaussian model with σ
     given. A count's curvature has no bound.
+
+    It is B²/(2τ²) + (d/2) log(1 + cτ² Σ‖xⱼ‖²/d), where B is the comparator's norm and c is 1/4 for the
+    logistic model or 1/σ² for the Gaussian. B and x are taken after the estimator's own scaling, and each
+    ‖xⱼ‖² is times its row's weight. Rows before the mixture's `start` are shaded.
     """
     table = mixture.regret()
     prefixes, value, error = (table[name].values for name in ("prefix", "regret", "log_loss_se"))

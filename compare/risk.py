@@ -7,6 +7,13 @@ With ℓ(f, x) = −E[log f(Y|x) | x], integrated over y, and evaluation points 
     kl_to_truth = Σ wⱼ (ℓ(f, xⱼ) − ℓ(truth, xⱼ))
 
 The integral is a sum for a discrete y, a closed form for a normal predictive, and a quadrature otherwise.
+
+That is a trapezoid rule with a random shift at each point, which is unbiased however rough the density. Two
+more nodes carry the mass and variance of the tails. Normal noise takes 13 nodes.
+
+The comparator's loss is subtracted point by point, so the noise shrinks with the excess risk. Norms are
+stratified, so rare high-leverage rows are always present, with their true weight. A small finite support is
+summed exactly. The risk of counts is summed as far as a tail of 10⁻¹², which must come before 20,000.
 """
 
 from collections.abc import Sequence

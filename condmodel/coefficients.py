@@ -92,6 +92,21 @@ class LinearEstimator(ConditionalEstimator):
         """A row for each coefficient: `estimate`, `se`, `lower`, `upper`, and the kind of `interval`.
 
         Classes add odds ratios, and counts rate ratios. Three or more classes are each set against the first.
+
+        A level is measured from its column's first: the first category, or the first text in sorted order.
+
+        SMP's `estimate` is the penalised fit, before any calibration. Its "confidence" interval is Wald's for
+        the unpenalised fit, whose estimate is `unshrunk`, stretched if need be to hold `estimate`. As in
+        statsmodels it is Student's where σ is estimated, and with `groups` cluster-robust, on one degree of
+        freedom fewer than there are groups. Where Pearson's test finds a Poisson fit overdispersed, at the
+        level 1%, it is a sandwich interval.
+
+        Where the unpenalised fit does not exist or does not determine a coefficient, the interval is
+        "credible": the normal approximation to the posterior, with the penalty as a known prior. With no
+        penalty, or for a constant column, it is unbounded.
+
+        The mixture gives the mean and the central credible interval of the posterior given all the rows, with
+        a tuned prior taken as known.
         """
         return coefficient_table(self, level)
 

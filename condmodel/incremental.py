@@ -133,6 +133,9 @@ class Incremental(ConditionalEstimator):
         So every call scales the columns and tunes each "auto" setting again, and takes about as long as that
         fit. `condmodel.online_loss` is far faster over a whole sequence. A failed call changes nothing.
 
+        A pickled estimator holds its rows. `fit` keeps up to 4,194,304 cells to continue from. Levels may
+        arrive late.
+
         Args:
             X: As for `fit`, with the columns of the earlier rows.
             y: The response of each row.

@@ -3,6 +3,10 @@
 With K = VΛV' the kernel's matrix on the landmark rows, a row's coordinates are φ = k(x, landmarks) V/√Λ, and
 its last column is √(k(x, x) − ‖φ‖²). While the landmarks span the training rows, every inner product that a
 fit needs is exact. Past that, φ is Nyström's low-rank form.
+
+There are 1,000 landmarks, and a query far from them still gets a wide law. A tuned, named kernel also drops
+directions too weak for the rows to show. The mixture integrates a query's own direction in closed form for
+numbers, by quadrature for counts, and over its draws for classes.
 """
 
 import math

@@ -2,6 +2,11 @@
 
 `matern` and `additive` are functions k(A, B), with k(x, x) of order one on standardised columns. The other
 functions are their parts, for callers that learn a scale for each column.
+
+With a number for `lam` or `prior_scale`, "matern" is Matérn 5/2 of length √d. "additive" is the mean over
+columns of ab + Σₖ 2 cos(πkΦ(a)) cos(πkΦ(b))/k², k ≤ 6. With "auto", the first learns a length for each
+column, and the second a height for each column and one for the curves, by a Gaussian process's marginal
+likelihood on up to 500 distinct rows.
 """
 
 from dataclasses import dataclass

@@ -40,6 +40,12 @@ def online_loss(
     SMP, the mixtures, ridge and Laplace solve many rounds at once. They learn the scaling of the columns and
     each "auto" setting again whenever the rows have grown by a quarter. Another library's estimator is
     updated by its `partial_fit`, and any other is refitted in every round. `estimator` does not change.
+
+    SMP, ridge, Laplace, the mixtures and AIOLI solve many rounds at once. They scale the columns and tune
+    each "auto" setting again whenever the rows have grown by a quarter. A progressive mixture is computed in
+    closed form or by sequential Monte Carlo, whatever its `sampler`. Another library's estimator is updated
+    by its `partial_fit`. Any other is refitted in every round, as are kernels, NumPyro models, SMP for
+    counts, and models of over 500 coefficients.
     """
     rows = KeptRows.of(X, y, sample_weight, offset, groups)
     check_count("start", start, least=0)

@@ -1,6 +1,9 @@
 """SMP's "auto" settings and its calibration, from its own leave-one-out predictions.
 
 Leaving a row out and adding it back with its true label gives the base fit, so one fit serves every row.
+
+The calibration is the factor on the log odds, between 0.5 and 6, that best predicts the left-out rows. It has
+a log-normal prior with median 1.3.
 """
 
 from typing import cast

@@ -85,6 +85,21 @@ class Posteriors:
 
         Four new NUTS chains run until R-hat is under 1.01 and the bulk ESS is 1,000, or FitError is raised.
 
+        The result is an `InferenceData` under ArviZ 0.23 and a `DataTree` under ArviZ 1, with these groups:
+
+        - `posterior`: `coef` along `feature`, in your units and names; `intercept`; and `sigma` if it is
+          sampled. Two classes give the log odds of `classes_[1]`. More have an axis `label`, along which they
+          sum to zero. A kernel fit has `latent`, the predictor at each training row.
+        - `sample_stats`: `diverging`, `energy`, `lp`, `acceptance_rate`, `n_steps`, `tree_depth`,
+          `step_size`.
+        - `log_likelihood`: `y` along `row`, in the order of the training data, whose positions are its
+          labels. Each term is times its row's weight.
+        - `posterior_predictive`, `prior` and `prior_predictive`, at the same rows.
+        - `observed_data`: `y` as it was given, less any offset of the Gaussian model.
+
+        A second i compiles nothing. An array holds at most 250 million numbers, so past 62,500 rows pass
+        `log_likelihood=False`.
+
         Args:
             i: From 0, the prior, to n. None is n.
             draws: The least number of draws in each chain.
@@ -174,6 +189,8 @@ class Posteriors:
         `log_loss` is that sum, which is minus the log evidence, and `log_loss_se` its Monte Carlo error.
         `regret` takes from it the loss of one fixed parameter, the mean of the last posterior in the
         sampler's coordinates, whose norm is the attribute `comparator_norm`.
+
+        It bridges between neighbouring posteriors, so its cost grows with d log n posteriors, not with n.
         """
         rng = self._rng(random_state, 0)
         prefixes = bridge_prefixes(self._check_prefix(0), self.target_.n, self.target_.d)

@@ -1,4 +1,12 @@
-"""Run a batch of chains, find what is wrong with them, and cure it."""
+"""Run a batch of chains, find what is wrong with them, and cure it.
+
+Chains that are stuck, diverge, mix slowly or give NaN are run again, up to three times, with a longer
+warm-up, smaller steps and a learnt covariance. If that fails, `fit` raises `FitError`. At the last two
+efforts, up to 0.2% and 0.5% of transitions may diverge. The last share is divided by the mixture's weight on
+the prefixes up to the chain's own, to at most 5%: with a few rows and an unknown scale, the posterior is a
+funnel. The class models are allowed 10% at any effort: their posteriors are log-concave, so a divergence is a
+rejected step into the steep wall that separable rows put up, and hides no mass.
+"""
 
 import math
 from collections.abc import Callable

@@ -3,6 +3,12 @@
 To average over orders, each chain gets rows of its own. Drawn independently, those sets would need ten times
 as many chains as one order. So each repeat deals them from a deck, and the strata widen in proportion to
 i + d. Then every row has nearly the same pull on the mixture, and the sets' errors cancel to first order.
+
+The four independent repeats of a fit each have their own sets of rows, so the measured error includes that
+from the orders. One fit's error scatters about its mean, more so when d is small, so sampling goes on until
+the estimate is below the tolerance divided by 1 + 2√(2/d). Under a very wide prior the error rests on rare
+draws, and the estimate can be half of the true figure. So where half of the strata needed a cure, the aim is
+halved again. The least design has 64 draws, and unsound chains are lengthened whatever `max_draws` is.
 """
 
 import math

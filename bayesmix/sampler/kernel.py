@@ -2,6 +2,10 @@
 
 `build_tree` is the transition that NumPyro's `NUTS` class makes. It is called directly so that the length
 of the warm-up, the number of draws and the depth of the trees are run-time values, which compile nothing.
+
+One compiled program serves every prefix and every setting. It is compiled again for another model or number
+of classes, when the columns pass 8, 24 or 56 (then every 25% more), or, but for the Gaussian model, when the
+rows pass 256, 2,048, 16,384 or 131,072.
 """
 
 from collections.abc import Callable

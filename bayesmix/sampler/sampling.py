@@ -3,6 +3,30 @@
     f̂(y | x) = mean over i of ∫ f_z(y | x) ρ̂ᵢ(dz) ≈ Σⱼ weightⱼ f_zⱼ(y | x)
 
 Short NUTS chains run on prefixes drawn from strata, for as many rounds as `design.converge` asks.
+
+(25) is one expectation over (i, θ), so it needs about a thousand draws in all, not a full run for each i.
+
+1. The range of i is cut into strata that widen with i. Each repeat draws two prefixes from each, weighted by
+   its width.
+2. Each chain works in the coordinates of its own prefix's Laplace approximation, where a draw takes about
+   three leapfrog steps. The transition is NumPyro's NUTS (`build_tree`), with the depth of the tree capped to
+   suit the step size.
+3. The two chains of a repeat use the same random numbers in opposite coordinates. Each is an ordinary chain,
+   and on a nearly Gaussian posterior their errors nearly cancel.
+4. Warm-up is five transitions, and goes on for as long as the chains keep spreading or their steps prove too
+   long.
+5. The strata that hold most of the error are run again, finer or longer, until the tolerance is met.
+
+The Gaussian model reads a set of rows once, into a QR triangle. Given σ, that gives its posterior predictive
+in closed form, or under `sampler="nuts"` its exact likelihood.
+
+The fitted model is one weighted set of draws or normal components, `mixture_`. Results are float64. Inside
+the class models' sampler, each row's log likelihood is evaluated in float32 and summed in float64. So is its
+linear predictor, unless τ‖x‖ passes 1,000. Past a million values × draws under `sampler="nuts"`, the
+regressor's `log_prob` takes its exponentials in float32, which moves it by under 10⁻⁵.
+
+Outside a study, a fit with more than a million rows × parameters runs its batches of chains on as many
+threads as BLAS may use. The draws do not depend on that number.
 """
 
 import math

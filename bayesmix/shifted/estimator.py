@@ -32,6 +32,10 @@ class ShiftedMixtureClassifier(Incremental, ConditionalClassifier):
     ρₜ₊₁ ∝ ρₜ·(p̃_θ + qₜ)/2, where qₜ = ∫ p̃_θ dρₜ. The prediction is the mean of q₀, …, qₙ (van der Hoeven,
     Zhivotovskiy and Cesa-Bianchi, "High-probability risk bounds via sequential predictors").
 
+    It takes no `sample_weight`, and has no `coef_` or `posterior`, since ρₜ is not a posterior. Nor is ρₜ
+    log-concave, and nothing proves that its particles mix. A prior far too wide for noisy labels (τ‖x‖ in the
+    hundreds, from five columns) makes them slow, and they can miss `mc_tol`, with a warning.
+
     Args:
         prior_scale: τ, or "auto" to choose it as the progressive mixture does.
         smoothing: μ, from 0 up to 1, or "auto" for d/(2(n + d)) with d coefficients. Online, n is the

@@ -1,4 +1,8 @@
-"""Run clouds of more and more particles, until the shifted mixture's Monte Carlo error is small enough."""
+"""Run clouds of more and more particles, until the shifted mixture's Monte Carlo error is small enough.
+
+Four independent clouds are reweighted row by row, and moved by Hamiltonian steps when their weights wear out.
+The tests compare the error that they report with quadrature, in two dimensions.
+"""
 
 import math
 from dataclasses import dataclass

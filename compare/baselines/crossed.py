@@ -1,4 +1,11 @@
-"""A law for a scikit-learn estimator, learnt from its cross-validated answers."""
+"""A law for a scikit-learn estimator, learnt from its cross-validated answers.
+
+- A number is normal about the prediction, with the root mean square of the left-out errors as its deviation.
+- A count is negative binomial about the prediction, with the likeliest dispersion. An offset becomes the
+  exposure of a rate.
+- A class has a probability ∝ (p + 1/(2n))ᵃ × (the class's share)ᵇ, with the likeliest a and b. p is from
+  `predict_proba`, `decision_function` or `predict`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace

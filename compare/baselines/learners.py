@@ -1,4 +1,14 @@
-"""scikit-learn's forest, boosted trees, lasso and Gaussian process, tuned as a careful user would."""
+"""scikit-learn's forest, boosted trees, lasso and Gaussian process, tuned as a careful user would.
+
+All tuning is on their clock, and leaves out whole groups.
+
+- `forest` has 200 trees, and chooses a least leaf of 1, 4 or 16 rows. Out-of-bag rows serve as the folds,
+  unless there are groups.
+- `boosting` is histogram boosting of depth 4, at the rate 0.05, and chooses 20 to 1,000 rounds.
+- `lasso` is linear or logistic, on standardised columns, and chooses one of 25 penalties.
+- `gp` is linear plus Matérn 5/2, whose scales maximise the marginal likelihood of up to 500 rows. A
+  regression has relevances, up to 20 columns and from 10 rows a column. It takes up to 10,000 rows.
+"""
 
 import warnings
 from collections.abc import Iterable

@@ -1,4 +1,14 @@
-"""Keep the workers busy, save what they finish, and deal with trials that die or take long."""
+"""Keep the workers busy, save what they finish, and deal with trials that die or take long.
+
+Each trial that a dead worker held is run again, alone. One that kills its worker again, or passes the time
+limit, is a failed row. After three of those in a cell, the rest of its trials are failed without being run.
+`sys.exit` in a method fails its trial and spares the worker.
+
+A trial that has run for 20 seconds is named, and left to finish. The other methods go first, and if such
+trials hold every local worker, one more is started for the rest. On a cluster the rest go on while any worker
+is free. Quick trials travel in batches. If one of them runs for 15 seconds, its worker is replaced and they
+are run again one by one.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Fair clocks: a fit and its predictions, awaited, with compilation, imports and warm-up left out."""
+"""Fair clocks: a fit and its predictions, awaited, with compilation, imports and warm-up left out.
+
+A trial that imports a module, or a short one that compiles or is a worker's first of its kind, is run again
+and timed the second time. Methods take turns to go first. Past 200 replicates only every tenth times its
+predictions, and the others have no `predict_seconds`.
+"""
 
 import sys
 from collections.abc import Callable, Mapping

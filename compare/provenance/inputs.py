@@ -2,6 +2,23 @@
 
 Every cell depends on Python, the loaded libraries and the loaded packages of this project. One with other
 code in its settings also depends on the user's packages that it reaches, and on what was read.
+
+A library counts by its version, and by its files' checksums too if it was installed from a folder or a
+commit. This project's packages count by their source, and a table by its content. The user's code counts by:
+
+- its function or class, with the values of the globals that it reads, so a script or a notebook counts too;
+- all the source of each top-level package of the user's that it can reach, editable installs included, and
+  where that lies;
+- the Python source of an installed package that it names;
+- the content of files opened and folders listed, at import or in a trial. What one method reads counts for
+  all that share its process, since they may share a cache. Files that are only written do not count;
+- the content of files that its code or parameters name, or end the name of, as in f"{name}.parquet". This
+  covers readers written in C, which Python cannot watch;
+- the environment variables that it looks up.
+
+In a notebook, a module named by import path is loaded again when it, or anything that it read, has changed.
+Trials of an object from a module that is older than its file are never reused, and the run says so.
+`functools` caches in the user's code are emptied before a run.
 """
 
 import json

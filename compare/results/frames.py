@@ -81,7 +81,29 @@ class Results:
         return sum(len(cell.trials) for cell in self._cells)
 
     def summary(self) -> pd.DataFrame:
-        """A row for each scenario, n and method that has a finished trial."""
+        """A row for each scenario, n and method that has a finished trial.
+
+        Risks are in nats, and a mean's standard error has its name with `_se`. Besides the risks there are:
+
+        - `replicates`, `failed`: the finished trials, and the failures among them. `flagged` counts fits that
+          warned or did not converge, which are kept in the means.
+        - `mean_status`, and `by_theory`: whether theory gave it, as opposed to a failed or infinite trial.
+        - `median`, `q90`, `q99`: quantiles of the excess risk (on a table, of the log loss), with a failure
+          as +∞. `mean_given_success` is its mean over the trials that did not fail.
+        - `mc_excess`, `mc_flag`: the risk that Monte Carlo error adds, and whether it exceeds the standard
+          error.
+        - `fit_seconds`, `predict_seconds`, `cost_seconds`: the median times of one fit and of `queries`
+          predictions, and their sum. `processor` and `device` say where they were taken.
+        - `compile_seconds`: the longest wait for JAX. A row that reused another's compilation has 0.
+        - `lam`, `tau`: the median λ and τ used.
+        - `told_b`, `learns_noise`, `cv_law`: whether the method was given B, whether it estimates σ, and
+          whether its law came from cross-validation.
+        - `model`, `well_specified`, `d`, `method_name`: what was run.
+        - `scenario_group`, `scenario_sweep`, `method_group`, `method_sweep`: the label less its swept values,
+          and those values.
+        - Online, `regret` and `regret_median`; `round_seconds`, the time of the sequence over its rounds; and
+          `unfitted_rounds`, those in which the method had no fit.
+        """
         return self._summary.copy()
 
     def paired(self) -> pd.DataFrame:

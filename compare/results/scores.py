@@ -1,4 +1,14 @@
-"""A table's scores besides the log loss: Brier score, AUC and calibration slope, or CRPS and coverage."""
+"""A table's scores besides the log loss: Brier score, AUC and calibration slope, or CRPS and coverage.
+
+- The Brier score is the squared error of the second class's probability. With more classes it is the sum over
+  all of them.
+- AUC is the mean over splits. With more classes it is the mean of each against the rest.
+- The calibration slope is that of a logistic regression of the outcome on the stated log odds, pooled over
+  splits. With more classes it is that of the likeliest one.
+- CRPS is exact for a normal law, and otherwise unbiased, from 64 draws a row.
+- For counts, coverage and the calibration plot use the randomised probability integral transform, so that the
+  true law is calibrated.
+"""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,20 @@
-"""The standard error of a held-out mean over overlapping splits of one table."""
+"""The standard error of a held-out mean over overlapping splits of one table.
+
+The splits share rows, so their spread alone understates the error. The variance of a mean loss, or of a
+paired gap, adds up these parts:
+
+- Between held-out rows, or groups, since the table is a sample. With a time column, three to nine blocks of
+  time count as independent.
+- Between splits, since there are only so many.
+- The training rows' effect on the fits, which more splits of the same table do not average away.
+- A classifier's own share of the last two, again. On a few dozen cases a tuned classifier now and then fails
+  badly, and one table's splits often miss that. Pairing does not cancel this part, which fades as (25/n)⁴
+  beyond n = 25. With groups, that n is the geometric mean of the rows and the groups that train.
+
+Each is widened by Student's t, so that two errors either side make a 95% interval with few groups or splits
+too. The errors of all means and gaps come from one covariance matrix. With a single split, group or held-out
+time there is no error to give.
+"""
 
 from collections.abc import Mapping
 from typing import TypeAlias

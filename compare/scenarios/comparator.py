@@ -3,6 +3,10 @@
 It is exact where the mean is linear or the law is in the model. Elsewhere it is fitted to the design's
 deterministic quadrature, with the true conditional law in place of labels. The risk is flat at its minimum,
 so an error δ in the quadrature moves excess risks by about δ².
+
+The quadrature is every row of a table, binomial sums for signs, a product rule for one or two directions of
+an elliptical design, and 65,536 Sobol points beyond that. It is never the evaluation points, which would bias
+every result by about d/(2·points).
 """
 
 from collections.abc import Callable

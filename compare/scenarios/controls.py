@@ -4,6 +4,8 @@ Where the comparator misses the true mean, a fit's excess loss at x holds the te
 gradient of the comparator's loss. Its mean is known, but on N points it adds noise of order √(d/nN), which at
 large n swamps a risk of order d/n. So g is a control variate, and so are the comparator's loss and
 the true mean, which a method outside the model meets in full.
+
+The slopes are fitted on one half of the points and applied to the other, so means stay exactly unbiased.
 """
 
 from collections.abc import Sequence

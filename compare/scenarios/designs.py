@@ -26,7 +26,11 @@ class Rule(NamedTuple):
 
 
 class Design(ABC):
-    """The law of X in ℝᵈ. A subclass needs only `d` and `sample`, and overrides what else it knows."""
+    """The law of X in ℝᵈ. A subclass needs only `d` and `sample`, and overrides what else it knows.
+
+    It is taken to be unbounded and not degenerate unless it overrides `radius` and `degenerate`. Its
+    comparator is fitted to one fixed sample of 262,144 rows, unless it overrides `rule`.
+    """
 
     d: int
 

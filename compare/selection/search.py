@@ -1,4 +1,10 @@
-"""The exact best subset of each size, by branch and bound on batches of nodes."""
+"""The exact best subset of each size, by branch and bound on batches of nodes.
+
+A node has kept some columns, dropped some, and leaves the rest free; hundreds of nodes advance together in
+NumPy. A node is closed for a size when a lower bound on its RSS reaches the best subset known. The strongest
+bound is the perspective relaxation, and the last two columns of a subset are found in closed form. Nodes with
+nearly dependent columns use QR instead of Gram matrices, and every reported fit is recomputed by QR.
+"""
 
 import time
 from collections import defaultdict

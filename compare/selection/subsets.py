@@ -23,6 +23,15 @@ class SubsetRegressor(ConditionalRegressor):
 
     The search is exact. A subset never holds a column that its other columns span, so its size is its rank.
 
+    - Of two proportional columns, the first is used. Subsets whose RSS agree to about eight digits may be
+      taken for a tie. Offsets and units change nothing, beyond the digits that the input has already lost.
+    - BIC uses Cp's σ². The form n log(RSS/n) + K·size can choose differently.
+    - With no residual degree of freedom, or an exact fit that needs every column, an error asks for
+      `noise_scale`. With an exact fit by fewer columns, the smallest such subset is chosen, `noise_scale_` is
+      0, and `predict_dist` asks for a σ.
+    - With at least as many columns as rows, the search is nearly exhaustive, and limited to 10⁸ subsets. The
+      error says which `max_size` fits.
+
     Args:
         criterion: "cp" for K = 2, "bic" for K = log n, or "slope" for K = 2 with σ² by the slope heuristics.
         noise_scale: σ, or "auto": unless the criterion is "slope", σ² is then the RSS of all the columns over

@@ -1,4 +1,9 @@
-"""The conjugate form of a sampled mixture, against which its Monte Carlo error can be measured."""
+"""The conjugate form of a sampled mixture, against which its Monte Carlo error can be measured.
+
+`mc_excess` is the jackknife's estimate of bias over a fit's independent parts. The parts cannot show a tail
+that all of them lack, so beyond 4 nats below the predictive's peak the error is measured against the
+conjugate form. One trial's value may therefore be slightly negative.
+"""
 
 from typing import Any
 

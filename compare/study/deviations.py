@@ -1,4 +1,8 @@
-"""What the key `quantiles` adds to a study: closer scoring, cells for whole distributions, and bounds."""
+"""What the key `quantiles` adds to a study: closer scoring, cells for whole distributions, and bounds.
+
+Scoring on random points would widen the quantiles. So such a study takes 16 times the usual points, up to
+32,768, and its intervals allow for the noise that is left.
+"""
 
 from dataclasses import dataclass, fields
 from typing import Any

@@ -42,6 +42,21 @@ def study(
     There are 20 splits at each size by default, and 10 with three or more classes, whose fits cost far more.
     With `protocol="online"` the rows are predicted in turn, after the first `warm_up`, by the usual methods
     that have `partial_fit`.
+
+    The default `sizes` are up to four, from 20 rows (and five groups) to four fifths of the table, and at
+    most 5,000. A split is scored on at most 2,000 rows. From a table of over 50,000 rows, splits are drawn
+    within a random 50,000, or twice the largest size if that is more. Guesses at gaps, levels and scales are
+    learnt from a split's training rows alone, once for all methods and off their clocks. Every method is told
+    all the table's classes. Sizes and standard errors count rows, not weights.
+
+    With `time`, a split trains on the last n rows before a random time. It is scored on the next tenth of the
+    table, or on half of what the n rows leave if that is less. Equal times stay on one side, and a group that
+    has rows on both sides is used on one only.
+
+    A density is never ranked against a probability. On counts, a method that predicts a density is scored by
+    its probability of rounding to the count, with all that lies below ½ going to 0. A whole-number regression
+    is scored by rounding too, for every method, when a NumPyro model is among them. Any other mismatch is a
+    failed trial, whose reason names the `--family` to give.
     """
     # These load scikit-learn, which reading a table does not need.
     from compare.methods.catalog import for_tables

@@ -1,4 +1,10 @@
-"""Find the rows that belong together: those of one subject, and copies that chance cannot explain."""
+"""Find the rows that belong together: those of one subject, and copies that chance cannot explain.
+
+Unless `group` is given, rows that share an identifier or free text are one group, even if `drop` or `keep`
+names that column. So are rows that tally, by their weights, the classes of one set of predictors. Rows that
+agree in a few coarse columns, and the replicates of an experiment, are not copies. Crossed identifiers are a
+question, and so are rows that mostly have near copies and no identifier.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice

@@ -1,4 +1,9 @@
-"""Put a target's labels in their order."""
+"""Put a target's labels in their order.
+
+Classes keep their order if they are numbers, ordered categories, labels that differ only in a number ("stage
+2", "stage 10"), bands ("<5", "5-10"), Roman numerals, or the English words of a familiar scale ("low",
+"medium", "high"). Others are alphabetical unless `classes` is given, and an ordinal model is then refused.
+"""
 
 import re
 from collections.abc import Sequence

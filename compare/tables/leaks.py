@@ -1,4 +1,18 @@
-"""How closely one column follows the target: a copy, a near copy, or no more than chance would."""
+"""How closely one column follows the target: a copy, a near copy, or no more than chance would.
+
+A column that could be either a leak or the main predictor stops the run, until `--drop` or `--keep` names it.
+That is one which:
+
+- has a correlation of 0.99 with the target or on the log scale of either, or of 0.999 in ranks, unless it is
+  a date, a year, or a factor with up to 20 repeated settings;
+- equals the target in most rows, cuts it into bands that abut, or adds or multiplies up to it with other
+  columns;
+- alone gives the class of all or nearly all rows, by its values or by being filled in, or marks exactly one
+  class;
+- counts the rows or looks like a split's flag, while the target changes with it.
+
+A table's only predictor is used without that question.
+"""
 
 from collections.abc import Mapping
 from functools import lru_cache

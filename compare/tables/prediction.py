@@ -49,6 +49,13 @@ def predict(
 
     Columns are matched by name and read as the table's were.
 
+    A number is far outside its column's range if it is beyond it by more than its width. In a positive column
+    it is also far under a tenth of the least value, if that is more than the range's width on the log scale.
+
+    A column is refused if it has two or more values and all are far, or if rows like the training rows would
+    all miss its range or its levels less than once in 10,000 times. So are codes that start at 0 in one file
+    and 1 in the other, and an exposure 1,000 times the largest. The column of `time` is never refused.
+
     Args:
         method: A built-in method's name, or an estimator, which is cloned. The default is the aggregate,
             or SMP for counts, weights, offsets and `coefficients`.

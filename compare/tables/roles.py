@@ -1,4 +1,14 @@
-"""Decide what each column is for: a predictor, left out on evidence, or a question for the user."""
+"""Decide what each column is for: a predictor, left out on evidence, or a question for the user.
+
+Besides empty and constant columns, these are left out:
+
+- An identifier: a saved index, or a column named like `id`, `rownames`, `Subject` or `patient_no`. One such
+  as `treatment_id` is used if it has at most ten values, which repeat. One such as `firm`, `school` or `cow`
+  is an identifier if it numbers five or more units, in runs of rows or in turn.
+- Free text: all cells differ, or there are over 20 levels, fewer than two rows for each, and no common one.
+- A copy of the target: the same numbers, or the same classes under other names.
+- A flag of a train/test split, if the target is alike in its parts.
+"""
 
 import re
 from collections.abc import Collection, Mapping

@@ -1,4 +1,11 @@
-"""Read the target column as classes, counts or real numbers. Where the values cannot tell, ask."""
+"""Read the target column as classes, counts or real numbers. Where the values cannot tell, ask.
+
+- Classes: text; two whole numbers; or up to ten that lie close together, with two rows or more for each on
+  average.
+- A question: a few whole numbers far apart; more than ten that are named as a class or type, or are equally
+  frequent; text that hardly recurs.
+- Any other numbers are a regression.
+"""
 
 import re
 from collections.abc import Sequence

@@ -2,6 +2,16 @@
 
 It follows Mourtada, "Apprentissage statistique, estimation de densité et prédiction linéaire". The bounds of
 its section 4, on SMP and on the mixture, are in `compare.bounds`.
+
+A design is one of `compare.scenarios.designs`, or a matrix, which stands for the uniform law on its rows. A
+mean comes as `Estimate(value, se)`. It is a closed form where there is one, with `se` 0, unless you pass
+`replicates`.
+
+- Statements about isotropic X are applied to the whitened design.
+- `se` is NaN where the variance is infinite, and a bound is `None` where its assumptions are not known to
+  hold.
+- κ* of a matrix is the best of 64 local ascents, so it is a lower bound.
+- The small-ball constants are known for Gaussian, sphere, leverage and Student designs, with α = 1.
 """
 
 from compare.theory.constants import SmallBall, directional_kurtosis, norm_kurtosis, small_ball

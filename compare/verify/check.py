@@ -10,6 +10,10 @@ interval of `Z` standard errors each way, and a case is
 
 A statement is violated if any case is. Otherwise it has the first of holds, undecided and vacuous that any
 case has.
+
+For an equality, narrow is at most 25% each way. A probability or a quantile has the exact binomial interval
+of the same level. A statement's row shows the least favourable case with its verdict, and its figure all
+cases.
 """
 
 import math

@@ -1,4 +1,13 @@
-"""Turn the cells of a frame into a matrix, learning from the training rows alone."""
+"""Turn the cells of a frame into a matrix, learning from the training rows alone.
+
+- Numbers and true/false, also as text such as "1.5", are numbers.
+- Dates (also as ISO text), durations and times of day are days. Dates count from 1970, and a time with no
+  zone is UTC.
+- Categories, other text and codes such as "01234" get an indicator for each level. Beyond the 49 commonest,
+  the rest count as one, "(rare)".
+- A column with gaps (NaN, None, pd.NA, NaT, blank text) also gets a 0/1 column "NAME missing", since a gap
+  may itself predict. A query with dates and no value at all is an error, if training had no gap.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

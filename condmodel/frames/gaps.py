@@ -3,6 +3,18 @@
 Its best guess is linear in the row's known cells, by a ridged covariance that EM fits to the training rows.
 Its plausible values are that guess plus the errors that it makes on training rows, each left out in turn.
 A level that training never saw is instead one more draw from the population of levels: see `_new_level`.
+
+- A missing cell is guessed from the row's other cells, by a ridge regression fitted by EM to at most 2,000
+  training rows. Its completions add the errors that the guess makes on those rows, each left out in turn.
+  Past 400 encoded columns the guess is the column's mean.
+- An unseen level is one more draw from the population of levels. With L levels whose effects have the
+  standard deviation s, its effect varies as s·√(1 + 1/L) times Student's t on L − 1 degrees of freedom, and
+  at least 3.
+- Completions stand for slices of those errors, thinner in the tails. Where their laws are narrow and far
+  apart they are blurred, so that no value between them is all but impossible.
+
+A row gets a mixture of the laws at up to 20 completions. In training a gap takes its guess alone, as it does
+in `leverage` and `virtual_fits`.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,23 @@
 """Settle λ, τ and σ: take the numbers that the user gave, and learn the "auto" ones from the training rows.
 
 Every estimator gets the same shape of prior, intercept and search. Only the `Criterion` differs.
+
+1. Constant columns have no unit, and get no slope. In the Gaussian model a query that differs in one counts
+   as 4 standard deviations away in it, which widens its law.
+2. The shape of the prior, for classes. A column's prior variance is multiplied by 1 + (n·R² − t)/3, kept
+   between 1 and 20. R² is that of the column with the class, and t is the n·R² that the best of as many
+   unrelated columns would reach. The prior may also follow the columns' covariance C, as C + 0.1·I; the
+   marginal likelihood decides. This step needs `standardize=True` and an intercept. It is a linear map of the
+   columns, so `SMPClassifier()` is exactly (34) on the mapped columns, and coefficients are reported in
+   yours.
+3. The intercept gets a prior standard deviation of at least 2.5, in log odds or in standard deviations of y.
+4. The strength, for classes, is the mean of log λ weighted by exp(−loss), over a grid. The loss is SMP's or
+   ridge's own approximate leave-one-out loss. For the mixture and Laplace it is minus the log marginal
+   likelihood, and the prior's standard deviation of a typical row's log odds is at most 30.
+5. For the Gaussian model, the ratio σ²/τ² comes from the marginal likelihood, at your σ if you give one. If
+   not, SMP, ridge and Laplace take σ from the left-out rows, as below, and the mixture gives it a prior.
+
+With a number for `lam` or `prior_scale`, none of steps 1 to 4 applies.
 """
 
 import math

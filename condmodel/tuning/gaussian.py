@@ -1,4 +1,19 @@
-"""The "auto" settings of a quadratic family: the ridge a = σ²/τ², and a σ whose intervals cover."""
+"""The "auto" settings of a quadratic family: the ridge a = σ²/τ², and a σ whose intervals cover.
+
+σ² is the mean, over left-out rows, of the squared error over the estimator's own variance at σ = 1. For SMP
+that variance is taken at the power 1.75 of 1 + q, not 2, since errors grow only as 1 + q and central queries
+would be left too narrow.
+
+With n near d those n errors are worth only a few independent ones. So σ is then multiplied by the ratio of
+Student's 98.5% quantile to the normal one, at Satterthwaite's degrees of freedom for the ridge residuals. The
+factor is 1.01 with 100 spare rows, 1.2 with 10, and 9.8 with one. The law stays normal, and is exactly SMP at
+`lam_` and `noise_scale_`.
+
+With a number for `lam` or `prior_scale`, σ maximises the marginal likelihood. With no row to spare that can
+be 0, so it is kept above 0.84 of the left-out σ and of the posterior σ at a learnt τ: at that share a 95%
+interval covers 90%. At `lam=0` it is the classical √(RSS/(n − rank)). A constant y says nothing of σ, and is
+refused.
+"""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,20 @@
-"""Rows that are not independent: how many independent ones they are worth, and which are copies."""
+"""Rows that are not independent: how many independent ones they are worth, and which are copies.
+
+With `groups`, the settings are tuned for a new group:
+
+- Whole groups are left out, in the search, in σ and in the calibration. It still takes one fit for each λ.
+- The marginal likelihood takes rows for independent, so ridge's left-out loss replaces it.
+- Losses are divided by the design effect, which is the factor by which the groups raise the variance of y's
+  mean. SMP's loss is blended with ridge's, with the weight 1 over that factor on its own.
+- In the shape of the prior, n·R² is divided by its own design effect.
+
+On labels of pure noise with five near copies of each subject, the loss on new subjects is then that of one
+row a subject.
+
+A real response does not repeat by chance. So where equal rows of X never differ in y, and there are under 50
+distinct values of y for each column, the copies of a row are left out together and count once in the marginal
+likelihood.
+"""
 
 import numpy as np
 from scipy.sparse import csc_array

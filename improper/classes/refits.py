@@ -1,4 +1,20 @@
-"""SMP for classes, Mourtada's (33) and (34): one virtual fit for each query and label, from one base fit."""
+"""SMP for classes, Mourtada's (33) and (34): one virtual fit for each query and label, from one base fit.
+
+Let F be the sample's summed, penalised loss. Each virtual fit minimises F plus the virtual point's loss, by
+the steps of `chord`. A step leaves one equation in the virtual point's log odds; with more classes, a query's
+labels solve theirs together, to a thousandth of `tol`. Fits advance in blocks, and each leaves as soon as its
+error bound is met. Those that stay get ∇F from ever costlier sources:
+
+1. The base fit, at a cost of d² a fit. It gives the first step, which with very many rows is often the last.
+2. Taylor polynomials of degree 2, then 3, from the rows' moments: d³/2 and d⁴/6. They serve two classes, when
+   they have fewer terms than there are rows.
+3. A pass over the rows in float32: nd. Two classes have a worst-case allowance for its rounding. With more
+   classes it only approaches the answer.
+4. A pass in float64: nd.
+5. Newton's method with a new Hessian and a line search: nd². It is needed mostly on separated data.
+
+Moments and float32 copies are built on first use, and only in calls with enough queries to repay them.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

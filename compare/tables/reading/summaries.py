@@ -1,6 +1,10 @@
 """Find the rows that summarise others: totals, subtotals, means and the like, wherever they stand.
 
 A label only raises the question. The row's numbers answer it.
+
+A labelled row is left out if its numbers are that summary of the rows above it, of those below it, or of all.
+In a table of at least 12 rows so are, whatever their labels, a row that is the sum of all others, a first or
+last row that is their mean, and subtotals that divide the whole table.
 """
 
 import re
