@@ -28,37 +28,30 @@ validation:
   anchors: warn
 nav:
   - Start:
-      - Getting started: index.md
-      - Findings, and choosing a method: findings.md
-  - Estimators:
+      - index.md
+      - findings.md
+  - Predict:
+      - predict.md
+      - aggregate.md
       - smp.md
       - mixture.md
-      - kernels.md
-      - counts.md
-      - frames.md
-      - aggregate.md
       - defaults.md
-      - posteriors.md
-      - own-model.md
-      - rivals.md
-  - Comparisons:
+  - Compare methods:
       - data.md
-      - predict.md
       - files.md
       - studies.md
-      - scenarios.md
       - regret.md
       - deviations.md
       - reports.md
-      - cluster.md
-  - The source texts:
+      - running.md
+  - Bring your own:
+      - own-model.md
+      - scenarios.md
+  - Go deeper:
       - maths.md
       - theory.md
       - selection.md
   - Reference:
-      - commands.md
       - api.md
-      - store.md
-      - limits.md
       - speed.md
       - architecture.md
