@@ -16,6 +16,7 @@ plugins:
             show_bases: false
             heading_level: 3
             merge_init_into_class: true
+            preload_modules: [condmodel]  # or the methods inherited from it are left out
 markdown_extensions:
   - tables
   - pymdownx.highlight
@@ -35,6 +36,7 @@ nav:
       - aggregate.md
       - smp.md
       - mixture.md
+      - posteriors.md
       - defaults.md
   - Compare methods:
       - data.md
@@ -42,6 +44,7 @@ nav:
       - studies.md
       - regret.md
       - deviations.md
+  - Publish:
       - reports.md
       - running.md
   - Bring your own:

@@ -14,6 +14,8 @@ error bound is met. Those that stay get ∇F from ever costlier sources:
 5. Newton's method with a new Hessian and a line search: nd². It is needed mostly on separated data.
 
 Moments and float32 copies are built on first use, and only in calls with enough queries to repay them.
+With two classes and a small sample, a call with up to four queries takes the same steps one fit at a time, by
+float64 passes alone.
 """
 
 from collections.abc import Callable, Iterator
