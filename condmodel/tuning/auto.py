@@ -15,7 +15,7 @@ Every estimator gets the same shape of prior, intercept and search. Only the `Cr
    ridge's own approximate leave-one-out loss. For the mixture and Laplace it is minus the log marginal
    likelihood, and the prior's standard deviation of a typical row's log odds is at most 30.
 5. For the Gaussian model, the ratio σ²/τ² comes from the marginal likelihood, at your σ if you give one. If
-   not, SMP, ridge and Laplace take σ from the left-out rows, as below, and the mixture gives it a prior.
+   not, SMP, ridge and Laplace take σ from the left-out rows (see `gaussian`). The mixture gives it a prior.
 
 With a number for `lam` or `prior_scale`, none of steps 1 to 4 applies.
 """

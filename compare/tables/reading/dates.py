@@ -1,4 +1,8 @@
-"""Read dates as days since 1970, and times of day and durations as days. A time with no zone is UTC."""
+"""Read dates as days since 1970, and times of day and durations as days. A time with no zone is UTC.
+
+A two-digit year is a question if it is after this year's and before 69, or, in a new file, over ten years
+outside the training dates. A date such as 9999-12-31 or 1900-01-01 is one if it lies far from the others.
+"""
 
 import numpy as np
 import pandas as pd
