@@ -27,7 +27,7 @@ from condmodel.errors import FitError, InputError
 from condmodel.prefixes import deal, first_prefix
 
 MAX_RHAT = 1.1
-_MAX_ROUNDS, _MAX_FIRST_STRATA = 20, 64
+_MAX_ROUNDS, _MAX_FIRST_STRATA, _MAX_COPIES = 20, 64, 3
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Lot:
 
 
 class Engine(Protocol):
-    """A way to integrate over each chain's posterior. What it makes of a stratum has that as `stratum`."""
+    """A way to integrate over each chain's posterior. Its results are dataclasses with a `stratum`."""
 
     @property
     def target(self) -> Target: ...
@@ -75,6 +75,13 @@ class Converged(NamedTuple):
     rounds: int
 
 
+class Change(NamedTuple):
+    """What becomes of a stratum: itself at its new weight if its chains are kept, and the strata to run."""
+
+    kept: Stratum | None
+    new: list[Stratum]
+
+
 def converge(engine: Engine, settings: Settings, rng: np.random.Generator) -> Converged:
     """Run rounds until the error is within the goal, or `max_draws` is reached."""
     n, d = engine.target.n, engine.target.d
@@ -91,13 +98,13 @@ def converge(engine: Engine, settings: Settings, rng: np.random.Generator) -> Co
         if not math.isfinite(error):
             raise FitError("The model's density is not finite at some draws. Try a narrower prior.")
         if not rhat < MAX_RHAT and min(stratum.level for stratum in strata) < 3:
-            plan: list[Any] = [[replace(stratum, level=stratum.level + 1)] for stratum in strata]
+            plan = [Change(None, [replace(stratum, level=stratum.level + 1)]) for stratum in strata]
         else:
             plan = _next_design(engine.target, strata, within, between, goal, settings.max_draws, averaged)
-        pending = [stratum for new in plan if new for stratum in new]
+        pending = [stratum for change in plan for stratum in change.new]
         if not pending or rounds == _MAX_ROUNDS:
             break
-        kept = [each for each, new in zip(kept, plan, strict=True) if new is None]
+        kept = [replace(each, stratum=old) for each, (old, _) in zip(kept, plan, strict=True) if old]
     if not rhat < MAX_RHAT:
         raise FitError(
             f"The chains had not settled (R-hat {rhat:.3g}). Raise num_warmup, or narrow the prior."
@@ -164,21 +171,34 @@ def _next_design(
     goal: float,
     max_draws: int,
     averaged: bool,
-) -> list[list[Stratum] | None]:
-    """What replaces each stratum, or None to keep it."""
+) -> list[Change]:
+    """What becomes of each stratum."""
     # Under a very wide prior the error rests on rare draws and prefixes, and a small design understates it.
     if sum(stratum.level > 0 for stratum in strata) >= len(strata) / 2:
         goal /= 2
-    if np.sum(within + between) <= goal or GROUP * sum(s.draws for s in strata) > 0.8 * max_draws:
-        return [None] * len(strata)
+    errors, draws = within + between, GROUP * np.array([stratum.draws for stratum in strata])
+    if errors.sum() <= goal or draws.sum() > 0.8 * max_draws:
+        return [Change(stratum, []) for stratum in strata]
     reads_rows = not target.summarised
     if not averaged:  # narrower strata also hold more similar posteriors
-        return refine(strata, within, between, 2, 0.7 * goal, max_draws, reads_rows)
+        plan = refine(strata, within, between, 2, 0.7 * goal, max_draws, reads_rows)
+        return [
+            Change(None if new else stratum, new or []) for stratum, new in zip(strata, plan, strict=True)
+        ]
     # A large error rests on a few gaps in the tails, and falls far faster than the design grows.
-    aim = max(0.6 * goal, np.sum(within + between) / 8)
-    plan = refine(strata, within, between, 1, aim, max_draws, reads_rows)
+    plan = refine(strata, within, between, 1, max(0.6 * goal, errors.sum() / 8), max_draws, reads_rows)
     # A stratum's rows balance those of its neighbours, so the strata that are kept must be neighbours.
     end = max((stratum.high for stratum, new in zip(strata, plan, strict=True) if new), default=0)
-    return [
-        new or ([stratum] if stratum.low < end else None) for stratum, new in zip(strata, plan, strict=True)
-    ]
+    early = np.array([stratum.low < end for stratum in strata])
+    fresh = [new or [stratum] * int(stratum.low < end) for stratum, new in zip(strata, plan, strict=True)]
+    # Near the goal, it is cheaper to keep those strata and average them with new runs of themselves.
+    for copies in range(2, _MAX_COPIES + 1):
+        more = (copies - 1) * draws[early].sum()
+        if (
+            errors[~early].sum() + errors[early].sum() / copies <= 0.8 * goal
+            and more <= GROUP * sum(stratum.draws for new in fresh for stratum in new)
+            and draws.sum() + more <= max_draws
+        ):
+            shares = [replace(s, weight=s.weight / copies) if s.low < end else s for s in strata]
+            return [Change(s, [s] * (copies - 1) if s.low < end else []) for s in shares]
+    return [Change(None if new else stratum, new) for stratum, new in zip(strata, fresh, strict=True)]

@@ -27,13 +27,15 @@ class Densities(NamedTuple):
 
 def probed(probe: Probe, z: Any, lengths: np.ndarray) -> Densities:
     """z holds each stratum's chains in turn, of these `lengths`. Repeat r has chains 2r and 2r + 1."""
-    means = []
-    for draws in np.split(np.arange(len(z)), 2 * REPEATS * lengths.cumsum()[:-1]):
-        cells = draws.reshape(REPEATS, 2, 2, -1).transpose(1, 3, 0, 2).ravel()
-        blocks = (probe.density(z[cells[start : start + _BLOCK]]) for start in range(0, len(cells), _BLOCK))
-        sums = sum(block.reshape(-1, REPEATS, 2, block.shape[1]).sum(axis=0) for block in blocks)
-        means.append(sums / (len(cells) // (2 * REPEATS)))
-    halves = np.array(means, dtype=float)
+    segments = np.arange(2 * len(lengths) * 2 * REPEATS)  # the halves of the chains
+    cells = (segments // 4 * 2 + segments % 2).repeat(lengths.repeat(4 * REPEATS) // 2)
+    sums = None
+    for start in range(0, len(z), _BLOCK):
+        block = np.arange(start, min(start + _BLOCK, len(z)))
+        table, present = probe.density(z[block]), np.unique(cells[block])
+        sums = np.zeros((len(segments) // 2, table.shape[1])) if sums is None else sums
+        sums[present] += (cells[block] == present[:, None]).astype(table.dtype) @ table
+    halves = np.reshape(sums, (len(lengths), REPEATS, 2, -1)) / lengths[:, None, None, None]
     if probe.weights is not None:
         return Densities(halves, probe.weights)
     proposal = (

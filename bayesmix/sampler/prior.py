@@ -38,18 +38,18 @@ def from_prior(
         return None
     prior = target.frames(data, np.zeros((len(seen), 1), bool), target.initial(rng, len(seen)))
     centre, factor = prior.centre[0], prior.factor[0]
-    size, log_posterior = 64 * math.ceil(max(target.dim, 8) / 2), _log_posterior(target, data, seen)
+    size, log_posterior = 64 * math.ceil(max(target.dim, 4) / 2), _log_posterior(target, data, seen)
     parts = []
     for _ in range(math.ceil(draws / size)):
-        u = _anneal(lambda u: log_posterior(centre + u @ factor.T), (len(seen), size, target.dim), rng)
+        u = _anneal(lambda u: log_posterior(centre[:, None] + factor @ u), (len(seen), target.dim, size), rng)
         if u is None:
             return None
-        parts.append(u[:, rng.permutation(size)])
+        parts.append(u.mT[:, rng.permutation(size)])
     return centre + np.concatenate(parts, axis=1)[:, :draws] @ factor.T
 
 
 def _log_posterior(target: Target, data: Data, seen: np.ndarray) -> Density:
-    """A function of each chain's population, (chains, size, dim), which visits only that chain's rows."""
+    """A function of each chain's population, (chains, dim, size), which visits only that chain's rows."""
     counts = seen.sum(axis=1)
     width = _ROWS * max(1, math.ceil(counts.max() / _ROWS))
     index, masks = np.zeros((len(seen), width), int), np.arange(width) < counts[:, None]
@@ -61,7 +61,7 @@ def _log_posterior(target: Target, data: Data, seen: np.ndarray) -> Density:
 
     def log_posterior(z: np.ndarray) -> np.ndarray:
         padded = (
-            np.pad(z, ((0, 0), (0, 0), (0, target.width - target.dim))) if target.width > target.dim else z
+            np.pad(z, ((0, 0), (0, target.width - target.dim), (0, 0))) if target.width > target.dim else z
         )
         terms = [run(_terms, (target.density,), target.constants, *block, padded) for block in blocks]
         total = sum((np.asarray(log_lik) for _, log_lik in terms), np.asarray(terms[0][0]))
@@ -74,33 +74,41 @@ def _terms(
     density: Any, constants: Any, rows: tuple[Array, ...], masks: Array, z: Array
 ) -> tuple[Array, Array]:
     def one(rows: tuple[Array, ...], mask: Array, z: Array) -> tuple[Array, Array]:
-        return density.log_prior(z, constants), jnp.where(mask, density.log_lik(z, rows, constants), 0).sum()
+        terms = jax.vmap(lambda z: density.log_lik(z, rows, constants), 1, 1)(z)
+        prior = jax.vmap(lambda z: density.log_prior(z, constants), 1)(z)
+        return prior, jnp.where(mask[:, None], terms, 0).sum(axis=0)
 
-    return jax.vmap(jax.vmap(one, (None, None, 0)))(rows, masks, z)
+    return jax.vmap(one)(rows, masks, z)
 
 
-def _log_student(u: np.ndarray) -> np.ndarray:
-    return -(_FREEDOM + u.shape[-1]) / 2 * np.log1p(np.einsum("...i,...i", u, u) / _FREEDOM)
+def _squares(u: np.ndarray) -> np.ndarray:
+    """Each particle's squared length. Particles lie along the last axis, where NumPy is fastest."""
+    return np.einsum("...ip,...ip->...p", u, u)
+
+
+def _log_student(squares: np.ndarray, dim: int) -> np.ndarray:
+    return -(_FREEDOM + dim) / 2 * np.log(_FREEDOM + squares)
 
 
 @np.errstate(invalid="ignore", over="ignore")
 def _anneal(
     log_posterior: Density, shape: tuple[int, int, int], rng: np.random.Generator
 ) -> np.ndarray | None:
-    u = rng.standard_normal(shape) / np.sqrt(rng.chisquare(_FREEDOM, (*shape[:2], 1)) / _FREEDOM)
-    ratio, t = log_posterior(u) - _log_student(u), np.zeros((shape[0], 1))
-    if (np.isfinite(ratio).sum(axis=1) < 4 * shape[2]).any():
+    chains, dim, size = shape
+    u = rng.standard_normal(shape) / np.sqrt(rng.chisquare(_FREEDOM, (chains, 1, size)) / _FREEDOM)
+    ratio, t = log_posterior(u) - _log_student(_squares(u), dim), np.zeros((chains, 1))
+    if (np.isfinite(ratio).sum(axis=1) < 4 * dim).any():
         return None
     for _ in range(_MAX_STAGES):
         rise, weights = _next_rise(ratio, 1 - t)
         t = np.where(rise == 1 - t, 1, t + rise)
         # Systematic resampling keeps copies side by side, so the two halves share almost no ancestor.
         counts = np.diff(
-            np.floor(shape[1] * np.minimum(weights.cumsum(axis=1), 1) + rng.random(t.shape)), prepend=0
+            np.floor(size * np.minimum(weights.cumsum(axis=1), 1) + rng.random(t.shape)), prepend=0
         )
-        counts[:, -1] += shape[1] - counts.sum(axis=1)
-        chosen = np.arange(ratio.size).repeat(counts.astype(int).ravel())
-        u, ratio = u.reshape(-1, shape[2])[chosen].reshape(shape), ratio.ravel()[chosen].reshape(shape[:2])
+        counts[:, -1] += size - counts.sum(axis=1)
+        chosen = np.arange(ratio.size).repeat(counts.astype(int).ravel()).reshape(ratio.shape)
+        u, ratio = np.take_along_axis(u, chosen[:, None] % size, axis=2), ratio.ravel()[chosen]
         last = bool((t == 1).all())
         u, ratio, gain = _spread(log_posterior, u, ratio, t, _GAIN[last], _MOVES[last], rng)
         if last:
@@ -141,34 +149,37 @@ def _spread(
 
     The steps are autoregressive, of every length from a fresh draw down, so that some suit a funnel's neck.
     """
-    chains, size, dim = u.shape
-    halves = u.reshape(chains, 2, -1, dim)
-    mean = halves.mean(axis=2, keepdims=True)
-    covariance = (halves - mean).mT @ (halves - mean) / (size / 2)
+    chains, dim, size = u.shape
+
+    def halved(points: np.ndarray) -> np.ndarray:
+        return points.reshape(chains, dim, 2, -1).swapaxes(1, 2)
+
+    def joined(halves: np.ndarray) -> np.ndarray:
+        return halves.swapaxes(1, 2).reshape(chains, dim, size)
+
+    halves = halved(u)
+    mean = halves.mean(axis=3, keepdims=True)
+    covariance = (halves - mean) @ (halves - mean).mT / (size / 2)
     covariance += 1e-9 * covariance * np.eye(dim) + 1e-200 * np.eye(dim)
-    mean, root = mean[:, ::-1], np.linalg.cholesky(covariance[:, ::-1]).mT
-    first = ((halves - mean) @ np.linalg.inv(root)).reshape(u.shape)
-    v, u, ratio, gain = first.copy(), u.copy(), ratio.copy(), 0.0
-    value = _log_student(u) + t * ratio - _log_student(v)
+    mean, root = mean[:, ::-1], np.linalg.cholesky(covariance[:, ::-1])
+    v = first = joined(np.linalg.inv(root) @ (halves - mean))
+    squares, trial, gain = _squares(v), np.empty(u.shape), 0.0
+    value, before = _log_student(_squares(u), dim) + t * ratio - _log_student(squares, dim), squares.sum()
+    # The two chains of a repeat take the same random numbers, with opposite signs.
+    pairs, signs = (chains // 2, 1, 1, size), np.array([1, -1])[:, None, None]
     for _ in range(moves):
-        length = np.minimum(np.exp(rng.uniform(-2.5, 0.5, ratio.shape)), 1)
-        scale = np.sqrt(
-            (_FREEDOM + np.einsum("...i,...i", v, v)) / rng.chisquare(_FREEDOM + dim, ratio.shape)
-        )
-        new = rng.standard_normal(v.shape)
-        new *= (length * scale)[..., None]
-        new += np.sqrt(1 - length**2)[..., None] * v
-        trial = (new.reshape(halves.shape) @ root + mean).reshape(u.shape)
-        start = _log_student(trial)
+        length = np.minimum(np.exp(rng.uniform(-2.5, 0.5, pairs)), 1)
+        scale = np.sqrt((_FREEDOM + squares.reshape(-1, 2, 1, size)) / rng.chisquare(_FREEDOM + dim, pairs))
+        new = rng.standard_normal((chains // 2, 1, dim, size)) * (signs * length * scale)
+        new += np.sqrt(1 - length**2) * v.reshape(new.shape)
+        new = new.reshape(u.shape)
+        np.add(root @ halved(new), mean, out=halved(trial))
+        start, new_squares = _log_student(_squares(trial), dim), _squares(new)
         trial_ratio = log_posterior(trial) - start
-        trial_value = start + t * trial_ratio - _log_student(new)
+        trial_value = start + t * trial_ratio - _log_student(new_squares, dim)
         taken = trial_value - value > -rng.standard_exponential(ratio.shape)
-        v[taken], u[taken], ratio[taken], value[taken] = (
-            new[taken],
-            trial[taken],
-            trial_ratio[taken],
-            trial_value[taken],
-        )
-        if (gain := float(np.sum((v - first) ** 2) / np.sum(v**2 + first**2))) > goal:
+        v, squares = np.where(taken[:, None], new, v), np.where(taken, new_squares, squares)
+        ratio, value = np.where(taken, trial_ratio, ratio), np.where(taken, trial_value, value)
+        if (gain := float(1 - 2 * np.vdot(v, first) / (squares.sum() + before))) > goal:
             break
-    return u, ratio, gain
+    return joined(root @ halved(v) + mean), ratio, gain

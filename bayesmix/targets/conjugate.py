@@ -5,7 +5,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -69,7 +68,8 @@ class ConjugateMixture(NormalMixture):
         return self.Z @ (self.weights @ self.normals.theta) + self.normals.centre
 
 
-class _Solved(NamedTuple):
+@dataclass(frozen=True)
+class _Solved:
     """A stratum with the rows of each of its chains, or of one if they must all be the same."""
 
     stratum: Stratum

@@ -18,6 +18,7 @@ from bayesmix.sampler.target import Frames
 from condmodel.families import Array
 
 Derivatives = Callable[[np.ndarray], tuple[np.ndarray, ...]]
+_MAX_PASSES, _SETTLED = 4, 0.15  # the change in any c that is not worth another pass
 
 
 class Hierarchy(NamedTuple):
@@ -51,10 +52,12 @@ def find_hierarchy(
 def centred_frames(derivatives: Derivatives, start: np.ndarray, hierarchy: Hierarchy) -> Frames:
     """Laplace's approximation in v. Its centre has the effects integrated out, as the joint mode has not."""
     scaled, precision = hierarchy
-    mode = laplace(derivatives, start)[0]
-    with np.errstate(all="ignore"):
-        ratio = np.einsum("cjj->cj", derivatives(mode)[2]) / precision - 1
-        log_a = np.where(scaled.any(axis=1) & (ratio > 0), np.log(ratio), -np.inf) - 2 * mode @ scaled.T
+
+    @np.errstate(all="ignore")
+    def log_information(z: np.ndarray) -> np.ndarray:
+        """log A, from the curvature at z."""
+        ratio = np.einsum("cjj->cj", derivatives(z)[2]) / precision - 1
+        return np.where(scaled.any(axis=1) & (ratio > 0), np.log(ratio), -np.inf) - 2 * z @ scaled.T
 
     def integrated(z: np.ndarray) -> tuple[np.ndarray, ...]:
         """Adds ½ Σ log(1 + Aτ²), the log determinant of the effects' precision."""
@@ -63,7 +66,14 @@ def centred_frames(derivatives: Derivatives, start: np.ndarray, hierarchy: Hiera
         bend = scaled.T @ (2 * (c * (1 - c))[..., None] * scaled)
         return value + np.logaddexp(0, logit).sum(axis=1) / 2, gradient + c @ scaled, hessian + bend
 
-    centre, factor = laplace(integrated, mode)
+    # A depends on the other parameters. A neighbour's centre mostly gives it; the joint mode is far away.
+    centre, found = start, log_information(start)
+    for _ in range(_MAX_PASSES):
+        log_a = found
+        centre, factor = laplace(integrated, centre)
+        found, shift = log_information(centre), 2 * centre @ scaled.T
+        if np.abs(expit(found + shift) - expit(log_a + shift)).max() < _SETTLED:
+            break
     powers = expit(log_a + 2 * centre @ scaled.T)[..., None] * scaled
     return Frames(centre, factor + (centre[..., None] * powers) @ factor, (powers, centre))
 

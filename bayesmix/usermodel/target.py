@@ -18,9 +18,10 @@ from condmodel.usermodel.screen import ModelRows
 from condmodel.usermodel.tiles import crossed, simulate
 
 _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
-_PROBE_TILE = (32, 256)
-_SPARE_ROWS, _LEAST_DRAWS = 3, 96
+_PROBE_TILE = (256, 256)
+_SPARE_ROWS, _LEAST_DRAWS = 3, 128
 _LEAST_VALUE = 1e-100
+_LEAST_LOG = -690  # lower, a density turns subnormal and slow
 _LARGEST_COUNT = 1e12  # beyond it, rounding swamps a log probability
 
 
@@ -94,4 +95,9 @@ class ModelTarget(Target):
         else:
             X, y = X.repeat(len(values), axis=0), np.tile(values, count).astype(float)
             weights = np.full(len(y), 1 / count)
-        return Probe(lambda z: np.exp(crossed(self.model, "log_prob", z, X, y, _PROBE_TILE)), weights)
+
+        def density(z: np.ndarray) -> np.ndarray:
+            logs = crossed(self.model, "log_prob", z, X, y, _PROBE_TILE)
+            return np.exp(np.maximum(logs, _LEAST_LOG, out=logs), out=logs)
+
+        return Probe(density, weights)

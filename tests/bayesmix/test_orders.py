@@ -1,6 +1,7 @@
 """The default mixture: its average over orders, its independence of the seed, and its tails."""
 
 from itertools import combinations
+from types import SimpleNamespace
 
 import arviz as az
 import numpy as np
@@ -11,6 +12,8 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 from scipy.stats import binom, norm
 
 from bayesmix import ProgressiveMixtureClassifier, ProgressiveMixtureRegressor
+from bayesmix.sampler.design import _next_design
+from bayesmix.sampler.strata import first_strata
 from condmodel.prefixes import deal
 from tests.bayesmix import exact
 
@@ -127,3 +130,23 @@ def test_arviz_pairs_the_rows_of_two_posteriors():
     assert az.compare(posteriors)["dse"].max() == pytest.approx(
         np.sqrt(80 * np.var(np.subtract(*left_out))), rel=0.05
     )
+
+
+@given(st.floats(1.01, 30), st.integers(1, 12), st.integers(0, 2**32 - 1))
+def test_a_refined_design_weighs_every_prefix_alike(excess, count, seed):
+    """Whether its strata are replaced, or kept and run again."""
+    n, strata = 50, first_strata(0, 50, 3, count, 8, averaged=True)
+    within, between = excess * np.random.default_rng(seed).dirichlet(np.ones(2 * len(strata))).reshape(2, -1)
+    plan = _next_design(SimpleNamespace(summarised=False), strata, within, between, 1.0, 200_000, True)
+    weights = np.zeros(n + 1)
+    for stratum in (each for kept, new in plan for each in (kept, *new) if each):
+        weights[stratum.low : stratum.high] += stratum.weight / (stratum.high - stratum.low)
+    assert any(change.new for change in plan)
+    np.testing.assert_allclose(weights, 1 / (n + 1))
+
+
+def test_a_design_just_short_of_its_goal_keeps_its_chains():
+    strata = first_strata(0, 50, 3, 8, 8, averaged=True)
+    errors = np.full(len(strata), 0.7 / len(strata))
+    plan = _next_design(SimpleNamespace(summarised=False), strata, errors, errors, 1.0, 200_000, True)
+    assert all(change.kept for change in plan) and sum(len(change.new) for change in plan) <= 2 * len(strata)
