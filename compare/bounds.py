@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 
 from compare.keys import choice
-from compare.methods.catalog import CATALOG, Theory
+from compare.methods.catalog import CATALOG
+from compare.methods.record import Theory
 from compare.scenarios.law import Law
 from compare.scenarios.responses import Regression
 from compare.scenarios.sequences import Sequential

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesmix.posteriors.path import LEVELS, spaced_prefixes
 from compare.bounds import mixture_regret_bound
+from compare.methods.catalog import MIXTURE, POSTERIOR, SMP
 from compare.report import style
 from condmodel.errors import InputError
 from condmodel.predictive import Categorical, Predictive
@@ -24,7 +25,7 @@ from condmodel.prefixes import first_prefix
 
 MAX_PANELS = 24
 _QUANTILES = 64
-_POSTERIOR, _MIXTURE, _SMP = (style.look(name).colour for name in ("posterior", "mixture", "smp"))
+_POSTERIOR, _MIXTURE, _SMP = (record.look.colour for record in (POSTERIOR, MIXTURE, SMP))
 
 
 @style.styled

@@ -21,7 +21,7 @@ class Reuse:
     """Made as soon as a study is planned, while this process's record of the planning is fresh."""
 
     def __init__(self, cells: list[Cell], runs_here: bool) -> None:
-        self._cells, self._runs_here, self._present = cells, runs_here, Present()
+        self._cells, self._present = cells, Present()
         common, outdated = inputs.common(self._present), inputs.outdated_common()
         if outdated and not runs_here:
             raise InputError(f"{_files(outdated)} has changed since Python loaded it. Start Python again.")

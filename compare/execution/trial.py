@@ -16,7 +16,7 @@ from compare.execution.timing import Rows, fit_and_predict, play
 from compare.methods.builtin import Method, Prepared
 from compare.methods.keywords import reads_columns
 from compare.methods.stream import Stream
-from compare.protocol import Source
+from compare.protocol import Replicate, Source
 from compare.results.records import Trial
 from compare.tails.measure import Tail
 from condmodel.errors import FitError, InputError
@@ -52,7 +52,7 @@ class Bench:
         for cell in cells[turn:] + cells[:turn]:
             yield self._trial(Trial(cell, replicate, processor=processor()), names, sample, queries, clock)
 
-    def _queries(self, sample: Any, names: Names) -> Rows:
+    def _queries(self, sample: Replicate, names: Names) -> Rows:
         """They serve only the clock, whose median a few hundred replicates settle."""
         if names[2] >= _ALL_TIMED and names[2] % 10:
             return ()

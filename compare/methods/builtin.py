@@ -11,7 +11,8 @@ from typing import Any, Protocol
 
 from compare.keys import check_keys, suggestion
 from compare.methods import experts
-from compare.methods.catalog import CATALOG, CHECKS, LAM_KEYS, PREPROCESSING, TAU_KEYS, Record, Theory
+from compare.methods.catalog import CATALOG
+from compare.methods.record import CHECKS, LAM_KEYS, PREPROCESSING, TAU_KEYS, Record, Theory
 from compare.protocol import Setting
 from condmodel import limits
 from condmodel.errors import InputError

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from compare.methods.catalog import Record
+from compare.methods.record import Record
 
 if TYPE_CHECKING:
     from compare.baselines.experts import RuleOnExperts

@@ -10,7 +10,7 @@ import tomli_w
 
 from compare.report import deviations, faults, opening, page, regret
 from compare.report.files import Files
-from compare.report.labels import Labels
+from compare.report.labels import ShownLabels
 from compare.report.numbers import counted, listed
 from compare.report.page import Block, Bullets, Code, Fold, Section
 from compare.report.sections import Sections
@@ -26,7 +26,7 @@ def write_document(results: Results, folder: Path, width: float | None = None) -
     """Write the page and its files into `folder`."""
     width = checked_width(width)
     folder.mkdir(parents=True, exist_ok=True)
-    trials, summary, files = results.trials(), results.summary(), Files(folder, Labels.of(results))
+    trials, summary, files = results.trials(), results.summary(), Files(folder, ShownLabels.of(results))
     trials.to_parquet(folder / "trials.parquet", index=False)
     progress = f"This run is unfinished: {len(trials):,} of {counted(results.planned, 'trial')} are in."
     notices: list[Block] = [progress] if len(trials) < results.planned else []

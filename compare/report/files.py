@@ -9,14 +9,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from compare.report import style, tables
-from compare.report.labels import PLAIN, Labels
+from compare.report.labels import PLAIN, ShownLabels
 from compare.report.page import Image, Listing
 
 
 class Files:
     """Gives each figure and table in `folder` a name of its own that any file system and LaTeX accept."""
 
-    def __init__(self, folder: Path, labels: Labels = PLAIN) -> None:
+    def __init__(self, folder: Path, labels: ShownLabels = PLAIN) -> None:
         self.folder, self.labels = folder, labels
         self._taken: set[str] = set()
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from compare.results.frames import Results
 
 
-class Labels:
+class ShownLabels:
     """`forms` are by label. The `others` are known so that "smp (mine)" is not taken for a point of "smp"."""
 
     def __init__(self, forms: Mapping[str, str], others: Iterable[str] = ()) -> None:
@@ -22,7 +22,7 @@ class Labels:
         self._found = re.compile(rf"(?:^|(?<=, ))({names})(?=$|[:,] | \()") if forms else None
 
     @classmethod
-    def of(cls, results: Results) -> Labels:
+    def of(cls, results: Results) -> ShownLabels:
         entries = [entry for part in ("scenario", "method") for entry in results.study.get(part, ())]
         forms = {str(entry["label"]): entry["tex"] for entry in entries if entry.keys() >= {"tex", "label"}}
         return cls(forms, results.summary()[["scenario_group", "method_group"]].to_numpy().ravel())
@@ -35,4 +35,4 @@ class Labels:
         return found
 
 
-PLAIN = Labels({})
+PLAIN = ShownLabels({})

@@ -14,7 +14,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
 from compare.report import style
-from compare.report.labels import PLAIN, Labels
+from compare.report.labels import PLAIN, ShownLabels
 from condmodel.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ _NARROWEST, _WIDEST = 2.5, 20
 @dataclass(frozen=True)
 class Sheet:
     looks: dict[str, style.Look]
-    labels: Labels = PLAIN
+    labels: ShownLabels = PLAIN
     width: float = WIDTH
 
     @classmethod
     def of(cls, results: Results, measured: pd.DataFrame, width: float | None) -> Sheet:
-        return cls(style.looks(measured), Labels.of(results), checked_width(width))
+        return cls(style.looks(measured), ShownLabels.of(results), checked_width(width))
 
     @property
     def is_narrow(self) -> bool:

@@ -26,7 +26,8 @@ from matplotlib.style import context
 from matplotlib.text import Text
 from PIL import Image
 
-from compare.methods.catalog import CATALOG, Look
+from compare.methods.catalog import CATALOG
+from compare.methods.record import Look
 from compare.report.tables import cell
 from condmodel.saving import save_whole
 

@@ -14,7 +14,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from compare.report import views
-from compare.report.labels import PLAIN, Labels
+from compare.report.labels import PLAIN, ShownLabels
 from compare.report.numbers import number
 from compare.report.ranking import standings
 from condmodel.errors import InputError
@@ -74,7 +74,7 @@ def cells(frame: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
 
 
 def render(
-    frame: pd.DataFrame, format: str = "table", strong: np.ndarray | None = None, labels: Labels = PLAIN
+    frame: pd.DataFrame, format: str = "table", strong: np.ndarray | None = None, labels: ShownLabels = PLAIN
 ) -> str:
     """Return `frame`, less its index, as "table", "csv", "markdown" or "latex", ending in a newline.
 
@@ -114,7 +114,7 @@ def save(
     stem: Path,
     shown: pd.DataFrame | None = None,
     strong: np.ndarray | None = None,
-    labels: Labels = PLAIN,
+    labels: ShownLabels = PLAIN,
 ) -> None:
     """Write `frame` to `stem`.csv, and its form for reading, `shown`, to `stem`.md and `stem`.tex."""
     stem.parent.mkdir(parents=True, exist_ok=True)
@@ -129,7 +129,7 @@ def summary_text(results: Results, format: str = "table") -> str:
         return render(results.summary(), format)
     ranked = standings(results)
     if format != "table":
-        return render(views.summary(ranked), format, labels=Labels.of(results))
+        return render(views.summary(ranked), format, labels=ShownLabels.of(results))
     if ranked.empty:
         return "No trial has finished yet.\n"
     blocks = [
@@ -146,7 +146,9 @@ def quantiles_text(results: Results, format: str = "table") -> str:
     if not results.study.get("quantiles"):
         raise InputError("This run has no quantiles. Add quantiles = [...] to the study, and run it again.")
     details = results.quantiles(details=True)
-    return render(details if format == "csv" else views.quantiles(details), format, labels=Labels.of(results))
+    return render(
+        details if format == "csv" else views.quantiles(details), format, labels=ShownLabels.of(results)
+    )
 
 
 def _csv(frame: pd.DataFrame) -> str:
@@ -172,7 +174,7 @@ def _markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", entities)
 
 
-def _typeset(text: str, labels: Labels) -> str:
+def _typeset(text: str, labels: ShownLabels) -> str:
     return "".join(f"${part}$" if is_maths else _latex(part) for part, is_maths in labels.pieces(text))
 
 

@@ -7,7 +7,7 @@ from compare.tables.reading.cells import Parsed
 from compare.tables.reading.layout import Grid
 from compare.tables.reading.names import quoted
 from compare.tables.rowwise import Named
-from compare.tables.target import Response, response_of
+from compare.tables.target import TargetValues, response_of
 
 _KINDS = {"number": "Numbers", "date": "Dates, as days", "text": "Text, as categories"}
 _MOST_NAMED = 100
@@ -18,7 +18,7 @@ _NAMED = {
 }
 
 
-def describe_target(name: str, response: Response, remark: str) -> str:
+def describe_target(name: str, response: TargetValues, remark: str) -> str:
     if response.classes is None:
         span = f"from {response.y.min():.6g} to {response.y.max():.6g}"
         is_real = response_of(response.model) == "real"
@@ -32,7 +32,7 @@ def describe_target(name: str, response: Response, remark: str) -> str:
     return f"Target {name!r}: {what}{'; ' + remark if remark else ''}."
 
 
-def describe_rows(grid: Grid, response: Response, weightless: np.ndarray) -> list[str]:
+def describe_rows(grid: Grid, response: TargetValues, weightless: np.ndarray) -> list[str]:
     if response.known.all():
         return [f"Rows: all {len(response.y):,} are used."]
     note = f"Rows: {len(response.y):,} are used."

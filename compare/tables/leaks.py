@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from compare.tables.target import Response
+from compare.tables.target import TargetValues
 
 Values: TypeAlias = np.ndarray | pd.Categorical
 
@@ -53,13 +53,13 @@ def _pairs(values: Values, y: np.ndarray) -> tuple[Values, np.ndarray]:
     return values[present], y[present]
 
 
-def is_copy(values: Values, response: Response) -> bool:
+def is_copy(values: Values, response: TargetValues) -> bool:
     """Whether the filled cells are the target's own numbers, or its classes under other names."""
     rows = _sample(len(values))
     return _copies(values[rows], response.y[rows], response) and _copies(values, response.y, response)
 
 
-def _copies(values: Values, y: np.ndarray, response: Response) -> bool:
+def _copies(values: Values, y: np.ndarray, response: TargetValues) -> bool:
     values, y = _pairs(values, y)
     if len(y) < _FEWEST_ROWS:
         return False
@@ -87,7 +87,7 @@ def _rare_rows(codes: np.ndarray) -> int:
     return len(codes) - np.bincount(codes).max()
 
 
-def chance(values: Values, response: Response) -> float:
+def chance(values: Values, response: TargetValues) -> float:
     """The p-value of no relation to the target: a χ² test on the ranks of numbers, and on levels."""
     rows = _sample(len(values))
     values, y = _pairs(values[rows], response.y[rows])
@@ -111,7 +111,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
     return (np.cumsum(counts) - counts / 2)[codes]
 
 
-def near_copy(values: Values, response: Response) -> str | None:
+def near_copy(values: Values, response: TargetValues) -> str | None:
     """In words, how the column all but settles the target, or None if it does not."""
     rows = _sample(len(values))
     values, y = values[rows], response.y[rows]
@@ -138,7 +138,7 @@ def near_copy(values: Values, response: Response) -> str | None:
     return "divides the target's range into bands, or fixes its value" if _makes_bands(values, y) else None
 
 
-def formula(columns: Mapping[str, Values], response: Response) -> tuple[list[str], str]:
+def formula(columns: Mapping[str, Values], response: TargetValues) -> tuple[list[str], str]:
     """The columns that give the target up to rounding, and whether they "add" or "multiply" up to it."""
     rows = _sample(len(response.y))
     if response.classes is not None:

@@ -20,7 +20,7 @@ import pandas as pd
 from compare.tables import leaks
 from compare.tables.reading.cells import Parsed
 from compare.tables.reading.names import fold, quoted
-from compare.tables.target import Response
+from compare.tables.target import TargetValues
 from condmodel.errors import InputError
 
 IDENTIFIER = "identifier"
@@ -96,7 +96,10 @@ def _is_panel(column: Parsed, are_names: bool) -> bool:
 
 
 def left_out(
-    columns: Mapping[str, Parsed], response: Response | None, kept: Collection[str], index: Collection[str]
+    columns: Mapping[str, Parsed],
+    response: TargetValues | None,
+    kept: Collection[str],
+    index: Collection[str],
 ) -> dict[str, str]:
     """The reason for each column that no model should see. Raises InputError where the table cannot tell.
 
@@ -142,7 +145,7 @@ def _uninformative(column: Parsed) -> str | None:
     return "constant" if not missing.any() and (column.values == column.values[0]).all() else None
 
 
-def _evidence(name: str, column: Parsed, response: Response | None, is_index: bool) -> str | None:
+def _evidence(name: str, column: Parsed, response: TargetValues | None, is_index: bool) -> str | None:
     if is_index:
         is_clock = column.style.kind == "date" or _TIME.search(_words(name))
         return "a saved index" if is_clock else f"{IDENTIFIER} (a saved index)"
@@ -160,7 +163,7 @@ def _evidence(name: str, column: Parsed, response: Response | None, is_index: bo
     return None
 
 
-def _doubt(name: str, column: Parsed, response: Response) -> str | None:
+def _doubt(name: str, column: Parsed, response: TargetValues) -> str | None:
     words = _words(name)
     counter = _counts_rows(column, bool(_NUMBERING.fullmatch(words)))
     if _marks_split(name, column):

@@ -10,7 +10,7 @@ from compare.tables.leaks import Values
 from compare.tables.reading.cells import Parsed, Style
 from compare.tables.reading.names import Names
 from compare.tables.roles import IDENTIFIER, identifies, may_identify
-from compare.tables.target import Response, response_of
+from compare.tables.target import TargetValues, response_of
 from condmodel.errors import InputError
 from condmodel.exposure import is_exposure
 
@@ -81,7 +81,12 @@ class Named:
         }
 
     def check(
-        self, parsed: Mapping[str, Parsed], response: Response, place: str, lines: np.ndarray, kept: set[str]
+        self,
+        parsed: Mapping[str, Parsed],
+        response: TargetValues,
+        place: str,
+        lines: np.ndarray,
+        kept: set[str],
     ) -> None:
         """Refuse an empty cell, a negative weight, and an offset that the family cannot use."""
         for role, name in self.columns.items():

@@ -20,7 +20,7 @@ from compare.tables.reading.layout import Grid
 from compare.tables.reading.names import Names, distinct, fold, quoted
 from compare.tables.reading.options import Options
 from compare.tables.rowwise import Named
-from compare.tables.target import Response, read_target, response_of
+from compare.tables.target import TargetValues, read_target, response_of
 from condmodel.errors import InputError
 
 
@@ -265,7 +265,7 @@ def load(
 
 def _read_response(
     grid: Grid, parsed: dict[str, Parsed], target: str, family: str | None, classes: list[str], named: Named
-) -> tuple[Response, np.ndarray]:
+) -> tuple[TargetValues, np.ndarray]:
     """The target, and a mask of the rows of weight zero, which count as absent."""
     column, weights = parsed[target], named.values("weight", parsed)
     weightless = np.zeros(len(grid.lines), bool) if weights is None else weights == 0

@@ -38,7 +38,7 @@ def response_of(family: str) -> str:
 
 
 @dataclass(frozen=True)
-class Response:
+class TargetValues:
     """`y` has one value for each row that is `known`: a float, or a position in `classes`.
 
     `model` names the family. The classes are `ordered` unless their order is merely alphabetical.
@@ -70,7 +70,7 @@ def _without_na(name: str, labels: pd.Categorical, na_elsewhere: bool) -> pd.Cat
 
 def read_target(
     name: str, column: Parsed, family: str | None, na_elsewhere: bool, classes: Sequence[str] = ()
-) -> Response:
+) -> TargetValues:
     """The target as `family` says, or else as its values show. `classes` gives the labels in their order."""
     if family is not None:
         response_of(family)
@@ -95,7 +95,7 @@ def read_target(
             raise InputError(f"--family {family} needs numbers, but {name!r} holds {quoted(levels, 3)}.")
         if response_of(family) == "count":
             _check_counts(name, levels, family)
-        return Response(levels[y], known, "gaussian" if family == "regression" else family)
+        return TargetValues(levels[y], known, "gaussian" if family == "regression" else family)
     limits.check(
         len(levels), "classes", f"The target {name!r}", "Merge the rare ones, or choose another target."
     )
@@ -106,7 +106,7 @@ def read_target(
     labels = [str(level) if is_text else np.format_float_positional(level, trim="-") for level in levels]
     order, ordered = in_order(labels, classes, declared=getattr(values, "ordered", True))
     model = "logistic" if len(labels) == 2 else "softmax"
-    return Response(np.argsort(order)[y], known, model, tuple(labels[i] for i in order), ordered)
+    return TargetValues(np.argsort(order)[y], known, model, tuple(labels[i] for i in order), ordered)
 
 
 def _by_values(name: str, levels: np.ndarray, counts: np.ndarray, is_text: bool) -> str:

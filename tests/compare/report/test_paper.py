@@ -12,7 +12,7 @@ from matplotlib.text import Text
 import compare
 from compare import cli
 from compare.report import figures, tables
-from compare.report.labels import Labels
+from compare.report.labels import ShownLabels
 from condmodel.errors import InputError
 
 STUDY = r"""
@@ -57,7 +57,7 @@ def test_maths_reaches_figures_and_latex_and_nothing_else(home):
 
 
 def test_only_whole_labels_are_replaced():
-    labels = Labels({"a": "$x$"}, ["a, b"])
+    labels = ShownLabels({"a": "$x$"}, ["a, b"])
     texts = ["a", "c, a", "a (n = 3)", "ab", "a b", "a, b", "ba"]
     assert [("x", True) in labels.pieces(text) for text in texts] == [True] * 3 + [False] * 4
 
