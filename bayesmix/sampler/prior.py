@@ -28,12 +28,16 @@ _MAX_STAGES = 60
 _GAIN, _MOVES = (0.35, 0.7), (10, 40)
 
 Density = Callable[[np.ndarray], np.ndarray]
+Move = Callable[[Density, np.ndarray, np.random.Generator], np.ndarray]
 
 
 def from_prior(
-    target: Target, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator
+    target: Target, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator, last: Move | None
 ) -> np.ndarray | None:
-    """`draws` of the posterior of each line of `seen`, or None if this is beyond the method."""
+    """`draws` of the posterior of each line of `seen`, or None if this is beyond the method.
+
+    `last` is a move of the target's own, which preserves the posteriors.
+    """
     if target.dim > MAX_DIM or seen.sum(axis=1).max() > MAX_ROWS:
         return None
     prior = target.frames(data, np.zeros((len(seen), 1), bool), target.initial(rng, len(seen)))
@@ -44,8 +48,9 @@ def from_prior(
         u = _anneal(lambda u: log_posterior(centre[:, None] + factor @ u), (len(seen), target.dim, size), rng)
         if u is None:
             return None
-        parts.append(u.mT[:, rng.permutation(size)])
-    return centre + np.concatenate(parts, axis=1)[:, :draws] @ factor.T
+        z = centre[:, None] + factor @ u
+        parts.append((last(log_posterior, z, rng) if last else z).mT[:, rng.permutation(size)])
+    return np.concatenate(parts, axis=1)[:, :draws]
 
 
 def _log_posterior(target: Target, data: Data, seen: np.ndarray) -> Density:

@@ -1,7 +1,7 @@
 """A user's model as the sampler sees it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from bayesmix.sampler.prior import from_prior
 from bayesmix.sampler.target import Frames, Probe, Target
 from bayesmix.usermodel.centring import Derivatives, Hierarchy, centred_frames, find_hierarchy, uncentre
 from bayesmix.usermodel.modes import best_mode
+from bayesmix.usermodel.neck import Noise, find_noise, travel
 from condmodel.families import Array
 from condmodel.usermodel.model import UserModel
 from condmodel.usermodel.screen import ModelRows
@@ -48,8 +49,8 @@ class ModelTarget(Target):
         super().__init__(ModelDensity(model), tuple(rows), model.dim)
 
     @cached_property
-    def _survey(self) -> tuple[Hierarchy | None, np.ndarray | None]:
-        """The model's hierarchy if it has one, and the best mode of the last posterior if it has several."""
+    def _survey(self) -> tuple[Hierarchy | None, Noise | None, np.ndarray | None]:
+        """The model's hierarchy or else its noise scale, and the last posterior's best mode of several."""
         data = load(self.rows, self.row_formats(), np.arange(self.n))
 
         def derivatives(seen: bool = True) -> Derivatives:
@@ -62,12 +63,14 @@ class ModelTarget(Target):
         mode = best_mode(derivatives(), log_lik, starts)
         is_scale = np.concatenate([[not each.normal] * each.size for each in self.model.program.parameters])
         if is_scale.all() or not is_scale.any():
-            return None, mode
+            return None, None, mode
         found = find_hierarchy(derivatives(), derivatives(seen=False), LANES, is_scale)
-        return found if found.scaled.any() else None, mode
+        if found.scaled.any():
+            return found, None, mode
+        return None, find_noise(derivatives(), derivatives(seen=False), LANES, is_scale), mode
 
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
-        hierarchy, mode = self._survey
+        hierarchy, _, mode = self._survey
         start = start if mode is None else np.tile(mode, (len(seen), 1))
         if hierarchy is None:
             return super().frames(data, seen, start)
@@ -79,7 +82,11 @@ class ModelTarget(Target):
         is_tame = self.model.values is not None and all(each.normal for each in self.model.program.parameters)
         if is_tame or self.model.flat or seen.sum(axis=1).min() > self.dim + _SPARE_ROWS:
             return None
-        return from_prior(self, data, seen, max(draws, _LEAST_DRAWS), rng)
+        noise, last = self._survey[1], None
+        if noise is not None:
+            both = (autodiff(self.density, (), data, rows) for rows in (seen, np.zeros_like(seen[:, :1])))
+            last = partial(travel, noise, *both)
+        return from_prior(self, data, seen, max(draws, _LEAST_DRAWS), rng, last)
 
     def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
         """Every value of y if they are few, else one simulated from a random draw for each x."""

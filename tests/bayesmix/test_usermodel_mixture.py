@@ -130,11 +130,25 @@ def test_both_estimators_as_methods_in_a_study():
     assert np.isfinite(summary.mc_excess["own mixture"]) and np.isnan(summary.bound["own mixture"])
 
 
-def test_the_funnel_of_the_first_rows_is_sampled_within_tolerance():
-    def line(X, y=None):
-        mean = X[:, 0] * sample("slope", dist.Normal(0, 2))
-        sample("y", dist.Normal(mean, sample("scale", dist.HalfNormal(1))), obs=y)
+def line(X, y=None):
+    mean = X[:, 0] * sample("slope", dist.Normal(0, 2))
+    sample("y", dist.Normal(mean, sample("scale", dist.HalfNormal(1))), obs=y)
 
+
+@pytest.mark.parametrize("i", [1, 2])
+def test_rows_that_can_be_fitted_exactly_leave_small_scales_their_mass(i):
+    x = np.array([1.0, -2.0, 0.5, 1.5, -1.0])
+    y = x + np.array([0, 0.1, 0.3, -0.5, 0.2])
+    fit = ProgressiveMixture(line, order="given", mc_tol=0.1, random_state=0).fit(x[:, None], y)
+    scales = np.geomspace(1e-3, 6, 400)
+    laws = (stats.multivariate_normal(cov=4 * np.outer(x[:i], x[:i]) + s**2 * np.eye(i)) for s in scales)
+    weights = special.softmax(np.log(scales) - scales**2 / 2 + [law.logpdf(y[:i]) for law in laws])
+    expected, draws = weights @ (scales < 0.15), fit.path(prefixes=[i], draws=4000)["scale"].values
+    # At least a quarter of the draws count.
+    assert np.mean(draws < 0.15) == pytest.approx(expected, abs=4 * np.sqrt(expected * (1 - expected) / 1000))
+
+
+def test_the_funnel_of_the_first_rows_is_sampled_within_tolerance():
     x, noise = np.random.default_rng(4).normal(size=110)[30:].reshape(2, 40)
     y = x + 0.5 * noise
     fit = ProgressiveMixture(line, order="given", random_state=0).fit(x[:, None], y)
