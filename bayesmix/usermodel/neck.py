@@ -17,11 +17,15 @@ _MOVES, _STRIDE = 20, 1.5  # the standard deviation of a step in log σ
 
 
 class Noise(NamedTuple):
-    """log σ is `power` × z[`index`] plus a constant, and the mean reads the coordinates `linear`."""
+    """log σ is `power` × z[`index`] plus a constant, and the mean reads the coordinates `linear`.
+
+    It reads them multiplied by exp(`scaled` @ z), as in a `Hierarchy`.
+    """
 
     index: int
     power: float
     linear: np.ndarray
+    scaled: np.ndarray
 
 
 def _of_rows(
@@ -33,15 +37,17 @@ def _of_rows(
 
 
 @np.errstate(all="ignore")
-def find_noise(posterior: Derivatives, prior: Derivatives, chains: int, is_scale: np.ndarray) -> Noise | None:
+def find_noise(
+    posterior: Derivatives, prior: Derivatives, chains: int, is_scale: np.ndarray, scaled: np.ndarray
+) -> Noise | None:
     """A rise in σ takes the same share from all that the rows say of the mean."""
-    for index in np.flatnonzero(is_scale):
+    for index in np.flatnonzero(is_scale & ~scaled.any(axis=0)):
         z = np.zeros((chains, len(is_scale)))
         z[:, index] = _WIDE + np.arange(chains) % 2
         before, after = np.einsum("cjj->cj", _of_rows(posterior, prior, z, ~is_scale)[1][:2])
         powers = np.log(before / after)[before > 0] / 2
         if len(powers) and powers.min() > 0.2 and np.ptp(powers) < 0.1:
-            return Noise(int(index), round(2 * powers.mean()) / 2 or 0.5, ~is_scale)
+            return Noise(int(index), round(2 * powers.mean()) / 2 or 0.5, ~is_scale, scaled)
     return None
 
 
@@ -64,7 +70,8 @@ def travel(
         return z
     axes = axes * informed[:, None] * noise.linear[:, None]
     fit = -(axes.mT @ gradient[..., None]) / np.where(informed, values, 1)[..., None]
-    gap, value = axes @ (axes.mT @ z - fit), log_posterior(z)
+    units = np.exp(noise.scaled @ z)
+    gap, value = axes @ (axes.mT @ (units * z) - fit) / units, log_posterior(z)
     for _ in range(_MOVES):
         step = _STRIDE * rng.standard_normal(value.shape)
         change = np.expm1(step)[:, None] * gap

@@ -50,7 +50,7 @@ class ModelTarget(Target):
 
     @cached_property
     def _survey(self) -> tuple[Hierarchy | None, Noise | None, np.ndarray | None]:
-        """The model's hierarchy or else its noise scale, and the last posterior's best mode of several."""
+        """The hierarchy, the noise scale, and the best of the last posterior's modes. Any may be None."""
         data = load(self.rows, self.row_formats(), np.arange(self.n))
 
         def derivatives(seen: bool = True) -> Derivatives:
@@ -65,9 +65,8 @@ class ModelTarget(Target):
         if is_scale.all() or not is_scale.any():
             return None, None, mode
         found = find_hierarchy(derivatives(), derivatives(seen=False), LANES, is_scale)
-        if found.scaled.any():
-            return found, None, mode
-        return None, find_noise(derivatives(), derivatives(seen=False), LANES, is_scale), mode
+        noise = find_noise(derivatives(), derivatives(seen=False), LANES, is_scale, found.scaled)
+        return found if found.scaled.any() else None, noise, mode
 
     def frames(self, data: Data, seen: np.ndarray, start: np.ndarray) -> Frames:
         hierarchy, _, mode = self._survey

@@ -16,6 +16,7 @@ from scipy import special, stats
 
 import compare
 from bayesmix import ProgressiveMixture, ProgressiveMixtureClassifier
+from benchmarks.textbook import centred
 from condmodel.errors import InputError
 from condmodel.jaxenv import compilations
 from tests.usermodels import LABELS, X, binary, counts, flat, gaussian, logistic, poisson
@@ -146,6 +147,17 @@ def test_rows_that_can_be_fitted_exactly_leave_small_scales_their_mass(i):
     expected, draws = weights @ (scales < 0.15), fit.path(prefixes=[i], draws=4000)["scale"].values
     # At least a quarter of the draws count.
     assert np.mean(draws < 0.15) == pytest.approx(expected, abs=4 * np.sqrt(expected * (1 - expected) / 1000))
+
+
+def test_a_hierarchy_leaves_small_scales_their_mass():
+    X, y = np.array([[0.5, 0], [-1, 1], [1, 2]]), np.array([1.0, -0.5, 2])
+    fit = ProgressiveMixture(centred, order="given", mc_tol=1, random_state=0).fit(X, y)
+    sigma, tau = (each.ravel() for each in np.meshgrid(*2 * [np.geomspace(1e-3, 12, 200)]))
+    covariance = 25 + 6.25 * np.outer(X[:2, 0], X[:2, 0]) + (tau**2 + sigma**2)[:, None, None] * np.eye(2)
+    log_evidence = -(np.linalg.slogdet(covariance)[1] + np.linalg.inv(covariance) @ y[:2] @ y[:2]) / 2
+    expected = special.softmax(log_evidence + np.log(sigma * tau) - (sigma**2 + tau**2) / 8) @ (sigma < 0.3)
+    draws = fit.path(prefixes=[2], draws=4000)["sigma"].values
+    assert np.mean(draws < 0.3) == pytest.approx(expected, abs=4 * np.sqrt(expected * (1 - expected) / 1000))
 
 
 def test_the_funnel_of_the_first_rows_is_sampled_within_tolerance():
