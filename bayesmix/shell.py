@@ -33,6 +33,9 @@ def warn_if_stopped(found: Any, max_draws: int) -> None:
         )
 
 
+_MOST_RETUNED = 1_000  # rows. With more, one of them moves the tuned prior too little to repay a refit
+
+
 class MixtureEstimator(Posteriors, Incremental):
     """A subclass gives `_target`, and `_under`, the law of y under weighted draws."""
 
@@ -66,7 +69,9 @@ class MixtureEstimator(Posteriors, Incremental):
         return self._under(self.mixture_.z, self.mixture_.weights, X, *offset)
 
     def _left_out(self, X: Any, y: Any, offset: Any) -> np.ndarray:
-        """Reweight new draws, at the prior as it was tuned, but refit for a row that sways them."""
+        """Reweight new draws, but refit for a row that sways them, or that a tuned prior has seen."""
+        if getattr(self, "prior_scale", None) == "auto" and len(y) <= _MOST_RETUNED:
+            return refitted(self, X, y, offset, range(len(y)))
         order, low = (
             None if self.order == "average" else self.order_,
             first_prefix(self.start, self.target_.n),

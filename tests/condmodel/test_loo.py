@@ -53,6 +53,12 @@ def test_an_outlier_is_refitted():
     assert pointwise(mixture.loo(x, y))[7] == pytest.approx(exact.logpdf(y[7]), abs=1e-6)
 
 
+def test_a_tuned_prior_has_not_seen_the_row():
+    rng = np.random.default_rng(0)
+    x, y, mixture = rng.normal(size=(12, 9)), rng.normal(size=12), ProgressiveMixtureRegressor(random_state=0)
+    np.testing.assert_allclose(pointwise(mixture.loo(x, y)), literal(mixture, x, y), atol=1e-9)
+
+
 def test_arviz_compares_it_with_a_posterior():
     x, y = binary(20, 1)
     posterior = ProgressiveMixtureClassifier(1.0, start=1, random_state=0, **PLAIN).fit(x, y).posterior()
