@@ -29,7 +29,7 @@ def probed(probe: Probe, z: Any, lengths: np.ndarray) -> Densities:
     """z holds each stratum's chains in turn, of these `lengths`. Repeat r has chains 2r and 2r + 1."""
     segments = np.arange(2 * len(lengths) * 2 * REPEATS)  # the halves of the chains
     cells = (segments // 4 * 2 + segments % 2).repeat(lengths.repeat(4 * REPEATS) // 2)
-    sums = None
+    sums: Any = None
     for start in range(0, len(z), _BLOCK):
         block = np.arange(start, min(start + _BLOCK, len(z)))
         table, present = probe.density(z[block]), np.unique(cells[block])
@@ -41,7 +41,7 @@ def probed(probe: Probe, z: Any, lengths: np.ndarray) -> Densities:
     proposal = (
         probe.simulated * (lengths / lengths.sum()) @ halves.mean(axis=2).mean(axis=1) + probe.background
     )
-    return Densities(halves, 1 / (len(proposal) * (proposal + _TINY)))
+    return Densities(halves, probe.stands_for / (len(proposal) * (proposal + _TINY)))
 
 
 def stratum_errors(found: Densities, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

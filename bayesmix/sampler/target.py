@@ -38,13 +38,15 @@ class Probe:
 
     `density` takes draws (count, dim) to f_z(y | x) at each pair, (count, pairs). `weights` integrate over
     y and average over x. Without them, a share `simulated` of the y came from uniformly chosen draws, and
-    the others from laws whose density at each pair, times their share, is `background`.
+    the others from laws whose density at each pair, times their share, is `background`. If those pairs were
+    then thinned, each stands for `stands_for` times the mean number of them.
     """
 
     density: Callable[[np.ndarray], np.ndarray]
     weights: np.ndarray | None = None
     simulated: float = 1.0
     background: np.ndarray | float = 0.0
+    stands_for: np.ndarray | float = 1.0
 
 
 class Target:

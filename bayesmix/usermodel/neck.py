@@ -17,12 +17,12 @@ _MOVES, _STRIDE = 20, 1.5  # the standard deviation of a step in log σ
 
 
 class Noise(NamedTuple):
-    """log σ is `power` × z[`index`] plus a constant, and the mean reads the coordinates `linear`.
+    """log σ is `power` × z[`entry`] plus a constant, and the mean reads the coordinates `linear`.
 
     It reads them multiplied by exp(`scaled` @ z), as in a `Hierarchy`.
     """
 
-    index: int
+    entry: int
     power: float
     linear: np.ndarray
     scaled: np.ndarray
@@ -62,7 +62,7 @@ def travel(
 ) -> np.ndarray:
     """Move each chain's particles, (chains, dim, size), to and from its least-squares fit."""
     wide = np.zeros(z.shape[:2])
-    wide[:, noise.index] = _WIDE
+    wide[:, noise.entry] = _WIDE
     gradient, hessian = map(np.nan_to_num, _of_rows(posterior, prior, wide, noise.linear))
     values, axes = np.linalg.eigh(hessian)
     informed = values > 1e-9 * np.maximum(values[:, -1:], 1e-3)
@@ -76,7 +76,7 @@ def travel(
         step = _STRIDE * rng.standard_normal(value.shape)
         change = np.expm1(step)[:, None] * gap
         trial = z + change
-        trial[:, noise.index] += step / noise.power
+        trial[:, noise.entry] += step / noise.power
         trial_value = log_posterior(trial)
         rise = trial_value - value + informed.sum(axis=1, keepdims=True) * step
         taken = rise > -rng.standard_exponential(value.shape)

@@ -16,9 +16,10 @@ from bayesmix.usermodel.neck import Noise, find_noise, travel
 from condmodel.families import Array
 from condmodel.usermodel.model import UserModel
 from condmodel.usermodel.screen import ModelRows
-from condmodel.usermodel.tiles import crossed, simulate
+from condmodel.usermodel.tiles import crossed, paired, simulate
 
 _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
+_SHARPEST, _MOST_CELLS = 10, 2**22  # a pair of rank r has an extra chance of 10/(10 + r)
 _PROBE_TILE = (256, 256)
 _SPARE_ROWS, _LEAST_DRAWS = 3, 128
 _LEAST_VALUE = 1e-100
@@ -83,22 +84,18 @@ class ModelTarget(Target):
             return None
         noise, last = self._survey[1], None
         if noise is not None:
-            both = (autodiff(self.density, (), data, rows) for rows in (seen, np.zeros_like(seen[:, :1])))
-            last = partial(travel, noise, *both)
-        return from_prior(self, data, seen, max(draws, _LEAST_DRAWS), rng, last)
+            of_rows = partial(autodiff, self.density, (), data)
+            last = partial(travel, noise, of_rows(seen), of_rows(np.zeros_like(seen[:, :1])))
+        return from_prior(self, data, seen, max(draws, min(16 * max(self.dim, 4), _LEAST_DRAWS)), rng, last)
 
     def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
-        """Every value of y if they are few, else one simulated from a random draw for each x."""
-        values, weights = self.model.values, None
-        count = _RESPONSE_PAIRS if values is None else min(self.n, max(16, _CLASS_PAIRS // len(values)))
-        X = self.rows[0][rng.choice(self.n, count, replace=self.n < count)]
+        """Every value of y if they are few, else values simulated from the draws."""
+        values, weights, stands_for = self.model.values, None, np.ones(1)
         if values is None:
-            y = simulate(self.model, z[rng.integers(len(z), size=count)], X, rng)
-            usable = np.abs(y) < (_LARGEST_COUNT if self.model.discrete else np.inf)
-            if not self.model.discrete:  # a Beta or Gamma of tiny shape gives values that round to an end
-                usable &= (np.abs(y) > _LEAST_VALUE) & (y != 1)
-            X, y = X[usable], y[usable]
+            X, y, stands_for = self._simulated(z, rng)
         else:
+            count = min(self.n, max(16, _CLASS_PAIRS // len(values)))
+            X = self.rows[0][rng.choice(self.n, count, replace=False)]
             X, y = X.repeat(len(values), axis=0), np.tile(values, count).astype(float)
             weights = np.full(len(y), 1 / count)
 
@@ -106,4 +103,26 @@ class ModelTarget(Target):
             logs = crossed(self.model, "log_prob", z, X, y, _PROBE_TILE)
             return np.exp(np.maximum(logs, _LEAST_LOG, out=logs), out=logs)
 
-        return Probe(density, weights)
+        return Probe(density, weights, stands_for=stands_for)
+
+    def _simulated(self, z: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Pairs (x, y) from the draws, and how many each stands for, relative to the mean.
+
+        A draw with a tiny scale is a spike. Picked by chance, it would stand for hundreds of draws and swamp
+        the estimate. So every draw gives a pair, and the sharpest are the likeliest to be kept.
+        """
+        z = z.repeat(-(-_RESPONSE_PAIRS // len(z)), axis=0)
+        z = z[rng.permutation(len(z))[: max(_RESPONSE_PAIRS, _MOST_CELLS // self.rows[0][0].size)]]
+        X = self.rows[0][rng.integers(self.n, size=len(z))]
+        y = simulate(self.model, z, X, rng)
+        usable = np.abs(y) < (_LARGEST_COUNT if self.model.discrete else np.inf)
+        if not self.model.discrete:  # a Beta or Gamma of tiny shape gives values that round to an end
+            usable &= (np.abs(y) > _LEAST_VALUE) & (y != 1)
+        z, X, y = z[usable], X[usable], y[usable]
+        if len(y) <= _RESPONSE_PAIRS:
+            return X, y, np.ones(len(y))
+        sharpest = np.argsort(-paired(self.model, "log_prob", z, X, y))
+        chance = _SHARPEST / np.arange(_SHARPEST, _SHARPEST + len(y))
+        chance = np.minimum(chance + (_RESPONSE_PAIRS - chance.sum()) / len(y), 1)
+        kept = np.diff(np.floor(chance.cumsum() + rng.random()), prepend=0) > 0
+        return X[sharpest[kept]], y[sharpest[kept]], kept.sum() / len(y) / chance[kept]

@@ -172,3 +172,14 @@ def test_the_funnel_of_the_first_rows_is_sampled_within_tolerance():
     exact = np.array([weights @ stats.norm.pdf(v, slope[:, None] * queries, scale[:, None]) for v in grid])
     ratio = fit.predict_dist(queries[:, None]).log_prob(grid) - np.log(exact)
     assert 0.2 * np.mean(np.sum(exact * (np.expm1(ratio) - ratio), axis=0)) < fit.diagnostics_.tolerance
+
+
+def test_a_probe_favours_spikes_and_still_integrates_the_draws_law():
+    X, y = np.ones((5, 1)), np.arange(5.0)
+    target = ProgressiveMixture(line, mc_tol=1, random_state=0).fit(X, y).target_
+    z = np.zeros((20_000, 2))
+    z[:5] = 4, -12  # five spikes at y = 8, beside standard normal laws
+    _, values, stands_for = target._simulated(z, np.random.default_rng(0))
+    shares, spiky = stands_for / len(values), np.abs(values - 8) < 0.01
+    assert spiky.sum() >= 2 and shares[spiky].sum() < 2 * 5 / len(z)
+    assert shares @ values**2 == pytest.approx(1 + 64 * 5 / len(z), abs=4 * np.sqrt(2 / 400))
