@@ -2,6 +2,9 @@
 
 A density can score without limit by putting spikes on whole numbers, or on a value that many rows share.
 So no part of the aggregate's law is narrower than the width that a recorded value stands for.
+
+Each deviation is at least half the step of y's grid, or half the width of a heap of tied values. A user's
+experts are scored across that width.
 """
 
 from dataclasses import dataclass
