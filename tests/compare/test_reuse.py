@@ -140,6 +140,7 @@ def test_trials_of_a_module_older_than_its_file_are_never_reused(set_factor):
     held = sys.modules["mine"].Mine
     set_factor(0.5)
     assert "core.py may have changed" in compare.run(study(held), "out", 0).notes[0]
+    shutil.rmtree("__pycache__", ignore_errors=True)  # Python trusts it after an edit within the second
     importlib.reload(sys.modules["core"])
     assert run(held)["excess_risk"].tolist() == right(0.5)
 
