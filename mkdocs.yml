@@ -36,7 +36,6 @@ nav:
       - aggregate.md
       - smp.md
       - mixture.md
-      - posteriors.md
       - defaults.md
   - Compare methods:
       - data.md

@@ -27,6 +27,17 @@ class SMP(UserModelEstimator):
     That is (34) with the penalty −log π(θ)/(n+1), π being the prior's density in the model's declared
     coordinates. Flat priors give (27).
 
+    Each query finds the values of y that hold its mass, at a cost of some tens to hundreds of fits:
+
+    - A fixed list of values, or a binomial, takes them all.
+    - Counts past a range share the virtual fit of its last one. The range ends at the first of 8, 17, 35, 71,
+      … to reach 2(1 + the largest training count) and the base fit's mean plus four standard deviations. A
+      `support` is consecutive integers, such as `range(80)`; others then have probability 0.
+    - A continuous response takes its whole range, to within 10⁻¹⁴ of an end such as a Beta's 1. A `support`
+      is a grid of 11 to 100,000 points, which bounds moments and quantiles.
+
+    In `leverage`, the penalty is counted from its value where the unconstrained parameters are zero.
+
     Args:
         model: A NumPyro function `model(X, y=None)` whose likelihood factors over rows.
         site: The name of the response's sample site.

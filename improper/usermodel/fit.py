@@ -3,6 +3,9 @@
 A virtual fit starts at the base fit, in coordinates whitened by its Hessian, and takes BFGS steps, which
 need gradients alone. Those that do not settle quickly go to a safeguarded Newton method. The objective
 need not be convex, so the base fit is tried from several points, and virtual fits start from each minimum.
+
+The base fit has eight starts. Under a heavy-tailed likelihood, such as Student's, virtual fits also start
+from a point that fits the virtual response.
 """
 
 from dataclasses import dataclass
