@@ -8,13 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaln, xlog1py
-from numpyro.distributions import Cauchy, Distribution, GammaPoisson, StudentT, constraints
+from jax.scipy.special import gammaln, xlog1py, xlogy
+from numpyro.distributions import Beta, Cauchy, Distribution, GammaPoisson, StudentT, constraints
 
 from condmodel import limits
 from condmodel.usermodel.draws import recipe
 
 _STIRLING = 2000.0  # from here on, the next term of the series is under 10⁻¹²
+_EVEN, _BERNOULLI = np.arange(12, 0, -2), np.array([-691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6])
 
 
 def layers(law: Distribution) -> list[Distribution]:
@@ -46,6 +47,8 @@ def _checked(law: Distribution, value: jax.Array, overflowed: float) -> jax.Arra
 def _log_prob(law: Distribution, y: jax.Array) -> jax.Array:
     if type(law).log_prob is GammaPoisson.log_prob:
         value = _negative_binomial(law.concentration, law.rate, y)  # type: ignore[attr-defined]
+    elif type(law).log_prob is Beta.log_prob:
+        value = _beta(law.concentration1, law.concentration0, y)  # type: ignore[attr-defined]
     else:
         value = law.log_prob(y.astype(int) if law.support.is_discrete else y)
     return jnp.where(law.support(y), _checked(law, value, -math.inf), -jnp.inf)
@@ -67,6 +70,29 @@ def _negative_binomial(shape: Any, rate: Any, y: jax.Array) -> jax.Array:
         gammaln(shape + y) - of_shape - of_count,
     )
     return ways - shape * jnp.log1p(1 / rate) - xlog1py(y, rate)
+
+
+def _beta(a: Any, b: Any, y: jax.Array) -> jax.Array:
+    """NumPyro's density, without the stacked arrays of its Dirichlet law, which compile to slow code."""
+    a, b = jnp.asarray(a, float), jnp.asarray(b, float)
+    return xlogy(a - 1, y) + xlog1py(b - 1, -y) + _log_gamma(a + b) - _log_gamma(a) - _log_gamma(b)
+
+
+@jax.custom_jvp
+def _log_gamma(x: jax.Array) -> jax.Array:
+    """For x > 0, by Stirling's series at x + 8. JAX's also pays for the sine that negative x need."""
+    r = 1 / (x + 8)
+    series = jnp.polyval(_BERNOULLI / (_EVEN * (_EVEN - 1)), r * r)
+    steps = math.prod((x + k) * r for k in range(8))
+    return (0.5 - x) * jnp.log(r) - (x + 8) + math.log(2 * math.pi) / 2 + r * series - jnp.log(steps)
+
+
+@_log_gamma.defjvp
+def _log_gamma_slope(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    (x,), (dx,) = primals, tangents
+    r = 1 / (x + 8)
+    series = r * r * jnp.polyval(_BERNOULLI / _EVEN, r * r)
+    return _log_gamma(x), dx * (-jnp.log(r) - r / 2 - series - sum(1 / (x + k) for k in range(8)))
 
 
 def _mean(law: Distribution, y: jax.Array) -> jax.Array:
