@@ -1,9 +1,10 @@
 """Centre each chain's hierarchy as far as its own rows call for.
 
 In the priors' units an effect is τu. With few rows u is independent of τ. With many, the rows fix τu, and the
-posterior lies along a bent ridge. Between these, the precision of u is P(1 + Aτ²), and v = uτᶜ with
-c = Aτ²/(1 + Aτ²) has a spread that does not move with τ (Papaspiliopoulos, Roberts and Sköld, 2007). Like any
-frame, this only chooses the sampler's coordinates.
+posterior lies along a bent ridge. Between these, the precision of u is P(1 + Aτ²), and v = u√(1 + Aτ²) has a
+spread that does not move with τ. Near one τ, that is the partly centred uτᶜ with c = Aτ²/(1 + Aτ²)
+(Papaspiliopoulos, Roberts and Sköld, 2007). A fixed c would leave a funnel at each end where τ ranges widely,
+as in a horseshoe. Like any frame, this only chooses the sampler's coordinates.
 """
 
 from collections.abc import Callable
@@ -19,6 +20,7 @@ from condmodel.families import Array
 
 Derivatives = Callable[[np.ndarray], tuple[np.ndarray, ...]]
 _MAX_PASSES, _SETTLED = 4, 0.15  # the change in any c that is not worth another pass
+_NO_INFORMATION = -500.0  # stands for log 0, which would spoil the gradient
 
 
 class Hierarchy(NamedTuple):
@@ -74,12 +76,14 @@ def centred_frames(derivatives: Derivatives, start: np.ndarray, hierarchy: Hiera
         found, shift = log_information(centre), 2 * centre @ scaled.T
         if np.abs(expit(found + shift) - expit(log_a + shift)).max() < _SETTLED:
             break
-    powers = expit(log_a + 2 * centre @ scaled.T)[..., None] * scaled
-    return Frames(centre, factor + (centre[..., None] * powers) @ factor, (powers, centre))
+    logit = np.maximum(log_a + 2 * centre @ scaled.T, _NO_INFORMATION)
+    powers = expit(logit)[..., None] * scaled
+    extra = (logit, np.tile(scaled, (len(centre), 1, 1)), centre)
+    return Frames(centre, factor + (centre[..., None] * powers) @ factor, extra)
 
 
 def uncentre(v: Array, extra: tuple[Array, ...], constants: Any) -> tuple[Array, Array]:
     """z, and the log determinant of the map from v."""
-    powers, centre = extra
-    log_slopes = powers @ (centre - v)
+    logit, scaled, centre = extra
+    log_slopes = (jnp.logaddexp(0, logit) - jnp.logaddexp(0, logit + 2 * scaled @ (v - centre))) / 2
     return v * jnp.exp(log_slopes), log_slopes.sum()
