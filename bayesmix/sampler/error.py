@@ -25,22 +25,27 @@ class Densities(NamedTuple):
     measure: np.ndarray
 
 
-def probed(probe: Probe, z: Any, lengths: np.ndarray) -> Densities:
-    """z holds each stratum's chains in turn, of these `lengths`. Repeat r has chains 2r and 2r + 1."""
+def probed(probe: Probe, z: Any, lengths: np.ndarray, importance: np.ndarray) -> Densities:
+    """z holds each stratum's chains in turn, of these `lengths`. Repeat r has chains 2r and 2r + 1.
+
+    A draw counts by its `importance` in the densities, and once in the law that the probe's y came from.
+    """
     segments = np.arange(2 * len(lengths) * 2 * REPEATS)  # the halves of the chains
     cells = (segments // 4 * 2 + segments % 2).repeat(lengths.repeat(4 * REPEATS) // 2)
     sums: Any = None
+    uncounted: Any = 0.0
     for start in range(0, len(z), _BLOCK):
         block = np.arange(start, min(start + _BLOCK, len(z)))
         table, present = probe.density(z[block]), np.unique(cells[block])
         sums = np.zeros((len(segments) // 2, table.shape[1])) if sums is None else sums
-        sums[present] += (cells[block] == present[:, None]).astype(table.dtype) @ table
+        sums[present] += ((cells[block] == present[:, None]) * importance[block]).astype(table.dtype) @ table
+        if (importance[block] != 1).any():
+            uncounted += (1 - importance[block]) @ table / len(z)
     halves = np.reshape(sums, (len(lengths), REPEATS, 2, -1)) / lengths[:, None, None, None]
     if probe.weights is not None:
         return Densities(halves, probe.weights)
-    proposal = (
-        probe.simulated * (lengths / lengths.sum()) @ halves.mean(axis=2).mean(axis=1) + probe.background
-    )
+    drawn = (lengths / lengths.sum()) @ halves.mean(axis=2).mean(axis=1) + uncounted
+    proposal = probe.simulated * drawn + probe.background
     return Densities(halves, probe.stands_for / (len(proposal) * (proposal + _TINY)))
 
 

@@ -8,7 +8,7 @@ Metropolis moves.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -32,24 +32,33 @@ Move = Callable[[Density, np.ndarray, np.random.Generator], np.ndarray]
 
 
 def from_prior(
-    target: Target, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator, last: Move | None
+    target: Target,
+    data: Data,
+    seen: np.ndarray,
+    draws: int,
+    rng: np.random.Generator,
+    last: Sequence[Move],
+    tilt: Density | None = None,
 ) -> np.ndarray | None:
     """`draws` of the posterior of each line of `seen`, or None if this is beyond the method.
 
-    `last` is a move of the target's own, which preserves the posteriors.
+    `last` has moves of the target's own, which preserve the posteriors. These are multiplied by exp(`tilt`).
     """
     if target.dim > MAX_DIM or seen.sum(axis=1).max() > MAX_ROWS:
         return None
     prior = target.frames(data, np.zeros((len(seen), 1), bool), target.initial(rng, len(seen)))
     centre, factor = prior.centre[0], prior.factor[0]
-    size, log_posterior = 64 * math.ceil(max(target.dim, 4) / 2), _log_posterior(target, data, seen)
+    size, plain = 64 * math.ceil(max(target.dim, 4) / 2), _log_posterior(target, data, seen)
+    log_posterior = plain if tilt is None else lambda z: plain(z) + tilt(z)
     parts = []
     for _ in range(math.ceil(draws / size)):
         u = _anneal(lambda u: log_posterior(centre[:, None] + factor @ u), (len(seen), target.dim, size), rng)
         if u is None:
             return None
         z = centre[:, None] + factor @ u
-        parts.append((last(log_posterior, z, rng) if last else z).mT[:, rng.permutation(size)])
+        for move in last:
+            z = move(log_posterior, z, rng)
+        parts.append(z.mT[:, rng.permutation(size)])
     return np.concatenate(parts, axis=1)[:, :draws]
 
 

@@ -105,13 +105,17 @@ class WeightedDraws:
 
 @dataclass(frozen=True)
 class _Sampled:
-    """A stratum with its chains, and the prefix, `half_chain_gaps` and `Target.unseen` of each."""
+    """A stratum with its chains, and the prefix, `half_chain_gaps` and `Target.unseen` of each.
+
+    `importance` has the weight of each draw within the stratum, chain after chain.
+    """
 
     stratum: Stratum
     chains: Chains
     prefixes: np.ndarray
     gaps: np.ndarray
     unseen: list[Any]
+    importance: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -142,8 +146,9 @@ class _Nuts:
         return sampled + [each for done in map_blocks(run_one, longest_first) for each in done]
 
     def densities(self, kept: list[_Sampled], rng: np.random.Generator) -> Densities:
-        z = self.pooled(kept)
-        return probed(self.target.probe(z, rng), z, np.array([each.stratum.draws for each in kept]))
+        z, importance = self.pooled(kept), np.concatenate([each.importance for each in kept])
+        lengths = np.array([each.stratum.draws for each in kept])
+        return probed(self.target.probe(z, rng), z, lengths, importance)
 
     def pooled(self, kept: list[_Sampled]) -> Any:
         """All the draws, chain after chain."""
@@ -168,7 +173,9 @@ class _Nuts:
         if lot.hands is not None:
             posterior, (data, seen) = np.arange(LANES), data.only(seen)
         draws, level = max(each.draws for each in lot.strata), max(each.level for each in lot.strata)
-        z = target.direct(data, seen, draws, rng) if self.settings.sampler == "auto" else None
+        z, importance = (
+            target.weighted(data, seen, draws, rng) if self.settings.sampler == "auto" else (None, None)
+        )
         if z is None:
             batch = Batch(target, data, seen, start, rng, mirrored=True)
             chains, gaps, level = sample_short(batch, posterior, draws, level, self.settings)
@@ -176,12 +183,15 @@ class _Nuts:
         else:
             chains = Chains.independent(z)
             gaps = half_chain_gaps(chains, posterior)
+        importance = np.ones(chains.z.shape[:2]) if importance is None else importance
         sampled, unseen = [], target.unseen(data, seen) if self.settings.sampler == "auto" else [None] * LANES
         for k, stratum in enumerate(lot.strata):
             lanes = slice(k * GROUP, (k + 1) * GROUP)
             own = Chains(chains.z[lanes], {name: values[lanes] for name, values in chains.stats.items()})
             done = replace(stratum, draws=own.z.shape[1], level=level)
-            sampled.append(_Sampled(done, own, prefixes[lanes], gaps[lanes], unseen[lanes]))
+            sampled.append(
+                _Sampled(done, own, prefixes[lanes], gaps[lanes], unseen[lanes], importance[lanes].ravel())
+            )
         return sampled, start
 
 
@@ -212,7 +222,7 @@ def sample_mixture(
     )
     return WeightedDraws(
         z=engine.pooled(kept),
-        weights=weights.repeat(lengths),
+        weights=weights.repeat(lengths) * np.concatenate([each.importance for each in kept]),
         part=np.tile(np.arange(GROUP) // 2, len(kept)).repeat(lengths),
         prefix=np.concatenate([each.prefixes for each in kept]).repeat(lengths),
         diagnostics=diagnostics,

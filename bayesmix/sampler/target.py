@@ -106,6 +106,15 @@ class Target:
         """
         return None
 
+    def weighted(
+        self, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """`direct` for the mixture, with importance weights, (chains, draws), or None if they are equal.
+
+        The weights of chains 2k and 2k + 1 together have mean 1.
+        """
+        return self.direct(data, seen, draws, rng), None
+
     def unseen(self, data: Data, seen: np.ndarray) -> list[Any]:
         """For each chain, what `collapse` needs to know of the parameters that its rows say nothing about."""
         return [None] * len(seen)

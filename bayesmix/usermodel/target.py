@@ -8,11 +8,12 @@ import numpy as np
 
 from bayesmix.sampler.chains import LANES
 from bayesmix.sampler.potential import Data, autodiff, load
-from bayesmix.sampler.prior import from_prior
+from bayesmix.sampler.prior import Density, Move, from_prior
 from bayesmix.sampler.target import Frames, Probe, Target
 from bayesmix.usermodel.centring import Derivatives, Hierarchy, centred_frames, find_hierarchy, uncentre
 from bayesmix.usermodel.modes import best_mode
 from bayesmix.usermodel.neck import Noise, find_noise, travel
+from bayesmix.usermodel.tails import importance, stride, towards_tails
 from condmodel.families import Array
 from condmodel.usermodel.model import UserModel
 from condmodel.usermodel.screen import ModelRows
@@ -22,6 +23,8 @@ _CLASS_PAIRS, _RESPONSE_PAIRS = 256, 512  # the size of a probe
 _SHARPEST, _MOST_CELLS = 10, 2**22  # a pair of rank r has an extra chance of 10/(10 + r)
 _PROBE_TILE = (256, 256)
 _SPARE_ROWS, _LEAST_DRAWS = 3, 128
+# Weights with a mean square above this show a heavy tail. Normalising few of them would leave a bias.
+_UNEVEN, _HEAVY_DRAWS = 2, 1024
 _LEAST_VALUE = 1e-100
 _LEAST_LOG = -690  # lower, a density turns subnormal and slow
 _LARGEST_COUNT = 1e12  # beyond it, rounding swamps a log probability
@@ -77,16 +80,38 @@ class ModelTarget(Target):
         self.warp = uncentre
         return centred_frames(autodiff(self.density, (), data, seen), start, hierarchy)
 
-    def direct(self, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray | None:
+    def direct(
+        self, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator, tilt: Density | None = None
+    ) -> np.ndarray | None:
         """Draw from the prior, unless there are more rows than parameters or NUTS has nothing to fear."""
         is_tame = self.model.values is not None and all(each.normal for each in self.model.program.parameters)
         if is_tame or self.model.flat or seen.sum(axis=1).min() > self.dim + _SPARE_ROWS:
             return None
-        noise, last = self._survey[1], None
+        hierarchy, noise, _ = self._survey
+        last: list[Move] = [partial(stride, hierarchy.scaled)] if tilt and hierarchy else []
         if noise is not None:
             of_rows = partial(autodiff, self.density, (), data)
-            last = partial(travel, noise, of_rows(seen), of_rows(np.zeros_like(seen[:, :1])))
-        return from_prior(self, data, seen, max(draws, min(16 * max(self.dim, 4), _LEAST_DRAWS)), rng, last)
+            last.append(partial(travel, noise, of_rows(seen), of_rows(np.zeros_like(seen[:, :1]))))
+        return from_prior(
+            self, data, seen, max(draws, min(16 * max(self.dim, 4), _LEAST_DRAWS)), rng, last, tilt
+        )
+
+    def weighted(
+        self, data: Data, seen: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """The prior of a hierarchy gets extra draws of large scales."""
+        hierarchy, is_prior = self._survey[0], ~seen.reshape(len(seen) // 2, -1).any(axis=1).repeat(2)
+        if hierarchy is None or not is_prior.any():
+            return super().weighted(data, seen, draws, rng)
+        centre = self.frames(data, np.zeros((len(seen), 1), bool), self.initial(rng, len(seen))).centre[0]
+        tilt = partial(towards_tails, hierarchy.scaled, centre, is_prior)
+        z = self.direct(data, seen, draws, rng, tilt)
+        if z is None:
+            return None, None
+        weights = importance(tilt(z.mT))
+        if z.shape[1] < _HEAVY_DRAWS and np.mean(weights[is_prior] ** 2) > _UNEVEN:
+            return self.weighted(data, seen, _HEAVY_DRAWS, rng)
+        return z, weights
 
     def probe(self, z: np.ndarray, rng: np.random.Generator) -> Probe:
         """Every value of y if they are few, else values simulated from the draws."""

@@ -1,5 +1,6 @@
 """Cheap members of the gallery, against exact answers. `benchmarks.gallery` runs all of them."""
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -14,7 +15,9 @@ from compare import plots
 from compare.risk import Evaluation
 from compare.scenarios.usermodel import ModelLaw
 from condmodel.errors import FitError, InputError
+from condmodel.jaxenv import float64
 from condmodel.predictive import Normal
+from condmodel.usermodel.law import ROW_FUNCTIONS
 from condmodel.usermodel.model import adapt
 from condmodel.usermodel.predictive import ModelMixture
 from improper import SMP
@@ -60,6 +63,34 @@ def test_a_centred_hierarchy_is_within_tolerance_of_quadrature(hierarchy):
         )
     ratio = hierarchy.predict_dist(FRAME[:3]).log_prob(grid) - np.log(exact)
     assert 0.5 * np.mean(np.sum(exact * (np.expm1(ratio) - ratio), axis=0)) < hierarchy.diagnostics_.tolerance
+
+
+def test_the_weighted_prior_of_a_scale_is_half_cauchy_far_into_its_tail(hierarchy):
+    mixture = hierarchy.mixture_
+    prior = mixture.prefix == 0
+    tau, weights = np.asarray(hierarchy.model_.constrain(mixture.z[prior])["tau"]), mixture.weights[prior]
+    assert hierarchy.diagnostics_.converged and weights.sum() == pytest.approx(1 / 31)
+    assert np.bincount(mixture.part, mixture.weights) == pytest.approx([1 / 4] * 4)
+    assert np.mean(tau > 2000) > 0.05  # the prior has 0.0006 there
+    for edge in (2, 20, 2000):
+        exact, shares = stats.halfcauchy(0, 2).sf(edge), 31 * weights
+        error = np.linalg.norm(shares * ((tau > edge) - exact))
+        # At least a quarter of the draws count.
+        assert shares @ (tau > edge) == pytest.approx(exact, abs=4 * 2 * error)
+
+
+def test_the_beta_density_and_its_slope_against_scipy():
+    a, b, y = np.geomspace(1e-9, 1e4, 40), np.geomspace(300, 1e-3, 40), np.linspace(0.01, 0.99, 40)
+
+    def log_prob(a, b, y):
+        return ROW_FUNCTIONS["log_prob"](dist.Beta(a, b), jax.numpy.asarray(y))
+
+    with float64():
+        value, slope = jax.jit(jax.vmap(jax.value_and_grad(log_prob)))(a, b, y)
+        ends = jax.jit(log_prob)(np.array([1.0, 3, 2, 2]), np.array([3.0, 1, 2, 2]), np.array([0, 1, 0, 1.5]))
+    np.testing.assert_allclose(value, stats.beta(a, b).logpdf(y), atol=1e-10)
+    np.testing.assert_allclose(slope, np.log(y) + special.digamma(a + b) - special.digamma(a), atol=1e-11)
+    np.testing.assert_allclose(ends, [np.log(3), np.log(3), -np.inf, -np.inf])
 
 
 @pytest.mark.parametrize("i", [0, 2, 30])
