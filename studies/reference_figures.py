@@ -50,7 +50,7 @@ def trade_off(summary: pd.DataFrame, n: int = 100) -> Figure:
             cell, look = cells.loc[method], style.look(method)
             point = 1e3 * cell.cost_seconds, cell.kl_to_truth, 2 * cell.kl_to_truth_se
             axes.errorbar(*point, color=look.colour, marker=look.marker, linestyle="", label=method)
-        axes.set(xscale="log", yscale="log", title=TITLES[scenario], xlim=(0.15, 400))
+        axes.set(xscale="log", yscale="log", title=TITLES[scenario], xlim=(0.08, 200))
         _plain_ticks(axes.xaxis, [1, 10, 100])
         _plain_ticks(axes.yaxis, ticks[scenario])
     figure.axes[0].set_ylabel("KL to the truth (nats)")
