@@ -35,8 +35,8 @@ def _legend(figure: Figure, columns: int) -> None:
 
 
 @style.styled
-def trade_off(summary: pd.DataFrame, n: int = 100) -> Figure:
-    """KL to the truth against cost, for a right and a wrong model."""
+def trade_off(summary: pd.DataFrame, trials: pd.DataFrame, n: int = 100) -> Figure:
+    """KL to the truth against cost, for a right and a wrong model, on the samples that all methods share."""
     methods = ["smp", "smp-auto", "mixture", "mixture-exact", "mixture-auto", "posterior", "laplace", "ridge"]
     ticks = {
         "logistic (d=10)": [0.03, 0.05, 0.1],
@@ -46,9 +46,11 @@ def trade_off(summary: pd.DataFrame, n: int = 100) -> Figure:
     figure = style.figure(8, 3.5)
     for axes, scenario in zip(figure.subplots(1, 3), ticks, strict=True):
         cells = summary[(summary.scenario == scenario) & (summary.n == n)].set_index("method")
-        for method in (name for name in methods if name in cells.index):
-            cell, look = cells.loc[method], style.look(method)
-            point = 1e3 * cell.cost_seconds, cell.kl_to_truth, 2 * cell.kl_to_truth_se
+        shown = trials[(trials.scenario == scenario) & (trials.n == n) & trials.method.isin(methods)]
+        risks = shown.pivot(index="replicate", columns="method", values="kl_to_truth").dropna()
+        for method in (name for name in methods if name in risks):
+            look = style.look(method)
+            point = 1e3 * cells.cost_seconds[method], risks[method].mean(), 2 * risks[method].sem()
             axes.errorbar(*point, color=look.colour, marker=look.marker, linestyle="", label=method)
         axes.set(xscale="log", yscale="log", title=TITLES[scenario], xlim=(0.08, 200))
         _plain_ticks(axes.xaxis, [1, 10, 100])
@@ -86,6 +88,7 @@ def rates(summary: pd.DataFrame) -> Figure:
 
 if __name__ == "__main__":
     results, out = sys.argv[1:]
-    summary = compare.load(results).summary()
-    Path(out, "trade-off.png").write_bytes(style.png(trade_off(summary)))
+    run = compare.load(results)
+    summary = run.summary()
+    Path(out, "trade-off.png").write_bytes(style.png(trade_off(summary, run.trials())))
     Path(out, "rates.png").write_bytes(style.png(rates(summary)))
