@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize.elementwise import find_root
 
 _HUGE = 1e150
 _SLACK = 1 - 1e-12  # a sum of probabilities may fall short of a level by rounding
@@ -98,6 +97,8 @@ def real_quantiles(
     cdf: Callable[[np.ndarray], np.ndarray], level: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
     """Where `cdf` crosses `level`, between `low` and `high`, or the end that comes nearest."""
+    from scipy.optimize.elementwise import find_root  # slow to load, and seldom needed
+
     bracket = np.clip(low, -_HUGE, _HUGE).ravel(), np.clip(high, -_HUGE, _HUGE).ravel()
     trial, wanted = bracket[0].copy(), level.ravel()
 
