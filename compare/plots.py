@@ -138,11 +138,14 @@ def regret(mixture: Any) -> Figure:
 def disagreement(mixture: Any, smp: Any, X: ArrayLike, columns: Sequence[str | int] | None = None) -> Figure:
     """The total variation between the two predictions at each row of X: where it is, and against leverage.
 
-    `columns` names the one or two columns of the map; None takes the first two.
+    `columns` names the one or two columns of the map; None takes the first two that the mixture reads.
     """
     distance, leverage = total_variation(smp.predict_dist(X), mixture.predict_dist(X)), smp.leverage(X)
     frame = pd.DataFrame(X)
-    shown = list(frame.columns[:2] if columns is None else columns)
+    read = getattr(mixture, "columns", None)
+    if read is None or isinstance(read, str) or not set(read) <= set(frame.columns):
+        read = frame.columns
+    shown = list(read)[:2] if columns is None else list(columns)
     if len(shown) not in (1, 2) or not set(shown) <= set(frame.columns):
         raise InputError(f"columns must be one or two of {frame.columns.tolist()}, not {columns!r}.")
     names = [style.text(name if isinstance(name, str) else f"x{name}") for name in shown]

@@ -1,5 +1,7 @@
 """The pictures of fitted estimators draw the right numbers."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +63,18 @@ def test_disagreement_is_the_gap_in_probability_against_leverage(fits):
     assert style.png(figure)
     with pytest.raises(InputError, match="columns must be"):
         plots.disagreement(mixture, smp, frame, columns=["height"])
+
+
+def test_the_map_leaves_out_columns_that_the_model_does_not_read():
+    frame = pd.DataFrame({"id": ["p1", "p2"], "age": [30.0, 40.0], "dose": [1.0, 2.0]})
+    law = Normal(np.zeros(2), 1.0)
+    fitted = SimpleNamespace(predict_dist=lambda X: law, leverage=lambda X: np.ones(2))
+    for columns, labels in [(["dose"], ("dose", "total variation")), ("all", ("id", "age"))]:
+        fitted.columns = columns
+        where = plots.disagreement(fitted, fitted, frame).axes[0]
+        assert (where.get_xlabel(), where.get_ylabel()) == labels
+    fitted.columns = ["x0"]
+    assert plots.disagreement(fitted, fitted, np.eye(2)).axes[0].get_xlabel() == "x0"
 
 
 def test_total_variation_of_normals():
