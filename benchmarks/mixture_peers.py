@@ -122,8 +122,9 @@ def gibbs(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callable[[], 
 
 def blackjax_smc(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callable[[], Draws]:
     """SMC over prefixes, with HMC moves preconditioned by the particles. Returns a function that runs it."""
-    import blackjax
-    from blackjax.smc import base, resampling
+    from blackjax.smc import base
+
+    from benchmarks.smc_stage import advance
 
     n, d = X.shape
     signed = jnp.asarray(X * (2 * y - 1)[:, None])
@@ -131,21 +132,8 @@ def blackjax_smc(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callab
 
     @partial(jax.jit, static_argnums=(4, 5))
     def stage(key: Any, state: Any, low: Any, high: Any, seen: int, new: int) -> tuple[Any, jax.Array]:
-        def log_density(theta: jax.Array) -> jax.Array:
-            terms = jnp.where(jnp.arange(seen) < low, jax.nn.log_sigmoid(signed[:seen] @ theta), 0)
-            return terms.sum() - 0.5 * theta @ theta / tau**2
-
-        def gains(thetas: jax.Array) -> jax.Array:
-            rows = low + jnp.arange(new)
-            return jnp.where(rows < high, jax.nn.log_sigmoid(thetas @ signed[rows].T), 0).cumsum(axis=1)
-
-        def move(key: Any, theta: jax.Array) -> tuple[jax.Array, tuple[()]]:
-            return kernel.step(key, kernel.init(theta))[0].position, ()
-
-        kernel = blackjax.hmc(log_density, 0.5, jnp.cov(state.particles.T, aweights=state.weights), 3)
-        update = lambda keys, thetas, _: jax.vmap(move)(keys, thetas)  # noqa: E731
-        state, _ = base.step(key, state, update, lambda thetas: gains(thetas)[:, -1], resampling.systematic)
-        return state, jax.nn.softmax(gains(state.particles), axis=0) @ (low + jnp.arange(new) < high)
+        state, gains = advance(signed, tau, key, state, low, high, seen, new)
+        return state, jax.nn.softmax(gains, axis=0) @ (low + jnp.arange(new) < high)
 
     def run() -> Draws:
         keys = jax.random.split(jax.random.key(0), len(edges))

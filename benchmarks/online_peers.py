@@ -40,10 +40,11 @@ def blackjax_smc(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callab
 
     Rows are padded to one of six lengths, which compile once. Fewer leapfrog steps or stages were worse.
     """
-    import blackjax
     import jax
     import jax.numpy as jnp
-    from blackjax.smc import base, resampling
+    from blackjax.smc import base
+
+    from benchmarks.smc_stage import advance
 
     n, d = X.shape
     signed = jnp.asarray(X * (2 * y - 1)[:, None], jnp.float32)
@@ -52,22 +53,8 @@ def blackjax_smc(X: np.ndarray, y: np.ndarray, tau: float, count: int) -> Callab
 
     @partial(jax.jit, static_argnums=(4, 5))
     def stage(key: Any, state: Any, low: Any, high: Any, seen: int, new: int) -> tuple[Any, jax.Array]:
-        def log_density(theta: jax.Array) -> jax.Array:
-            terms = jnp.where(jnp.arange(seen) < low, jax.nn.log_sigmoid(signed[:seen] @ theta), 0)
-            return terms.sum() - 0.5 * theta @ theta / tau**2
-
-        def gains(thetas: jax.Array) -> jax.Array:
-            rows = low + jnp.arange(new)
-            return jnp.where(rows < high, jax.nn.log_sigmoid(thetas @ signed[rows].T), 0).cumsum(axis=1)
-
-        def move(key: Any, theta: jax.Array) -> tuple[jax.Array, tuple[()]]:
-            return kernel.step(key, kernel.init(theta))[0].position, ()
-
-        mass = jnp.cov(state.particles.T, aweights=state.weights)
-        kernel = blackjax.hmc(log_density, 0.5, mass, 3)
-        update = lambda keys, thetas, _: jax.vmap(move)(keys, thetas)  # noqa: E731
-        state, _ = base.step(key, state, update, lambda thetas: gains(thetas)[:, -1], resampling.systematic)
-        return state, -jnp.diff(jax.nn.logsumexp(gains(state.particles), axis=0), prepend=jnp.log(count))
+        state, gains = advance(signed, tau, key, state, low, high, seen, new)
+        return state, -jnp.diff(jax.nn.logsumexp(gains, axis=0), prepend=jnp.log(count))
 
     def run() -> np.ndarray:
         keys, losses = jax.random.split(jax.random.key(0), len(edges)), []
