@@ -37,19 +37,19 @@ __all__ = [
     "tail_cost",
 ]
 
-ShownLabels = Sequence[str] | None
+Methods = Sequence[str] | None
 Sizes = Sequence[int] | None
 
 
 def risk(
-    results: Results, scenario: str | None = None, methods: ShownLabels = None, *, width: float | None = None
+    results: Results, scenario: str | None = None, methods: Methods = None, *, width: float | None = None
 ) -> Figure:
     """Draw the excess risk against n, with the theorems' bounds. On a table, draw the learning curves."""
     return curves.against_n(*_select(results, scenario, methods, width))
 
 
 def regret(
-    results: Results, scenario: str | None = None, methods: ShownLabels = None, *, width: float | None = None
+    results: Results, scenario: str | None = None, methods: Methods = None, *, width: float | None = None
 ) -> Figure:
     """Draw an online study's regret against the round, and again with the theorems' bounds."""
     if results.kind != "online":
@@ -61,7 +61,7 @@ def regret(
 def cost(
     results: Results,
     scenario: str | None = None,
-    methods: ShownLabels = None,
+    methods: Methods = None,
     sizes: Sizes = None,
     *,
     width: float | None = None,
@@ -73,8 +73,8 @@ def cost(
 
 def overview(
     results: Results,
-    labels: ShownLabels = None,
-    methods: ShownLabels = None,
+    labels: Methods = None,
+    methods: Methods = None,
     n: int | None = None,
     *,
     width: float | None = None,
@@ -94,7 +94,7 @@ def overview(
 def spread(
     results: Results,
     scenario: str | None = None,
-    methods: ShownLabels = None,
+    methods: Methods = None,
     sizes: Sizes = None,
     *,
     width: float | None = None,
@@ -112,7 +112,7 @@ def spread(
 def quantiles(
     results: Results,
     scenario: str | None = None,
-    methods: ShownLabels = None,
+    methods: Methods = None,
     levels: Sequence[float] | None = None,
     *,
     width: float | None = None,
@@ -124,7 +124,7 @@ def quantiles(
 def tail(
     results: Results,
     scenario: str | None = None,
-    methods: ShownLabels = None,
+    methods: Methods = None,
     sizes: Sizes = None,
     *,
     width: float | None = None,
@@ -138,7 +138,7 @@ def tail(
 def tail_cost(
     results: Results,
     scenario: str | None = None,
-    methods: ShownLabels = None,
+    methods: Methods = None,
     sizes: Sizes = None,
     level: float | None = None,
     *,
@@ -152,7 +152,7 @@ def tail_cost(
 def calibration(
     results: Results,
     scenario: str | None = None,
-    methods: ShownLabels = None,
+    methods: Methods = None,
     sizes: Sizes = None,
     *,
     width: float | None = None,
@@ -166,7 +166,7 @@ def calibration(
 
 
 def method_sweep(
-    results: Results, scenario: str | None = None, methods: ShownLabels = None, *, width: float | None = None
+    results: Results, scenario: str | None = None, methods: Methods = None, *, width: float | None = None
 ) -> Figure:
     """Draw the risk against each swept parameter of the methods, a curve for each n."""
     rows, sheet = _select(results, scenario, methods, width)
@@ -179,7 +179,7 @@ def scenario_sweep(
     results: Results,
     parameter: str | None = None,
     scenario: str | None = None,
-    methods: ShownLabels = None,
+    methods: Methods = None,
     sizes: Sizes = None,
     *,
     width: float | None = None,
@@ -208,7 +208,7 @@ def _choose(what: str, wanted: Any, present: list[Any]) -> Any:
     raise InputError(f"{problem}. These results have {listed(map(repr, present), 40)}.")
 
 
-def _measured(results: Results, methods: ShownLabels, width: float | None) -> tuple[pd.DataFrame, Sheet]:
+def _measured(results: Results, methods: Methods, width: float | None) -> tuple[pd.DataFrame, Sheet]:
     frame = measured(results)
     sheet = Sheet.of(results, frame, width)
     if methods is not None:
@@ -218,7 +218,7 @@ def _measured(results: Results, methods: ShownLabels, width: float | None) -> tu
 
 
 def _select(
-    results: Results, scenario: str | None, methods: ShownLabels, width: float | None
+    results: Results, scenario: str | None, methods: Methods, width: float | None
 ) -> tuple[pd.DataFrame, Sheet]:
     frame, sheet = _measured(results, methods, width)
     return frame[frame["scenario"] == _choose("scenario", scenario, frame["scenario"].tolist())], sheet
@@ -227,7 +227,7 @@ def _select(
 def _quantiles(
     results: Results,
     scenario: str | None,
-    methods: ShownLabels,
+    methods: Methods,
     levels: Sequence[float] | None,
     width: float | None,
 ) -> tuple[pd.DataFrame, Sheet]:
